@@ -1,0 +1,82 @@
+# make            builds build/bpftrace-graph
+# make demo       traces a bundled example and prints its graph
+# make test       runs the unit tests and the live tests
+# make lint       runs the formatters' checks, the linters and the include rules
+# Further targets live in mk/; docs/contributing.md lists them all.
+
+VERSION := 0.1.0
+BUILD ?= build
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+CCACHE ?= $(shell command -v ccache)
+
+OPTIMIZE ?= -O2
+# -Wrestrict misfires inside std::string in g++ 12 (GCC bug 105329).
+WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-restrict
+WERROR ?=
+PROJECT_FLAGS := -std=c++20 -I. -isystem $(BUILD)/generated -pthread
+COMPILE = $(CCACHE) $(CXX) $(PROJECT_FLAGS) $(CPPFLAGS) $(WARNINGS) -MD -MP $(CXXFLAGS)
+LINK = $(CXX) -pthread $(if $(shell command -v mold),-fuse-ld=mold) -Wl,--as-needed $(LDFLAGS)
+
+CORE_LIBS = -lfmt -lelf -ldw -lZydis -liberty -lre2 -lzstd -lz -llzma -lxxhash -ldl \
+            -lncursesw -lcpp-httplib -lyaml-cpp $(shell pkg-config --libs absl_flat_hash_map)
+
+# The core is all that needs neither root nor libbpf.
+SOURCES := $(sort $(shell find userspace symbolizer exporters -name '*.cc' 2>/dev/null))
+LIVE_SOURCES := $(filter userspace/capture/% userspace/cli/%,$(SOURCES))
+CORE_SOURCES := $(filter-out $(LIVE_SOURCES),$(SOURCES))
+objects = $(patsubst %.cc,$(BUILD)/obj/%.o,$(1))
+
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -I. -Wall -D__TARGET_ARCH_x86
+
+# A file in an assets/ folder becomes a string literal: #include "exporters/assets/page.js.inc".
+ASSETS := $(shell find userspace exporters -path '*/assets/*' -type f 2>/dev/null)
+EMBEDDED := $(ASSETS:%=$(BUILD)/generated/%.inc)
+
+.PHONY: all clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/bpftrace-graph
+
+$(BUILD)/bpftrace-graph: $(call objects,$(LIVE_SOURCES)) $(BUILD)/libcore.a
+	@echo "LINK $@"
+	@$(LINK) -o $@ $^ $(CORE_LIBS) -lbpf
+
+$(BUILD)/libcore.a: $(call objects,$(CORE_SOURCES))
+	@rm -f $@
+	@$(AR) rcsT $@ $^
+
+$(BUILD)/obj/%.o: %.cc | $(EMBEDDED)
+	@mkdir -p $(@D)
+	@echo "CXX $<"
+	@$(COMPILE) $(OPTIMIZE) $(WERROR) -c $< -o $@
+
+$(call objects,$(filter userspace/capture/%,$(SOURCES))): | $(SKELETONS)
+$(call objects,userspace/base/version.cc): Makefile
+$(call objects,userspace/base/version.cc): CPPFLAGS += -DBG_VERSION='"$(VERSION)"'
+# Parsing a command line takes no time; optimising CLI11 takes a minute.
+$(call objects,userspace/cli/command_line.cc): OPTIMIZE := -O0
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h) vmlinux.h
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) $(WERROR) -fdebug-prefix-map=$(CURDIR)=. -c $< -o $@.full
+	$(BPFTOOL) gen object $@ $@.full
+
+$(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+$(BUILD)/generated/%.inc: %
+	@mkdir -p $(@D)
+	@{ printf 'R"embedded('; cat $<; printf ')embedded"\n'; } > $@
+
+clean:
+	rm -rf $(BUILD)
+
+include $(sort $(wildcard mk/*.mk))
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

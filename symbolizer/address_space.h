@@ -1,0 +1,70 @@
+// Which file a process has at which address.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "symbolizer/binary.h"
+
+namespace bg {
+
+struct Mapping {
+  Address start = 0;
+  Address end = 0;
+  FileOffset offset{};
+  FileIdentity identity;  // As the kernel lists it, which on some file systems is not stat's.
+  std::string path;       // Without " (deleted)". Empty, or like "[vdso]", if it is no file.
+};
+
+// The executable mappings of a process, by address. Works when its main thread has exited.
+Result<std::vector<Mapping>> ReadCodeMappings(Pid pid);
+
+// Opens each file once, however many processes map it. Safe to use from several threads.
+class BinaryCache {
+ public:
+  explicit BinaryCache(SymbolOptions options = {}) : options_(options) {}
+
+  // The very file that is mapped, through /proc: deleted, replaced or in a container.
+  Result<std::shared_ptr<const Binary>> Open(Pid pid, const Mapping& mapping);
+  // Lets go of the files that nobody else holds.
+  void Trim();
+
+ private:
+  SymbolOptions options_;
+  std::mutex mutex_;
+  std::map<FileIdentity, std::shared_ptr<const Binary>> binaries_;
+};
+
+// An address in a process, as a place in a file.
+struct Location {
+  const Binary* binary = nullptr;  // Lives as long as the address space that gave it.
+  Address address = 0;             // The file's own.
+};
+
+class AddressSpace {
+ public:
+  AddressSpace(Pid pid, BinaryCache& cache);
+
+  // Replaces the mappings with those that the process has now; keeps them if it is gone.
+  Status Refresh();
+  // Adds a mapping in place of whatever it overlaps.
+  void Map(const Mapping& mapping);
+
+  std::optional<Location> Locate(Address address);
+
+ private:
+  struct Entry {
+    Mapping mapping;
+    std::shared_ptr<const Binary> binary;
+  };
+
+  Pid pid_;
+  BinaryCache* cache_;
+  std::map<Address, Entry> entries_;
+};
+
+}  // namespace bg

@@ -1,0 +1,48 @@
+#include "userspace/model/anomaly.h"
+
+#include <iterator>
+
+namespace bg {
+namespace {
+
+constexpr AnomalyInfo kAnomalies[] = {
+    {"lost_events", Severity::kWarning,
+     "events came faster than they were read; probe fewer functions or raise --buffer-size"},
+    {"function_skipped", Severity::kNote,
+     "functions could not be probed safely; `bpftrace-graph list` gives each reason"},
+    {"probe_refused", Severity::kWarning,
+     "the kernel refused an instruction, so its function is not traced"},
+    {"module_skipped", Severity::kWarning, "a file that a target maps is not traced"},
+    {"attached_late", Severity::kWarning,
+     "new code ran before its probes were in place, so its first calls may be missing"},
+    {"no_symbols", Severity::kNote,
+     "a file is stripped, so functions are named by offset; install its debug symbols or pass "
+     "--debuginfod"},
+    {"stack_too_deep", Severity::kWarning, "calls beyond the depth limit are left out"},
+    {"target_crashed", Severity::kNote, "a target was ended by a signal"},
+    {"function_muted", Severity::kWarning,
+     "functions ran too often for the budget, so their figures are estimates; raise --overhead or "
+     "pass --exact"},
+    {"over_budget", Severity::kWarning,
+     "functions named with -F are never muted, and cost more than the budget"},
+    {"recording_cut", Severity::kWarning,
+     "the recording stops before the run's end; all that was written is shown"},
+    {"damaged_block", Severity::kWarning, "part of the recording is damaged and was passed over"},
+    {"calls_dropped", Severity::kNote, "calls were dropped to stay within a memory limit"},
+    {"lost_samples", Severity::kWarning,
+     "samples came faster than they were read; lower --frequency"},
+    {"feature_missing", Severity::kWarning,
+     "this kernel lacks something that was asked for; see `bpftrace-graph doctor`"},
+};
+
+constexpr AnomalyInfo kUnknownAnomaly = {"unknown", Severity::kWarning,
+                                         "a later version of bpftrace-graph noted something"};
+
+}  // namespace
+
+const AnomalyInfo& Describe(Anomaly anomaly) {
+  const auto index = static_cast<size_t>(anomaly);
+  return index < std::size(kAnomalies) ? kAnomalies[index] : kUnknownAnomaly;
+}
+
+}  // namespace bg

@@ -1,0 +1,42 @@
+// Every way in which a trace can fall short of the truth, declared once.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace bg {
+
+// Recordings store these numbers. Each has a row in anomaly.cc.
+enum class Anomaly : uint8_t {
+  kLostEvents = 0,
+  kFunctionSkipped = 1,
+  kProbeRefused = 2,
+  kModuleSkipped = 3,
+  kAttachedLate = 4,
+  kNoSymbols = 5,
+  kStackTooDeep = 6,
+  kTargetCrashed = 7,
+  kFunctionMuted = 8,
+  kOverBudget = 9,
+  kRecordingCut = 10,
+  kDamagedBlock = 11,
+  kCallsDropped = 12,
+  kLostSamples = 13,
+  kFeatureMissing = 14,
+};
+
+enum class Severity : uint8_t {
+  kNote,     // Expected, and the figures stand.
+  kWarning,  // Something is missing or estimated.
+};
+
+struct AnomalyInfo {
+  std::string_view name;  // For machines: "lost_events".
+  Severity severity;
+  std::string_view explanation;
+};
+
+// Also describes a number that only a later version knows.
+const AnomalyInfo& Describe(Anomaly anomaly);
+
+}  // namespace bg

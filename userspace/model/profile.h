@@ -1,0 +1,114 @@
+// A whole stream, merged: what reports, graphs and most exports are made from. Inclusive figures
+// and edges are derived here, once, so that every view counts recursion alike.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "userspace/model/event.h"
+#include "userspace/model/histogram.h"
+
+namespace bg {
+
+// Measured time and samples lie side by side, and are never added together.
+struct Measures {
+  uint64_t calls = 0;
+  Duration total{};
+  Duration self{};
+  Duration kernel{};     // The part of `total` in kernel frames, on the CPU.
+  Duration off_cpu{};    // The part of `total` in off-CPU frames.
+  uint64_t samples = 0;  // Here and below.
+  uint64_t self_samples = 0;
+  uint64_t under_way = 0;    // Frames found on the stack; they are not among `calls`.
+  uint64_t unwound = 0;      // Of `calls`.
+  uint64_t unfinished = 0;   // Of `calls`.
+  uint64_t unseen_ends = 0;  // Of `calls`.
+  bool estimated = false;    // `calls` and the times are scaled up from windows.
+};
+
+using NodeId = uint32_t;
+
+// One call path. `total` is `self` plus the children's totals, and the same goes for samples.
+struct Node {
+  FunctionId function = 0;  // Meaningless for the root.
+  NodeId parent = 0;
+  std::vector<NodeId> children;  // In order of first appearance.
+  Measures measures;
+  uint64_t lost_events = 0;  // Gaps that fell directly in this path.
+};
+
+struct SlowestCall {
+  Pid tid = 0;
+  Timestamp start;
+  Duration duration{};
+};
+
+// Inclusive figures count time or a sample once, however often the function is on the stack.
+struct FunctionProfile {
+  FunctionId function = 0;
+  Measures measures;
+  Histogram latency;  // Of whole calls.
+  std::optional<SlowestCall> slowest;
+};
+
+// `calls` are all calls of callee by caller. Inclusive figures leave out those made while the
+// callee was already on the stack, so the edges into a function add up to that function's, less
+// what it has as an outermost frame.
+struct Edge {
+  FunctionId caller = 0;
+  FunctionId callee = 0;
+  Measures measures;
+};
+
+// A sampled stack with its source lines.
+struct SampledStack {
+  std::string program;
+  std::vector<SampledFrame> frames;
+  uint64_t samples = 0;
+};
+
+// All notices of one kind.
+struct AnomalySummary {
+  Anomaly anomaly{};
+  uint64_t count = 0;
+  std::vector<std::string> details;  // The first few.
+};
+
+struct Profile {
+  static constexpr NodeId kRoot = 0;
+
+  const Catalog* catalog = nullptr;
+  Run run;
+  Outcome outcome;
+  // A parent comes before its children. Paths may be a million deep: walk them without recursion.
+  // With several programs, the root's children are markers named for the programs; those are in
+  // no edge and not among `functions`.
+  std::vector<Node> nodes;
+  std::vector<FunctionProfile> functions;  // Those that are in some path, by id.
+  std::vector<Edge> edges;
+  std::vector<SampledStack> sampled_stacks;
+  std::vector<Track> threads;  // The first few thousand.
+  std::vector<AnomalySummary> anomalies;
+  std::vector<FunctionId> muted;
+  uint64_t lost_events = 0;
+  Duration subtracted_cost{};  // Probe cost taken out of the durations; zero for raw times.
+
+  const Function& function(FunctionId id) const { return catalog->function(id); }
+  bool has_calls() const;
+  bool has_samples() const;
+};
+
+// What a path is worth in folded stacks and flame graphs.
+enum class Weight : uint8_t { kCalls, kTime, kSamples };
+
+// Time if calls were traced, and otherwise samples.
+Weight DefaultWeight(const Profile& profile);
+// The path's own share: its calls, its self time in nanoseconds, or its self samples.
+uint64_t SelfValue(const Measures& measures, Weight weight);
+
+// What is missing or estimated, and why an empty profile is empty: a printable sentence each.
+std::vector<std::string> Caveats(const Profile& profile);
+
+}  // namespace bg
