@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,7 +27,15 @@ struct Measures {
   uint64_t unfinished = 0;   // Of `calls`.
   uint64_t unseen_ends = 0;  // Of `calls`.
   bool estimated = false;    // `calls` and the times are scaled up from windows.
+  // A time that is an estimate, if only because it rests on the estimated time of callees.
+  bool total_estimated = false;
+  bool self_estimated = false;
 };
+
+// Adds what a function has however often it is on the stack: the counts and the self figures.
+void AddOwn(Measures& sum, const Measures& part);
+// Adds the inclusive figures: `total`, `kernel`, `off_cpu` and `samples`.
+void AddInclusive(Measures& sum, const Measures& part);
 
 using NodeId = uint32_t;
 
@@ -76,10 +85,17 @@ struct AnomalySummary {
   std::vector<std::string> details;  // The first few.
 };
 
+// Stands for the callees of a path that found no room in the tree. It is in no edge and not among
+// a profile's functions.
+inline constexpr const char* kMorePathsFrame = "[more paths]";
+
 struct Profile {
   static constexpr NodeId kRoot = 0;
 
   const Catalog* catalog = nullptr;
+  // Set if the profile has markers of its own. `catalog` then points to this copy, whose other ids
+  // are those of the stream.
+  std::shared_ptr<const Catalog> own_catalog;
   Run run;
   Outcome outcome;
   // A parent comes before its children. Paths may be a million deep: walk them without recursion.
@@ -93,12 +109,38 @@ struct Profile {
   std::vector<AnomalySummary> anomalies;
   std::vector<FunctionId> muted;
   uint64_t lost_events = 0;
-  Duration subtracted_cost{};  // Probe cost taken out of the durations; zero for raw times.
+  Duration subtracted_cost{};   // Probe cost taken out of the durations; zero for raw times.
+  uint64_t pathless_calls = 0;  // Under kMorePathsFrame: among `functions`, but in no edge.
 
   const Function& function(FunctionId id) const { return catalog->function(id); }
   bool has_calls() const;
   bool has_samples() const;
+  // Whether any time was spent in kernel or off-CPU frames.
+  bool has_kernel_time() const;
 };
+
+// Completes a profile whose nodes hold their counts, self samples and measured totals. A total
+// is raised to the sum of the children's, and the rest of it is self time. The other inclusive
+// figures, `functions` and `edges` follow. Markers in `unlisted` stay out of those two.
+void DeriveFigures(Profile& profile, std::span<const FunctionId> unlisted = {});
+
+// Calls `enter(id)` before a node's children and `leave(id)` after them, from `top` down.
+template <typename Nodes, typename OnEnter, typename OnLeave>
+void WalkTree(const Nodes& nodes, NodeId top, OnEnter enter, OnLeave leave) {
+  std::vector<std::pair<NodeId, size_t>> path = {{top, 0}};
+  enter(top);
+  while (!path.empty()) {
+    const auto [id, next] = path.back();
+    if (next == nodes[id].children.size()) {
+      leave(id);
+      path.pop_back();
+      continue;
+    }
+    ++path.back().second;
+    path.emplace_back(nodes[id].children[next], 0);
+    enter(path.back().first);
+  }
+}
 
 // What a path is worth in folded stacks and flame graphs.
 enum class Weight : uint8_t { kCalls, kTime, kSamples };

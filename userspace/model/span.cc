@@ -6,7 +6,9 @@ namespace bg {
 
 void SpanSink::OnEnter(const Enter& enter) {
   if (enter.track >= stacks_.size()) stacks_.resize(enter.track + 1);
-  std::vector<Span>& stack = stacks_[enter.track];
+  std::vector<Span>& stack = stacks_[enter.track].spans;
+  stacks_[enter.track].time = enter.time;
+  stacks_[enter.track].probe_cost = enter.probe_cost;
   Span& span = stack.emplace_back();
   span.track = enter.track;
   span.function = enter.function;
@@ -20,8 +22,10 @@ void SpanSink::OnEnter(const Enter& enter) {
 }
 
 void SpanSink::OnExit(const Exit& exit) {
-  BG_CHECK(exit.track < stacks_.size() && !stacks_[exit.track].empty());
-  std::vector<Span>& stack = stacks_[exit.track];
+  BG_CHECK(exit.track < stacks_.size() && !stacks_[exit.track].spans.empty());
+  std::vector<Span>& stack = stacks_[exit.track].spans;
+  stacks_[exit.track].time = exit.time;
+  stacks_[exit.track].probe_cost = exit.probe_cost;
   Span& span = stack.back();
   Span* parent = span.depth > 0 ? &span - 1 : nullptr;
   const Duration probe_cost = exit.probe_cost - span.duration;
@@ -37,7 +41,19 @@ void SpanSink::OnExit(const Exit& exit) {
 }
 
 std::span<const Span> SpanSink::OpenSpans(TrackId track) const {
-  return track < stacks_.size() ? std::span<const Span>(stacks_[track]) : std::span<const Span>();
+  if (track >= stacks_.size()) return {};
+  return stacks_[track].spans;
+}
+
+Duration SpanSink::DurationSoFar(const Span& open, Timestamp now) const {
+  const Duration probe_cost = stacks_[open.track].probe_cost - open.duration;
+  return std::max(now - open.start - probe_cost, open.self);
+}
+
+Timestamp SpanSink::latest_call_time() const {
+  Timestamp latest;
+  for (const Stack& stack : stacks_) latest = std::max(latest, stack.time);
+  return latest;
 }
 
 }  // namespace bg

@@ -42,11 +42,21 @@ class SpanSink : public EventSink {
 
   // The calls that are open on a track, outermost first.
   std::span<const Span> OpenSpans(TrackId track) const;
+  // The duration that an open call has reached at `now`, less the cost of probes.
+  Duration DurationSoFar(const Span& open, Timestamp now) const;
+  // The time of the latest Enter or Exit on any track.
+  Timestamp latest_call_time() const;
 
  private:
-  // While a span is open, `duration` holds the probe cost at its start and `self` the time of the
-  // calls that have ended inside it.
-  std::vector<std::vector<Span>> stacks_;
+  struct Stack {
+    // While a span is open, `duration` holds the probe cost at its start and `self` the time of
+    // the calls that have ended inside it.
+    std::vector<Span> spans;
+    Timestamp time;
+    Duration probe_cost{};
+  };
+
+  std::vector<Stack> stacks_;
 };
 
 }  // namespace bg

@@ -1,0 +1,195 @@
+#include "userspace/model/profile.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+
+#include "userspace/base/text.h"
+
+namespace bg {
+namespace {
+
+// A hostile recording can claim centuries on each of a million threads.
+void AddCapped(Duration& sum, Duration part) {
+  sum += std::min(part, Duration(std::numeric_limits<int64_t>::max() / 2) - sum);
+}
+
+void DeriveNodes(Profile& profile) {
+  std::vector<Node>& nodes = profile.nodes;
+  std::vector<bool> off_cpu(nodes.size());
+  for (NodeId id = 1; id < nodes.size(); ++id) {
+    off_cpu[id] = off_cpu[nodes[id].parent] ||
+                  profile.function(nodes[id].function).kind == FunctionKind::kOffCpu;
+  }
+  for (NodeId id = nodes.size(); id-- > 0;) {
+    Measures& own = nodes[id].measures;
+    Measures below;
+    for (const NodeId child : nodes[id].children) AddInclusive(below, nodes[child].measures);
+    own.total_estimated = own.estimated || (below.total_estimated && below.total > own.total);
+    own.self_estimated = own.estimated || below.total_estimated;
+    own.total = std::max(own.total, below.total);
+    own.self = own.total - below.total;
+    own.samples = own.self_samples + below.samples;
+    own.kernel = below.kernel;
+    own.off_cpu = below.off_cpu;
+    if (id == Profile::kRoot) break;
+    const FunctionKind kind = profile.function(nodes[id].function).kind;
+    if (off_cpu[id]) {
+      own.off_cpu += own.self;
+    } else if (kind == FunctionKind::kKernel || kind == FunctionKind::kSystemCall) {
+      own.kernel += own.self;
+    }
+  }
+}
+
+void DeriveFunctionsAndEdges(Profile& profile, std::span<const FunctionId> unlisted) {
+  struct Tally {
+    Measures measures;
+    uint32_t on_stack = 0;
+    bool is_listed = true;
+  };
+  std::unordered_map<FunctionId, Tally> tallies;
+  std::unordered_map<uint64_t, size_t> edge_index;
+  for (const FunctionId function : unlisted) tallies[function].is_listed = false;
+  profile.functions.clear();
+  profile.edges.clear();
+
+  const auto enter = [&](NodeId id) {
+    if (id == Profile::kRoot) return;
+    const Node& node = profile.nodes[id];
+    Tally& tally = tallies[node.function];
+    const bool is_outermost = tally.on_stack++ == 0;
+    const auto add_to = [&](Measures& sum) {
+      AddOwn(sum, node.measures);
+      if (is_outermost) AddInclusive(sum, node.measures);
+    };
+    add_to(tally.measures);
+    const FunctionId caller = profile.nodes[node.parent].function;
+    if (node.parent == Profile::kRoot || !tally.is_listed || !tallies[caller].is_listed) return;
+    const auto [entry, is_new] =
+        edge_index.try_emplace(uint64_t{caller} << 32 | node.function, profile.edges.size());
+    if (is_new) profile.edges.push_back({.caller = caller, .callee = node.function});
+    add_to(profile.edges[entry->second].measures);
+  };
+  WalkTree(profile.nodes, Profile::kRoot, enter, [&](NodeId id) {
+    if (id != Profile::kRoot) --tallies[profile.nodes[id].function].on_stack;
+  });
+
+  std::vector<FunctionId> listed;
+  for (const auto& [function, tally] : tallies) {
+    if (tally.is_listed) listed.push_back(function);
+  }
+  std::sort(listed.begin(), listed.end());
+  for (const FunctionId function : listed) {
+    profile.functions.push_back({.function = function, .measures = tallies[function].measures});
+  }
+}
+
+std::string DescribeSummary(const AnomalySummary& summary) {
+  std::string text(Describe(summary.anomaly).explanation);
+  if (summary.details.empty()) {
+    return summary.count > 1 ? fmt::format("{} ({})", text, FormatCount(summary.count)) : text;
+  }
+  text += summary.count > 1 ? fmt::format(" ({} in all; ", FormatCount(summary.count)) : " (";
+  return text + Abbreviate(Printable(summary.details.front()), 200) + ")";
+}
+
+std::string WhyEmpty(const Profile& profile) {
+  const Progress& totals = profile.outcome.totals;
+  if (totals.hits > 0) return "probes were hit, but no call is left; loosen the filters";
+  if (!profile.outcome.complete) return "the recording stops before its first call or sample";
+  if (!profile.run.traces_calls) {
+    return "no sample was taken: the target did not run on a CPU, or the filters left nothing; "
+           "profile for longer, or pass --off-cpu";
+  }
+  if (totals.functions == 0) return "no function was probed; see `bpftrace-graph list`";
+  return fmt::format(
+      "none of the {} probed was called; trace while the target is at work, or choose others "
+      "with -P",
+      CountOf(totals.functions, "function"));
+}
+
+}  // namespace
+
+void AddOwn(Measures& sum, const Measures& part) {
+  sum.calls += part.calls;
+  AddCapped(sum.self, part.self);
+  sum.self_samples += part.self_samples;
+  sum.under_way += part.under_way;
+  sum.unwound += part.unwound;
+  sum.unfinished += part.unfinished;
+  sum.unseen_ends += part.unseen_ends;
+  sum.estimated |= part.estimated;
+  sum.total_estimated |= part.estimated;
+  sum.self_estimated |= part.self_estimated;
+}
+
+void AddInclusive(Measures& sum, const Measures& part) {
+  AddCapped(sum.total, part.total);
+  AddCapped(sum.kernel, part.kernel);
+  AddCapped(sum.off_cpu, part.off_cpu);
+  sum.samples += part.samples;
+  sum.total_estimated |= part.total_estimated;
+}
+
+bool Profile::has_calls() const {
+  return std::any_of(nodes.begin(), nodes.end(), [](const Node& node) {
+    return node.measures.calls > 0 || node.measures.under_way > 0;
+  });
+}
+
+bool Profile::has_samples() const { return !nodes.empty() && nodes[kRoot].measures.samples > 0; }
+
+bool Profile::has_kernel_time() const {
+  return !nodes.empty() && (nodes[kRoot].measures.kernel > Duration(0) ||
+                            nodes[kRoot].measures.off_cpu > Duration(0));
+}
+
+void DeriveFigures(Profile& profile, std::span<const FunctionId> unlisted) {
+  if (profile.nodes.empty()) profile.nodes.emplace_back();
+  DeriveNodes(profile);
+  DeriveFunctionsAndEdges(profile, unlisted);
+}
+
+Weight DefaultWeight(const Profile& profile) {
+  return profile.has_calls() || !profile.has_samples() ? Weight::kTime : Weight::kSamples;
+}
+
+uint64_t SelfValue(const Measures& measures, Weight weight) {
+  if (weight == Weight::kCalls) return measures.calls;
+  return weight == Weight::kTime ? measures.self.count() : measures.self_samples;
+}
+
+std::vector<std::string> Caveats(const Profile& profile) {
+  std::vector<std::string> caveats;
+  bool told_of_muting = false;
+  bool told_of_loss = false;
+  for (const AnomalySummary& summary : profile.anomalies) {
+    told_of_muting |= summary.anomaly == Anomaly::kFunctionMuted;
+    told_of_loss |= summary.anomaly == Anomaly::kDamagedBlock;
+    if (summary.anomaly != Anomaly::kLostEvents) caveats.push_back(DescribeSummary(summary));
+  }
+  if (profile.lost_events > 0) {
+    std::string loss = CountOf(profile.lost_events, "event") + " lost";
+    if (!told_of_loss || profile.outcome.totals.lost_events > 0) {
+      loss += fmt::format(": {}", Describe(Anomaly::kLostEvents).explanation);
+    }
+    caveats.push_back(std::move(loss));
+  }
+  if (!profile.muted.empty() && !told_of_muting) {
+    caveats.push_back(DescribeSummary({.anomaly = Anomaly::kFunctionMuted,
+                                       .count = profile.muted.size(),
+                                       .details = {profile.function(profile.muted[0]).name}}));
+  }
+  if (profile.pathless_calls > 0) {
+    caveats.push_back(fmt::format(
+        "the tree of call paths is full, so it shows {} only as {}; narrow it with -F or -D",
+        CountOf(profile.pathless_calls, "call"), kMorePathsFrame));
+  }
+  if (profile.nodes.size() <= 1) caveats.push_back(WhyEmpty(profile));
+  return caveats;
+}
+
+}  // namespace bg

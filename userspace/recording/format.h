@@ -1,0 +1,80 @@
+// The numbers of the recording format, which docs/recording-format.md specifies.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "userspace/model/event.h"
+
+namespace bg::recording {
+
+inline constexpr uint16_t kVersion = 1;
+inline constexpr uint16_t kEventsBlock = 1;
+
+// A writer stays within these, and a reader takes anything beyond them for damage.
+inline constexpr size_t kMaxBlockSize = 64 << 20;
+inline constexpr size_t kMaxText = 16 << 10;
+inline constexpr size_t kMaxListLength = 4096;  // Of a command line's words, or a call's values.
+inline constexpr size_t kMaxSampleDepth = 1 << 16;
+inline constexpr uint64_t kMaxTime = uint64_t{1} << 60;
+inline constexpr float kMaxWeight = 1e9;
+// A reader refuses a recording that needs more than these.
+inline constexpr size_t kMaxLiveTracks = 1 << 20;
+inline constexpr size_t kMaxOpenCalls = 1 << 21;
+inline constexpr size_t kMaxOpenValueBytes = 256 << 20;
+inline constexpr size_t kMaxNames = 1 << 21;
+inline constexpr size_t kMaxNameBytes = 512 << 20;
+
+// The fields of an events block.
+enum class BlockField : uint32_t {
+  kRun = 1,
+  kModule = 2,
+  kFunction = 3,
+  kOperations = 4,
+  kTimeLows = 5,
+  kTimeHighs = 6,
+  kCosts = 7,
+  kDetails = 8,
+  kProgress = 9,
+  kOutcome = 10,
+};
+
+enum Operation : uint8_t {
+  kPlainExit = 0,
+  kSwitchTrack = 1,
+  kDetailedEnter = 2,
+  kDetailedExit = 3,
+  kSample = 4,
+  kGap = 5,
+  // Each from here to kPlainEnter has one message in the details, so an unknown one can be skipped.
+  kOpenTrack = 6,
+  kRenameTrack = 7,
+  kEndTrack = 8,
+  kNotice = 9,
+  kMuting = 10,
+  kPlainEnter = 16,  // Plus the function's index in the block.
+};
+
+struct FunctionEntry {
+  Function function;       // Its module is an index in the block.
+  bool was_muted = false;  // In an earlier block.
+};
+
+// Where a track stood before its first operation in a block.
+struct TrackEntry {
+  uint64_t serial = 0;  // Unlike a TrackId, never used again.
+  Track track;
+  Timestamp time;
+  Duration probe_cost{};
+  uint64_t events = 0;  // Entries and exits so far.
+  std::string stack;    // Three varints for each open call.
+};
+
+struct OpenCall {
+  FunctionId function = 0;
+  float weight = 1;
+  uint64_t ordinal = 0;  // Of its entry among the track's events: what identifies it.
+};
+
+}  // namespace bg::recording

@@ -1,0 +1,96 @@
+#include "userspace/recording/reader.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+
+#include "userspace/base/unique_fd.h"
+#include "userspace/recording/block.h"
+#include "userspace/recording/block_decoder.h"
+
+namespace bg {
+namespace {
+
+Status DeliverBlocks(recording::BlockScanner& scanner, recording::BlockDecoder& decoder,
+                     const std::function<bool()>& go_on) {
+  std::optional<uint32_t> last_sequence;
+  while (!decoder.has_outcome()) {
+    const uint64_t start = scanner.position();
+    const uint64_t damaged_before = scanner.damaged_bytes();
+    BG_ASSIGN(const std::optional<recording::Block> block, scanner.Next());
+    if (!scanner.saw_magic()) {
+      return Fail(scanner.position() == 0 ? "it is empty" : "it is not a bpftrace-graph recording",
+                  "make one with `bpftrace-graph record`");
+    }
+    const uint64_t damaged = scanner.damaged_bytes() - damaged_before;
+    if (damaged > 0) decoder.NoteDamage(fmt::format("{} at byte {}", FormatSize(damaged), start));
+    if (!block) break;
+    if (last_sequence && block->sequence <= *last_sequence) {
+      decoder.NoteDamage(fmt::format("a block out of order at byte {}", start));
+      continue;
+    }
+    if (last_sequence && block->sequence != *last_sequence + 1 && damaged == 0) {
+      decoder.NoteDamage(fmt::format("blocks missing at byte {}", start));
+    }
+    last_sequence = block->sequence;
+    if (block->kind == recording::kEventsBlock && !decoder.Deliver(block->payload)) {
+      if (decoder.is_over_limit()) {
+        return Fail("it has more threads, open calls or names than can be read",
+                    "docs/recording-format.md gives the limits; record with narrower filters");
+      }
+      decoder.NoteDamage(fmt::format("a malformed block at byte {}", start));
+    }
+    if (!go_on()) break;
+  }
+  return {};
+}
+
+Status ReadSource(recording::BlockScanner::Source source, uint64_t size, Catalog& catalog,
+                  EventSink& sink, const ReadProgress& progress) {
+  recording::BlockScanner scanner(std::move(source));
+  recording::BlockDecoder decoder(catalog, sink);
+  Status status = DeliverBlocks(scanner, decoder,
+                                [&] { return !progress || progress(scanner.position(), size); });
+  if (status || decoder.has_begun()) decoder.Finish();
+  return status;
+}
+
+}  // namespace
+
+Status ReadRecording(const std::string& path, Catalog& catalog, EventSink& sink,
+                     const ReadProgress& progress) {
+  const UniqueFd fd(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat file {};
+  if (!fd || ::fstat(fd.get(), &file) != 0) {
+    const int error = errno;
+    return FailSystem(error, "cannot open " + path,
+                      error == EACCES
+                          ? "only its owner can read a recording; change its owner, or use sudo"
+                          : "make a recording with `bpftrace-graph record`, or name one with -i");
+  }
+  if (S_ISDIR(file.st_mode)) {
+    return Fail(path + " is a folder", "a recording is one file; name it with -i");
+  }
+  const auto source = [&](char* buffer, size_t size) -> Result<size_t> {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(fd.get(), buffer, size));
+    if (count < 0) return FailSystem(errno, "reading failed");
+    return count;
+  };
+  const Status status = ReadSource(source, file.st_size, catalog, sink, progress);
+  if (!status) return WithContext("cannot read " + path, status.error());
+  return {};
+}
+
+Status DecodeRecording(std::string_view bytes, Catalog& catalog, EventSink& sink) {
+  const auto source = [&](char* buffer, size_t size) -> Result<size_t> {
+    const size_t count = bytes.copy(buffer, size);
+    bytes.remove_prefix(count);
+    return count;
+  };
+  return ReadSource(source, bytes.size(), catalog, sink, {});
+}
+
+}  // namespace bg
