@@ -18,7 +18,12 @@ struct Mapping {
   FileOffset offset{};
   FileIdentity identity;  // As the kernel lists it, which on some file systems is not stat's.
   std::string path;       // Without " (deleted)". Empty, or like "[vdso]", if it is no file.
+
+  bool is_file() const { return identity.inode != 0; }
 };
+
+// The kernel ends the path of an unlinked file with " (deleted)".
+std::string_view WithoutDeletedMark(std::string_view path);
 
 // The executable mappings of a process, by address. Works when its main thread has exited.
 Result<std::vector<Mapping>> ReadCodeMappings(Pid pid);
@@ -36,7 +41,10 @@ class BinaryCache {
  private:
   SymbolOptions options_;
   std::mutex mutex_;
-  std::map<FileIdentity, std::shared_ptr<const Binary>> binaries_;
+  std::map<FileIdentity, std::shared_ptr<const Binary>> binaries_;  // By what stat says.
+  // On btrfs and overlayfs a mapping lists another identity, which several files can share.
+  std::map<std::pair<FileIdentity, std::string>, FileIdentity> listed_as_;
+  std::shared_ptr<const Binary> vdso_;
 };
 
 // An address in a process, as a place in a file.
@@ -49,18 +57,24 @@ class AddressSpace {
  public:
   AddressSpace(Pid pid, BinaryCache& cache);
 
+  // The same mappings, in the child of a fork.
+  AddressSpace ForkedAs(Pid child) const;
+
   // Replaces the mappings with those that the process has now; keeps them if it is gone.
   Status Refresh();
   // Adds a mapping in place of whatever it overlaps.
   void Map(const Mapping& mapping);
 
   std::optional<Location> Locate(Address address);
+  const Mapping* MappingAt(Address address) const;
 
  private:
   struct Entry {
     Mapping mapping;
     std::shared_ptr<const Binary> binary;
   };
+
+  const Entry* EntryAt(Address address) const;
 
   Pid pid_;
   BinaryCache* cache_;

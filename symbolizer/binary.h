@@ -17,6 +17,9 @@
 
 namespace bg {
 
+class EhFrame;
+class GoTable;
+
 enum class SymbolKind : uint8_t {
   kFunction,       // Entered by a call, as far as the file tells.
   kColdPart,       // Split off a function, and entered by a jump from it.
@@ -71,6 +74,8 @@ class Binary {
 
   int fd() const;  // Open for as long as this lives.
   FileIdentity identity() const;
+  uint64_t serial() const;  // No other Binary of this run has it, so it can key a cache.
+  bool HasChanged() const;  // Whether the file was written to since it was opened.
   const std::string& path() const;
   std::string_view name() const;  // The last part of the path.
   const std::string& build_id() const;
@@ -95,6 +100,8 @@ class Binary {
   std::span<const Section> sections() const;
   // From `address` to the end of its section. Empty if the file has no bytes there.
   Bytes BytesAt(Address address) const;
+  // Reads a few bytes without keeping their section in memory. Says whether all were there.
+  bool ReadAt(Address address, std::span<uint8_t> out) const;
   std::optional<FileOffset> OffsetOf(Address address) const;
   std::optional<Address> AddressOf(FileOffset offset) const;
 
@@ -116,6 +123,9 @@ class Binary {
   // Where unwinding resumes for the calls in `symbol`, from its LSDA; sorted, without repeats.
   // Nothing if it has an LSDA that cannot be read.
   std::optional<std::vector<Address>> LandingPads(const Symbol& symbol) const;
+
+  const EhFrame& eh_frame() const;
+  const GoTable* go_table() const;  // Null unless it is a Go program.
 
  private:
   struct Parts;

@@ -1,36 +1,17 @@
 // Walks a copy of a user stack with .eh_frame, and with frame pointers where there is none.
 #pragma once
 
-#include <array>
+#include <memory>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "symbolizer/address_space.h"
+#include "symbolizer/stack_copy.h"
 
 namespace bg {
 
-// By DWARF number: rax rdx rcx rbx rsi rdi rbp rsp r8 to r15, then rip.
-struct Registers {
-  static constexpr size_t kFramePointer = 6;
-  static constexpr size_t kStackPointer = 7;
-  static constexpr size_t kInstructionPointer = 16;
-
-  std::array<uint64_t, 17> values{};
-};
-
-// A return address that a uretprobe has replaced with the kernel's trampoline.
-struct HijackedReturn {
-  Address slot = 0;
-  Address original = 0;
-};
-
-struct StackCopy {
-  Registers registers;
-  Address start = 0;  // Of `bytes`: at or a little below the stack pointer.
-  Bytes bytes;
-  std::span<const HijackedReturn> hijacked;
-};
+// A deeper stack is cut off.
+inline constexpr size_t kMaxUnwoundFrames = 8192;
 
 struct UnwoundFrame {
   // An address inside the instruction that the frame is at: for a caller, inside its call.
@@ -39,6 +20,8 @@ struct UnwoundFrame {
   // Where the frame's return address is stored, and its value. Zero for the last frame found.
   Address return_slot = 0;
   Address return_address = 0;
+  // The trampoline that a signal handler returns to. Its slot holds the interrupted address.
+  bool is_signal_frame = false;
 };
 
 struct UnwoundStack {

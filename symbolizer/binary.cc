@@ -1,0 +1,251 @@
+#include "symbolizer/binary.h"
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+
+#include "symbolizer/demangle.h"
+#include "symbolizer/symbol_table.h"
+#include "symbolizer/target_files.h"
+#include "userspace/base/text.h"
+
+namespace bg {
+namespace {
+
+EhFrame ReadEhFrame(const ElfFile& file) {
+  if (const ElfSection* section = file.FindSection(".eh_frame")) {
+    return {file.Content(*section), section->header.sh_addr};
+  }
+  if (const Elf64_Phdr* header = file.FindSegment(PT_GNU_EH_FRAME)) {
+    if (const auto start =
+            EhFrame::FindFromHeader(file.BytesAt(header->p_vaddr), header->p_vaddr)) {
+      return {file.BytesAt(*start), *start};
+    }
+  }
+  return {{}, 0};
+}
+
+void AppendSymbolNames(const ElfSymbols& symbols, bool defined,
+                       std::vector<std::string_view>& out) {
+  for (size_t i = 0; i < std::min(symbols.size(), kMaxSymbolCount); ++i) {
+    const Elf64_Sym symbol = symbols.At(i);
+    if ((symbol.st_shndx != SHN_UNDEF) != defined) continue;
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_FILE) continue;
+    if (const std::string_view name = symbols.NameOf(symbol); !name.empty()) out.push_back(name);
+  }
+}
+
+// Any order serves a search, and this one seldom reads the names.
+bool ShorterOrLess(std::string_view a, std::string_view b) {
+  return a.size() != b.size() ? a.size() < b.size() : a < b;
+}
+
+std::string_view WithoutSuffix(std::string_view text, std::string_view suffix) {
+  return text.ends_with(suffix) ? text.substr(0, text.size() - suffix.size()) : text;
+}
+
+}  // namespace
+
+struct Binary::Parts {
+  std::unique_ptr<ElfFile> file;
+  std::string path;
+  struct stat status {};
+  uint64_t serial = 0;
+  bool is_go = false;
+  std::vector<Section> sections;
+
+  Lazy<EhFrame> eh_frame;
+  Lazy<std::optional<GoTable>> go_table;
+  Lazy<std::vector<Relocation>> import_slots;
+  Lazy<SymbolTable> symbol_table;
+  Lazy<std::vector<std::string_view>> defined_names;
+  Lazy<std::vector<std::string_view>> imports;
+
+  const EhFrame& GetEhFrame() const {
+    return eh_frame.Get([&] { return ReadEhFrame(*file); });
+  }
+  const GoTable* GetGoTable() const {
+    const std::optional<GoTable>& table = go_table.Get([&] { return GoTable::Find(*file); });
+    return table ? &*table : nullptr;
+  }
+  std::span<const Relocation> GetImportSlots() const {
+    return import_slots.Get([&] { return ReadImportSlots(*file); });
+  }
+  ElfSymbols FullSymbols() const { return file->StaticSymbols(); }
+  const SymbolTable& GetSymbolTable() const {
+    return symbol_table.Get([&] {
+      return BuildSymbolTable({*file, FullSymbols(), GetEhFrame(), GetGoTable(), GetImportSlots()});
+    });
+  }
+};
+
+Result<std::shared_ptr<const Binary>> Binary::Open(const std::string& path,
+                                                   const SymbolOptions& options) {
+  BG_ASSIGN(UniqueFd fd, OpenRegularFile(path));
+  return FromFd(std::move(fd), path, "/", options);
+}
+
+Result<std::shared_ptr<const Binary>> Binary::FromFd(UniqueFd fd, std::string path,
+                                                     const std::string& /*root*/,
+                                                     const SymbolOptions& /*options*/) {
+  static std::atomic<uint64_t> next_serial = 1;
+  auto parts = std::make_unique<Parts>();
+  parts->status = StatusOf(fd.get());
+  BG_ASSIGN(parts->file, ElfFile::Open(std::move(fd), path));
+  const ElfFile& file = *parts->file;
+  if (file.header().e_type != ET_EXEC && file.header().e_type != ET_DYN) {
+    return Fail(path + " is neither an executable nor a shared library",
+                "an object file must be linked first");
+  }
+  if (!file.FindSegment(PT_LOAD) || file.IsCutShort()) {
+    return Fail(path + " is a damaged ELF file: its code is missing", "build or install it again");
+  }
+  parts->path = std::move(path);
+  parts->serial = next_serial++;
+  parts->is_go = IsGoProgram(file);
+  for (const ElfSection* section : file.loaded_sections()) {
+    parts->sections.push_back(
+        {section->name, section->header.sh_addr, section->header.sh_size, section->executable()});
+  }
+  return std::shared_ptr<const Binary>(new Binary(std::move(parts)));
+}
+
+Binary::Binary(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Binary::~Binary() = default;
+
+int Binary::fd() const { return parts_->file->fd(); }
+FileIdentity Binary::identity() const { return {parts_->status.st_dev, parts_->status.st_ino}; }
+uint64_t Binary::serial() const { return parts_->serial; }
+const std::string& Binary::path() const { return parts_->path; }
+std::string_view Binary::name() const { return BaseName(parts_->path); }
+const std::string& Binary::build_id() const { return parts_->file->build_id(); }
+Address Binary::entry_point() const { return parts_->file->header().e_entry; }
+bool Binary::is_position_independent() const { return parts_->file->header().e_type == ET_DYN; }
+bool Binary::is_go() const { return parts_->is_go; }
+bool Binary::is_stripped() const { return !parts_->GetSymbolTable().has_local_names; }
+
+bool Binary::is_static() const {
+  const ElfFile& file = *parts_->file;
+  return !file.FindSegment(PT_INTERP) &&
+         (!is_position_independent() || (file.Dynamic(DT_FLAGS_1).value_or(0) & DF_1_PIE));
+}
+
+bool Binary::HasChanged() const {
+  const struct stat now = StatusOf(fd());
+  const struct stat& then = parts_->status;
+  return now.st_size != then.st_size || now.st_mtim.tv_sec != then.st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != then.st_mtim.tv_nsec;
+}
+
+std::span<const Symbol> Binary::symbols() const { return parts_->GetSymbolTable().symbols; }
+const Symbol* Binary::SymbolAt(Address address) const { return FindSymbol(symbols(), address); }
+
+std::string Binary::DisplayName(const Symbol& symbol) const {
+  if (symbol.name.empty()) {
+    std::array<char, 16> digits{};
+    char* end = std::to_chars(digits.begin(), digits.end(), symbol.address, 16).ptr;
+    return std::string(name()) + "+0x" + std::string(digits.data(), end);
+  }
+  if (symbol.kind == SymbolKind::kPltStub) {
+    return Demangle(WithoutSuffix(symbol.name, "@plt")) + "@plt";
+  }
+  // Only the symbol table marks Go's assembly with ".abi0"; tracebacks and pclntab do not.
+  if (const GoTable* go = go_table(); go && go->Contains(symbol.address)) {
+    return std::string(WithoutSuffix(symbol.name, ".abi0"));
+  }
+  return Demangle(symbol.name);
+}
+
+bool Binary::Defines(std::string_view name) const {
+  const std::vector<std::string_view>& names = parts_->defined_names.Get([&] {
+    std::vector<std::string_view> all;
+    AppendSymbolNames(parts_->FullSymbols(), true, all);
+    AppendSymbolNames(parts_->file->DynamicSymbols(), true, all);
+    if (const GoTable* go = go_table()) {
+      for (size_t i = 0; i < go->size(); ++i) all.push_back(go->At(i).name);
+    }
+    std::ranges::sort(all, ShorterOrLess);
+    return all;
+  });
+  return std::ranges::binary_search(names, name, ShorterOrLess);
+}
+
+std::span<const Address> Binary::labels_in_code() const {
+  return parts_->GetSymbolTable().labels_in_code;
+}
+
+std::span<const Section> Binary::sections() const { return parts_->sections; }
+Bytes Binary::BytesAt(Address address) const { return parts_->file->BytesAt(address); }
+
+bool Binary::ReadAt(Address address, std::span<uint8_t> out) const {
+  return parts_->file->ReadAt(address, out);
+}
+
+std::optional<FileOffset> Binary::OffsetOf(Address address) const {
+  return parts_->file->OffsetOf(address);
+}
+
+std::optional<Address> Binary::AddressOf(FileOffset offset) const {
+  return parts_->file->AddressOf(offset);
+}
+
+std::span<const std::string_view> Binary::imports() const {
+  return parts_->imports.Get([&] {
+    std::vector<std::string_view> names;
+    AppendSymbolNames(parts_->file->DynamicSymbols(), false, names);
+    return names;
+  });
+}
+
+std::string_view Binary::ImportAt(Address address) const {
+  const SymbolTable& table = parts_->GetSymbolTable();
+  const auto stub = std::ranges::lower_bound(table.stubs, address, {}, &PltStub::address);
+  if (stub != table.stubs.end() && stub->address == address) address = stub->slot;
+  const Relocation* slot = FindSlot(parts_->GetImportSlots(), address);
+  return slot ? SlotName(*slot, table.symbols) : std::string_view();
+}
+
+std::vector<Address> Binary::RelocatedPointers() const {
+  std::vector<Address> pointers;
+  for (const Relocation& relocation : ReadRelocations(*parts_->file)) {
+    if (relocation.target) pointers.push_back(*relocation.target);
+  }
+  return pointers;
+}
+
+bool Binary::has_text_relocations() const {
+  const ElfFile& file = *parts_->file;
+  return file.Dynamic(DT_TEXTREL) || (file.Dynamic(DT_FLAGS).value_or(0) & DF_TEXTREL);
+}
+
+const EhFrame& Binary::eh_frame() const { return parts_->GetEhFrame(); }
+const GoTable* Binary::go_table() const { return parts_->GetGoTable(); }
+bool Binary::HasUnwindInfo(Address address) const { return eh_frame().Find(address) != nullptr; }
+
+std::optional<int64_t> Binary::StackDepthAt(Address address) const {
+  const std::optional<FrameRules> rules = eh_frame().RulesAt(address);
+  return rules ? rules->StackDepth() : std::nullopt;
+}
+
+std::optional<std::vector<Address>> Binary::LandingPads(const Symbol& symbol) const {
+  std::vector<Address> pads;
+  const EhFrame& table = eh_frame();
+  // The symbol may begin with padding that its FDE leaves out, or span several FDEs.
+  const EhFrame::Fde* first = table.Find(symbol.address);
+  auto fde = std::ranges::lower_bound(table.fdes(), first ? first->start : symbol.address, {},
+                                      &EhFrame::Fde::start);
+  const Address end = symbol.address + std::max<uint64_t>(symbol.size, 1);
+  for (; fde != table.fdes().end() && fde->start < end; ++fde) {
+    const std::optional<Address> lsda = table.LsdaOf(*fde);
+    if (!lsda) return std::nullopt;
+    if (*lsda == 0) continue;
+    const auto found = ParseLandingPads(BytesAt(*lsda), *lsda, fde->start);
+    if (!found) return std::nullopt;
+    pads.insert(pads.end(), found->begin(), found->end());
+  }
+  std::ranges::sort(pads);
+  pads.erase(std::unique(pads.begin(), pads.end()), pads.end());
+  return pads;
+}
+
+}  // namespace bg

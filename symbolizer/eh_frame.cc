@@ -1,0 +1,182 @@
+#include "symbolizer/eh_frame.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+
+#include "symbolizer/byte_reader.h"
+
+namespace bg {
+namespace {
+
+// Every FDE runs its CIE's instructions again. Compilers write fewer than ten bytes of them.
+constexpr size_t kMaxCieInstructions = 256;
+
+uint64_t ReadEncodedNumber(ByteReader& reader, uint8_t encoding) {
+  switch (encoding & 0x0f) {
+    case DW_EH_PE_absptr:
+    case DW_EH_PE_udata8:
+    case DW_EH_PE_sdata8:
+      return reader.Read<uint64_t>();
+    case DW_EH_PE_uleb128:
+      return reader.Uleb();
+    case DW_EH_PE_sleb128:
+      return reader.Sleb();
+    case DW_EH_PE_udata2:
+      return reader.Read<uint16_t>();
+    case DW_EH_PE_sdata2:
+      return reader.Read<int16_t>();
+    case DW_EH_PE_udata4:
+      return reader.Read<uint32_t>();
+    case DW_EH_PE_sdata4:
+      return reader.Read<int32_t>();
+    default:
+      reader.SetFailed();
+      return 0;
+  }
+}
+
+// `base` is the address of the reader's first byte. Zero is a null pointer in every encoding.
+Address ReadEncodedPointer(ByteReader& reader, uint8_t encoding, Address base) {
+  const Address here = base + reader.position();
+  const uint64_t number = ReadEncodedNumber(reader, encoding);
+  if (number == 0 || (encoding & 0xf0) == DW_EH_PE_absptr) return number;
+  if ((encoding & 0xf0) != DW_EH_PE_pcrel) reader.SetFailed();
+  return here + number;
+}
+
+}  // namespace
+
+EhFrame::EhFrame(Bytes bytes, Address address) : bytes_(bytes), address_(address) {
+  for (uint64_t offset = 0; offset < std::min<uint64_t>(bytes.size(), UINT32_MAX);) {
+    ByteReader record = RecordAt(offset);
+    const uint64_t next = record.position() + record.remaining();
+    const bool is_cie = record.Read<uint32_t>() == 0;
+    if (!record.ok()) break;
+    if (is_cie) {
+      if (const std::optional<Cie> cie = ParseCie(offset)) cies_.push_back(*cie);
+    } else if (const auto fde = ParseFde(offset); fde && fde->size - 1 < UINT32_MAX) {
+      fdes_.push_back(
+          {fde->program.start, static_cast<uint32_t>(fde->size), static_cast<uint32_t>(offset)});
+    }
+    offset = next;
+  }
+  std::ranges::stable_sort(fdes_, {}, &Fde::start);
+  fdes_.shrink_to_fit();
+}
+
+std::optional<Address> EhFrame::FindFromHeader(Bytes header, Address address) {
+  ByteReader reader(header);
+  const auto start = reader.Read<std::array<uint8_t, 4>>();
+  const Address found = ReadEncodedPointer(reader, start[1], address);
+  return reader.ok() && start[0] == 1 ? std::optional(found) : std::nullopt;
+}
+
+// A reader that is past the record's length and ends where the record does.
+ByteReader EhFrame::RecordAt(uint64_t offset) const {
+  ByteReader reader(bytes_, offset);
+  uint64_t length = reader.Read<uint32_t>();
+  if (length == UINT32_MAX) length = reader.Read<uint64_t>();
+  const size_t start = reader.position();
+  reader.Take(length);
+  return reader.ok() ? ByteReader(bytes_.first(reader.position()), start) : reader;
+}
+
+std::optional<EhFrame::Cie> EhFrame::ParseCie(uint32_t offset) const {
+  ByteReader reader = RecordAt(offset);
+  reader.Read<uint32_t>();
+  const auto version = reader.Read<uint8_t>();
+  const std::string_view augmentation = reader.String();
+  Cie cie{.offset = offset, .has_augmentation_data = augmentation.starts_with('z')};
+  cie.program.section = bytes_;
+  cie.program.code_alignment = reader.Uleb();
+  cie.program.data_alignment = reader.Sleb();
+  if ((version != 1 && version != 3) || reader.Uleb() != Registers::kInstructionPointer) return {};
+  if (cie.has_augmentation_data) {
+    ByteReader data(reader.Take(reader.Uleb()));
+    for (const char letter : augmentation.substr(1)) {
+      if (letter == 'R') {
+        cie.address_encoding = data.Read<uint8_t>();
+      } else if (letter == 'L') {
+        cie.lsda_encoding = data.Read<uint8_t>();
+      } else if (letter == 'P') {
+        ReadEncodedNumber(data, data.Read<uint8_t>());
+      } else if (letter == 'S') {
+        cie.program.is_signal_frame = true;
+      } else {
+        return {};
+      }
+    }
+    if (!data.ok()) return {};
+  } else if (!augmentation.empty()) {
+    return {};
+  }
+  cie.program.initial = reader.Take(reader.remaining());
+  if (!reader.ok() || cie.program.initial.size() > kMaxCieInstructions) return {};
+  return cie;
+}
+
+std::optional<EhFrame::ParsedFde> EhFrame::ParseFde(uint32_t offset) const {
+  ByteReader reader = RecordAt(offset);
+  uint64_t cie_offset = reader.position();
+  cie_offset -= reader.Read<uint32_t>();
+  const auto cie = std::ranges::lower_bound(cies_, cie_offset, {}, &Cie::offset);
+  if (cie == cies_.end() || cie->offset != cie_offset) return {};
+
+  ParsedFde fde{.program = cie->program};
+  fde.program.start = ReadEncodedPointer(reader, cie->address_encoding, address_);
+  fde.size = ReadEncodedNumber(reader, cie->address_encoding);
+  if (cie->has_augmentation_data) {
+    const uint64_t length = reader.Uleb();
+    const Address data_address = address_ + reader.position();
+    ByteReader data(reader.Take(length));
+    if (cie->lsda_encoding != DW_EH_PE_omit) {
+      fde.lsda = ReadEncodedPointer(data, cie->lsda_encoding, data_address);
+      if (!data.ok()) fde.lsda.reset();
+    }
+  }
+  fde.program.instructions = reader.Take(reader.remaining());
+  if (!reader.ok()) return {};
+  return fde;
+}
+
+const EhFrame::Fde* EhFrame::Find(Address address) const {
+  const auto after = std::ranges::upper_bound(fdes_, address, {}, &Fde::start);
+  if (after == fdes_.begin() || address - after[-1].start >= after[-1].size) return nullptr;
+  return &after[-1];
+}
+
+std::optional<FrameRules> EhFrame::RulesAt(Address address) const {
+  const Fde* fde = Find(address);
+  if (!fde) return std::nullopt;
+  const std::optional<ParsedFde> parsed = ParseFde(fde->offset);
+  return parsed ? RunFrameProgram(parsed->program, address) : std::nullopt;
+}
+
+std::optional<Address> EhFrame::LsdaOf(const Fde& fde) const {
+  const std::optional<ParsedFde> parsed = ParseFde(fde.offset);
+  return parsed ? parsed->lsda : std::nullopt;
+}
+
+std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address,
+                                                     Address function) {
+  ByteReader header(lsda);
+  Address base = function;
+  if (const auto encoding = header.Read<uint8_t>(); encoding != DW_EH_PE_omit) {
+    base = ReadEncodedPointer(header, encoding, address);
+  }
+  if (header.Read<uint8_t>() != DW_EH_PE_omit) header.Uleb();  // Where the type table is.
+  const auto encoding = header.Read<uint8_t>();
+  ByteReader calls(header.Take(header.Uleb()));
+  std::vector<Address> pads;
+  while (!calls.at_end()) {
+    ReadEncodedNumber(calls, encoding);  // The start and the length of a range of calls.
+    ReadEncodedNumber(calls, encoding);
+    if (const uint64_t pad = ReadEncodedNumber(calls, encoding)) pads.push_back(base + pad);
+    calls.Uleb();  // The action.
+  }
+  if (!header.ok() || !calls.ok()) return std::nullopt;
+  return pads;
+}
+
+}  // namespace bg

@@ -1,0 +1,62 @@
+// .eh_frame, the table that exceptions unwind by and that stripping leaves in place. It has an FDE
+// for each range of code; FDEs share their common part, a CIE. An FDE may point to an LSDA, which
+// lists where its calls resume when they throw.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "symbolizer/frame_rules.h"
+
+namespace bg {
+
+class ByteReader;
+
+class EhFrame {
+ public:
+  struct Fde {
+    Address start = 0;
+    uint32_t size = 0;
+    uint32_t offset = 0;  // Of its record in the section.
+  };
+
+  // `bytes`, which are loaded at `address`, must outlive this. Damaged records are left out.
+  EhFrame(Bytes bytes, Address address);
+
+  // Where the .eh_frame_hdr at `address` says that .eh_frame is.
+  static std::optional<Address> FindFromHeader(Bytes header, Address address);
+
+  std::span<const Fde> fdes() const { return fdes_; }  // By address.
+  const Fde* Find(Address address) const;
+  std::optional<FrameRules> RulesAt(Address address) const;
+  // 0 if it has none, and nothing if the pointer cannot be read.
+  std::optional<Address> LsdaOf(const Fde& fde) const;
+
+ private:
+  struct Cie {
+    uint32_t offset = 0;
+    FrameProgram program;
+    bool has_augmentation_data = false;
+    uint8_t address_encoding = 0;
+    uint8_t lsda_encoding = 0xff;
+  };
+  struct ParsedFde {
+    FrameProgram program;
+    uint64_t size = 0;
+    std::optional<Address> lsda = 0;
+  };
+
+  ByteReader RecordAt(uint64_t offset) const;
+  std::optional<Cie> ParseCie(uint32_t offset) const;
+  std::optional<ParsedFde> ParseFde(uint32_t offset) const;
+
+  Bytes bytes_;
+  Address address_;
+  std::vector<Cie> cies_;  // By offset.
+  std::vector<Fde> fdes_;
+};
+
+// The landing pads in the LSDA at `address`, for the FDE that begins at `function`.
+std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address, Address function);
+
+}  // namespace bg

@@ -1,0 +1,69 @@
+// DWARF call frame information: how to get a caller's registers back at one instruction.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "userspace/base/units.h"
+
+namespace bg {
+
+// By DWARF number: rax rdx rcx rbx rsi rdi rbp rsp r8 to r15, then rip.
+struct Registers {
+  static constexpr size_t kFramePointer = 6;
+  static constexpr size_t kStackPointer = 7;
+  static constexpr size_t kInstructionPointer = 16;
+  static constexpr size_t kCount = 17;
+
+  std::array<uint64_t, kCount> values{};
+};
+
+// The canonical frame address (CFA) is the stack pointer before the call that made the frame.
+struct RegisterRule {
+  enum class Kind : uint8_t {
+    kUnchanged,
+    kUndefined,
+    kSavedAtOffset,      // In memory at the CFA plus `value`.
+    kIsOffset,           // The CFA plus `value`.
+    kInRegister,         // Register `base` plus `value`.
+    kSavedAtExpression,  // An expression is `length` bytes at `value` in the section.
+    kIsExpression,
+  };
+
+  Kind kind = Kind::kUnchanged;
+  uint8_t base = 0;
+  uint32_t length = 0;
+  int64_t value = 0;
+};
+
+struct FrameRules {
+  RegisterRule cfa;  // kInRegister or kIsExpression.
+  std::array<RegisterRule, Registers::kCount> registers;
+  Bytes section;
+  bool is_signal_frame = false;
+
+  Bytes ExpressionOf(const RegisterRule& rule) const {
+    return section.subspan(rule.value, rule.length);
+  }
+  const RegisterRule& return_address() const { return registers[Registers::kInstructionPointer]; }
+  // How far above the stack pointer the return address lies, if that is how they put it.
+  std::optional<int64_t> StackDepth() const;
+  // Whether this is the state that a call leaves: nothing pushed, nothing saved.
+  bool IsFunctionEntry() const;
+};
+
+// The instructions of one FDE and of its CIE, both inside `section`.
+struct FrameProgram {
+  Bytes section;
+  Bytes initial;
+  Bytes instructions;
+  Address start = 0;
+  uint64_t code_alignment = 1;
+  int64_t data_alignment = 1;
+  bool is_signal_frame = false;
+};
+
+// The rules just before the instruction at `address` runs. Nothing if the program is damaged.
+std::optional<FrameRules> RunFrameProgram(const FrameProgram& program, Address address);
+
+}  // namespace bg

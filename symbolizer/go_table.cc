@@ -1,0 +1,166 @@
+#include "symbolizer/go_table.h"
+
+#include "symbolizer/byte_reader.h"
+#include "symbolizer/dynamic_linking.h"
+#include "symbolizer/elf_file.h"
+
+namespace bg {
+namespace {
+
+constexpr size_t kGoTextFieldOffset = 24;
+constexpr uint8_t kGoTopFrameFlag = 1;
+constexpr uint8_t kGoWritesStackPointerFlag = 2;
+
+// After the magic number come two zeros, the instruction quantum (1) and the pointer size (8).
+int GoLayoutVersion(uint64_t first_word) {
+  switch (first_word) {
+    case 0x08010000'fffffffa:
+      return 16;
+    case 0x08010000'fffffff0:
+      return 18;
+    case 0x08010000'fffffff1:
+      return 20;
+    default:
+      return 0;
+  }
+}
+
+// Some linkers leave the header's pointer to the loader; recent releases do not fill it at all.
+Address GoTextStart(const ElfFile& file, Address table) {
+  for (const Relocation& relocation : ReadRelocations(file)) {
+    if (relocation.slot == table + kGoTextFieldOffset && relocation.target) {
+      return *relocation.target;
+    }
+  }
+  const ElfSymbols symbols = file.StaticSymbols();
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    if (symbols.NameOf(symbols.At(i)) == "runtime.text") return symbols.At(i).st_value;
+  }
+  const ElfSection* text = file.FindSection(".text");
+  return text ? text->header.sh_addr : 0;
+}
+
+}  // namespace
+
+bool IsGoProgram(const ElfFile& file) {
+  return file.FindSection(".go.buildinfo") || file.FindSection(".gopclntab") ||
+         file.FindSection(".note.go.buildid");
+}
+
+std::optional<GoTable> GoTable::Parse(Bytes bytes, Address text) {
+  ByteReader header(bytes);
+  GoTable table;
+  table.version_ = GoLayoutVersion(header.Read<uint64_t>());
+  table.count_ = header.Read<uint64_t>();
+  header.Read<uint64_t>();  // The number of files.
+  if (table.version_ >= 18) {
+    table.text_ = header.Read<uint64_t>();
+    if (table.text_ == 0) table.text_ = text;
+  }
+  for (Bytes* part :
+       {&table.names_, &table.units_, &table.files_, &table.values_, &table.functions_}) {
+    const auto offset = header.Read<uint64_t>();
+    if (offset >= bytes.size()) return std::nullopt;
+    *part = bytes.subspan(offset);
+  }
+  // A function has at least an index entry of 8 bytes and a record of 40.
+  if (!header.ok() || table.version_ == 0 || table.count_ - 1 >= table.functions_.size() / 48) {
+    return std::nullopt;
+  }
+  return table;
+}
+
+std::optional<GoTable> GoTable::Find(const ElfFile& file) {
+  if (!IsGoProgram(file)) return std::nullopt;
+  // An external linker merges the table into .data.rel.ro, where only its header gives it away.
+  for (const char* name : {".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"}) {
+    const ElfSection* section = file.FindSection(name);
+    const Bytes bytes = section ? file.Content(*section) : Bytes();
+    for (size_t offset = 0; offset + 8 <= bytes.size(); offset += 8) {
+      if (!GoLayoutVersion(ByteReader(bytes, offset).Read<uint64_t>())) continue;
+      std::optional<GoTable> table = Parse(bytes.subspan(offset), 0);
+      if (!table) continue;
+      if (table->text_ == 0) table->text_ = GoTextStart(file, section->header.sh_addr + offset);
+      return table;
+    }
+  }
+  return std::nullopt;
+}
+
+Address GoTable::EntryOf(size_t index) const {
+  if (version_ < 18) return ByteReader(functions_, index * 16).Read<uint64_t>();
+  return text_ + ByteReader(functions_, index * 8).Read<uint32_t>();
+}
+
+GoFunction GoTable::At(size_t index) const {
+  const size_t width = version_ < 18 ? 8 : 4;
+  ByteReader record(functions_, ByteReader(functions_, (2 * index + 1) * width).Read<uint32_t>());
+  GoFunction function{.entry = EntryOf(index)};
+  record.Take(width);
+  function.name = StringAt(names_, record.Read<uint32_t>());
+  record.Take(8);  // The size of the arguments, and where deferred calls run.
+  function.stack_table = record.Read<uint32_t>();
+  function.file_table = record.Read<uint32_t>();
+  function.line_table = record.Read<uint32_t>();
+  record.Take(4);  // The number of further tables.
+  function.unit = record.Read<uint32_t>();
+  record.Take(version_ >= 20 ? 5 : 1);  // The first line, and the id of a special function.
+  const auto flags = record.Read<uint8_t>();
+  function.is_first_frame = (flags & kGoTopFrameFlag) || function.name == "runtime.goexit";
+  function.switches_stacks = flags & kGoWritesStackPointerFlag;
+  return function;
+}
+
+std::optional<GoFunction> GoTable::FunctionAt(Address address) const {
+  if (!Contains(address)) return std::nullopt;
+  size_t low = 0;
+  for (size_t high = count_; high - low > 1;) {
+    const size_t middle = low + (high - low) / 2;
+    (EntryOf(middle) <= address ? low : high) = middle;
+  }
+  return At(low);
+}
+
+uint64_t GoTable::SizeOf(size_t index) const {
+  const GoFunction function = At(index);
+  const Address next = EntryOf(index + 1);
+  if (next <= function.entry) return 0;
+  const uint64_t room = next - function.entry;
+  const uint64_t end = LookUp(function.stack_table, room).end;
+  return end == 0 ? room : std::min(end, room);
+}
+
+// A table is a list of pairs: a zig-zag change of the value, and how many bytes that holds for.
+GoTable::Lookup GoTable::LookUp(uint32_t table, uint64_t offset) const {
+  Lookup result;
+  if (table == 0) return result;
+  ByteReader reader(values_, table);
+  uint32_t value = -1;
+  while (true) {
+    const auto change = static_cast<uint32_t>(reader.Uleb());
+    if (change == 0 && result.end != 0) return result;
+    value += change & 1 ? ~(change >> 1) : change >> 1;
+    const auto length = static_cast<uint32_t>(reader.Uleb());
+    if (length == 0) return result;
+    result.end += length;
+    if (offset < result.end) return {static_cast<int32_t>(value), result.end};
+  }
+}
+
+std::optional<int64_t> GoTable::StackDepthAt(const GoFunction& function, Address address) const {
+  return LookUp(function.stack_table, address - function.entry).value;
+}
+
+std::string_view GoTable::FileAt(const GoFunction& function, Address address) const {
+  const std::optional<int32_t> file = LookUp(function.file_table, address - function.entry).value;
+  if (!file || *file < 0) return {};
+  ByteReader reader(units_, (uint64_t{function.unit} + *file) * 4);
+  const auto offset = reader.Read<uint32_t>();
+  return reader.ok() ? StringAt(files_, offset) : std::string_view();
+}
+
+uint32_t GoTable::LineAt(const GoFunction& function, Address address) const {
+  return std::max(0, LookUp(function.line_table, address - function.entry).value.value_or(0));
+}
+
+}  // namespace bg

@@ -1,0 +1,195 @@
+#include "symbolizer/symbol_table.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "symbolizer/demangle.h"
+
+namespace bg {
+namespace {
+
+// Assembly may give a function further entry points inside it, each with a size of its own.
+constexpr int kMaxNestedSymbols = 8;
+
+struct NameCandidate {
+  Address address = 0;
+  uint64_t size = 0;
+  std::string_view name;
+  uint8_t binding = STB_LOCAL;
+  bool is_ifunc = false;
+  bool exported = false;
+
+  // Among aliases the least is the best: `puts` is weak and `_IO_puts` is global, so leading
+  // underscores count for more than that difference does.
+  auto Rank() const {
+    return std::tuple(!is_ifunc, size == 0, binding == STB_LOCAL, name.find_first_not_of('_'),
+                      binding == STB_WEAK, name.size(), name);
+  }
+};
+
+class SymbolTableBuilder {
+ public:
+  explicit SymbolTableBuilder(const SymbolSources& sources) : sources_(sources) {}
+
+  SymbolTable Build() {
+    Collect(sources_.full, false);
+    table_.has_local_names = !candidates_.empty() || sources_.go;
+    Collect(sources_.file.DynamicSymbols(), true);
+    MergeAliases();
+    if (sources_.go) AddSorted(GoFunctions(*sources_.go));
+    AddSorted(UnnamedFunctions());
+    MarkResolvers();
+    AddSorted(Stubs());
+    std::vector<Address>& labels = table_.labels_in_code;
+    std::ranges::sort(labels);
+    labels.erase(std::unique(labels.begin(), labels.end()), labels.end());
+    return std::move(table_);
+  }
+
+ private:
+  // How many bytes of ordinary code there are from `address` to the end of its section.
+  uint64_t RoomAt(Address address) const {
+    const ElfSection* section = sources_.file.SectionAt(address);
+    if (!section || !section->executable() || IsPltSection(*section)) return 0;
+    return section->header.sh_size - (address - section->header.sh_addr);
+  }
+
+  void Collect(const ElfSymbols& symbols, bool exported) {
+    for (size_t i = 0; i < std::min(symbols.size(), kMaxSymbolCount); ++i) {
+      const Elf64_Sym symbol = symbols.At(i);
+      if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS) continue;
+      const uint64_t room = RoomAt(symbol.st_value);
+      if (room == 0) continue;
+      const int type = ELF64_ST_TYPE(symbol.st_info);
+      if (type == STT_OBJECT || type == STT_NOTYPE) {
+        table_.labels_in_code.push_back(symbol.st_value);
+      }
+      if (type != STT_FUNC && type != STT_GNU_IFUNC) continue;
+      const std::string_view name = symbols.NameOf(symbol);
+      if (name.empty()) continue;
+      candidates_.push_back({symbol.st_value, std::min(symbol.st_size, room), name,
+                             static_cast<uint8_t>(ELF64_ST_BIND(symbol.st_info)),
+                             type == STT_GNU_IFUNC, exported});
+    }
+  }
+
+  void MergeAliases() {
+    std::ranges::sort(candidates_, [](const NameCandidate& a, const NameCandidate& b) {
+      return a.address != b.address ? a.address < b.address : a.Rank() < b.Rank();
+    });
+    std::vector<Symbol>& symbols = table_.symbols;
+    symbols.reserve(candidates_.size());
+    std::string_view previous;
+    for (const NameCandidate& candidate : candidates_) {
+      if (symbols.empty() || symbols.back().address != candidate.address) {
+        symbols.push_back(
+            {.address = candidate.address,
+             .size = candidate.size != 0 ? candidate.size : FdeSize(candidate.address),
+             .name = candidate.name,
+             .kind = KindOf(candidate)});
+      } else if (candidate.name != previous && candidate.name != symbols.back().name) {
+        symbols.back().aliases.push_back(candidate.name);
+      }
+      symbols.back().exported |= candidate.exported;
+      previous = candidate.name;
+    }
+  }
+
+  uint64_t FdeSize(Address address) const {
+    const EhFrame::Fde* fde = sources_.eh_frame.Find(address);
+    return fde ? std::min(fde->start + fde->size - address, RoomAt(address)) : 0;
+  }
+
+  SymbolKind KindOf(const NameCandidate& candidate) const {
+    if (candidate.is_ifunc) return SymbolKind::kIfuncResolver;
+    const bool is_go = sources_.go && sources_.go->Contains(candidate.address);
+    return !is_go && IsColdPartName(candidate.name) ? SymbolKind::kColdPart : SymbolKind::kFunction;
+  }
+
+  std::vector<Symbol> GoFunctions(const GoTable& go) const {
+    std::vector<Symbol> found;
+    for (size_t i = 0; i < std::min(go.size(), kMaxSymbolCount); ++i) {
+      const GoFunction function = go.At(i);
+      const uint64_t room = RoomAt(function.entry);
+      if (!found.empty() && function.entry <= found.back().address) continue;
+      if (room == 0 || FindSymbol(table_.symbols, function.entry)) continue;
+      found.push_back({function.entry, std::min(go.SizeOf(i), room), function.name});
+    }
+    return found;
+  }
+
+  std::vector<Symbol> UnnamedFunctions() const {
+    std::vector<Symbol> found;
+    for (const EhFrame::Fde& fde : sources_.eh_frame.fdes()) {
+      const uint64_t room = RoomAt(fde.start);
+      if (room == 0 || FindSymbol(table_.symbols, fde.start)) continue;
+      if (!found.empty() && fde.start - found.back().address < found.back().size) continue;
+      const std::optional<FrameRules> rules = sources_.eh_frame.RulesAt(fde.start);
+      // A signal trampoline's FDE starts one byte before its symbol.
+      if (rules && rules->is_signal_frame && FindSymbol(table_.symbols, fde.start + 1)) continue;
+      const bool is_entry =
+          (rules && rules->IsFunctionEntry()) || fde.start == sources_.file.header().e_entry;
+      found.push_back({.address = fde.start,
+                       .size = std::min<uint64_t>(fde.size, room),
+                       .kind = is_entry ? SymbolKind::kFunction : SymbolKind::kColdPart});
+    }
+    return found;
+  }
+
+  void MarkResolvers() {
+    for (const Relocation& slot : sources_.import_slots) {
+      if (slot.type != R_X86_64_IRELATIVE || !slot.target) continue;
+      const auto found =
+          std::ranges::lower_bound(table_.symbols, *slot.target, {}, &Symbol::address);
+      if (found != table_.symbols.end() && found->address == *slot.target) {
+        found->kind = SymbolKind::kIfuncResolver;
+      }
+    }
+  }
+
+  std::vector<Symbol> Stubs() {
+    std::vector<Symbol> found;
+    table_.stubs = FindPltStubs(sources_.file, sources_.import_slots);
+    for (const PltStub& stub : table_.stubs) {
+      std::string_view name = SlotName(*FindSlot(sources_.import_slots, stub.slot), table_.symbols);
+      if (!name.empty()) name = table_.stub_names.emplace_back(std::string(name) + "@plt");
+      found.push_back({stub.address, stub.size, name, {}, SymbolKind::kPltStub});
+    }
+    return found;
+  }
+
+  void AddSorted(std::vector<Symbol> more) {
+    std::vector<Symbol>& symbols = table_.symbols;
+    symbols.reserve(symbols.size() + more.size());
+    const auto middle = symbols.insert(symbols.end(), std::make_move_iterator(more.begin()),
+                                       std::make_move_iterator(more.end()));
+    std::ranges::inplace_merge(symbols, middle, {}, &Symbol::address);
+  }
+
+  const SymbolSources& sources_;
+  std::vector<NameCandidate> candidates_;
+  SymbolTable table_;
+};
+
+}  // namespace
+
+SymbolTable BuildSymbolTable(const SymbolSources& sources) {
+  return SymbolTableBuilder(sources).Build();
+}
+
+const Symbol* FindSymbol(std::span<const Symbol> symbols, Address address) {
+  auto next = std::ranges::upper_bound(symbols, address, {}, &Symbol::address);
+  for (int tried = 0; tried < kMaxNestedSymbols && next != symbols.begin(); ++tried) {
+    --next;
+    if (address - next->address < std::max<uint64_t>(next->size, 1)) return &*next;
+  }
+  return nullptr;
+}
+
+std::string_view SlotName(const Relocation& slot, std::span<const Symbol> symbols) {
+  if (slot.type != R_X86_64_IRELATIVE || !slot.target) return slot.symbol;
+  const Symbol* resolver = FindSymbol(symbols, *slot.target);
+  return resolver ? resolver->name : std::string_view();
+}
+
+}  // namespace bg
