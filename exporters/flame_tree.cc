@@ -1,0 +1,171 @@
+#include "exporters/flame_tree.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "exporters/escape.h"
+
+namespace bg {
+namespace {
+
+constexpr size_t kMostFlameFrames = 40'000;
+constexpr uint32_t kDeepestFlameFrame = 256;
+constexpr int kChangeSteps = 5;
+
+// The value that a path must exceed for no more than kMostFlameFrames to do so. A path is worth at
+// least as much as any below it, so those that remain form a tree.
+uint64_t NarrowestLeftOut(std::vector<uint64_t> values) {
+  if (values.size() <= kMostFlameFrames) return 0;
+  const auto cut = values.begin() + kMostFlameFrames;
+  std::nth_element(values.begin(), cut, values.end(), std::greater());
+  return *cut;
+}
+
+// Each path's `self`, plus that of all paths below it.
+template <typename Path, typename Self>
+std::vector<uint64_t> InclusiveValues(const std::vector<Path>& paths, Self self) {
+  std::vector<uint64_t> values(paths.size());
+  for (size_t id = paths.size(); id-- > 0;) {
+    values[id] += self(paths[id]);
+    if (id > 0) values[paths[id].parent] += values[id];
+  }
+  return values;
+}
+
+// `fill` adds to a frame what only its kind of path knows.
+template <typename Path, typename Fill>
+void LayOutFlames(const std::vector<Path>& paths, const std::vector<uint64_t>& values,
+                  SymbolTable& symbols, FlameTree& tree, Fill fill) {
+  if (paths.empty() || values[0] == 0) return;
+  std::vector<uint32_t> depths(paths.size());
+  std::vector<uint64_t> shallow_values = {values[0]};
+  for (size_t id = 1; id < paths.size(); ++id) {
+    depths[id] = depths[paths[id].parent] + 1;
+    if (depths[id] <= kDeepestFlameFrame) shallow_values.push_back(values[id]);
+  }
+  const uint64_t threshold = NarrowestLeftOut(std::move(shallow_values));
+
+  struct Placed {
+    NodeId id;
+    uint32_t symbol;
+    uint64_t offset;
+  };
+  bool too_deep = false;
+  for (std::vector<Placed> pending = {{0, SymbolTable::kAll, 0}}; !pending.empty();) {
+    const Placed placed = pending.back();
+    pending.pop_back();
+    FlameFrame& frame = tree.frames.emplace_back(FlameFrame{.symbol = placed.symbol,
+                                                            .depth = depths[placed.id],
+                                                            .offset = placed.offset,
+                                                            .value = values[placed.id],
+                                                            .style = symbols[placed.symbol].style});
+    fill(placed.id, frame);
+
+    std::vector<Placed> children;
+    for (const NodeId child : paths[placed.id].children) {
+      if (values[child] <= threshold) continue;
+      if (frame.depth == kDeepestFlameFrame) {
+        too_deep = true;
+      } else {
+        children.push_back({child, symbols.NumberOf(paths[child].function), 0});
+      }
+    }
+    std::ranges::stable_sort(children, [&](const Placed& left, const Placed& right) {
+      return symbols[left.symbol].name < symbols[right.symbol].name;
+    });
+    uint64_t offset = placed.offset;
+    for (Placed& child : children) child.offset = std::exchange(offset, offset + values[child.id]);
+    pending.insert(pending.end(), children.rbegin(), children.rend());
+  }
+
+  if (threshold > 0) {
+    tree.notes.push_back(fmt::format("The flame graph leaves out paths of {} or less.",
+                                     FormatWeight(threshold, tree.unit)));
+  }
+  if (too_deep) {
+    tree.notes.push_back(
+        fmt::format("The flame graph leaves out frames more than {} deep.", kDeepestFlameFrame));
+  }
+}
+
+double SelfChange(const FlameFrame& frame) {
+  return static_cast<double>(frame.self) - static_cast<double>(frame.self_before);
+}
+
+// A change of under 2% of the whole never gets the strongest colour, so that two runs that differ
+// only by noise look alike.
+void ColourByChange(std::vector<FlameFrame>& frames) {
+  double largest = frames.empty() ? 0 : static_cast<double>(frames[0].value) / 50;
+  for (const FlameFrame& frame : frames) largest = std::max(largest, std::abs(SelfChange(frame)));
+  for (FlameFrame& frame : frames) {
+    const double change = SelfChange(frame);
+    const long step = std::lround(std::abs(change) / largest * kChangeSteps);
+    frame.style = step == 0 ? "same" : fmt::format("{}{}", change > 0 ? "more" : "less", step);
+  }
+}
+
+}  // namespace
+
+FlameTree MakeFlameTree(const Profile& profile, Weight weight, SymbolTable& symbols) {
+  FlameTree tree{.unit = weight};
+  const auto self = [weight](const Node& node) { return SelfValue(node.measures, weight); };
+  const auto fill = [&](NodeId id, FlameFrame& frame) {
+    const Node& node = profile.nodes[id];
+    frame.self = self(node);
+    frame.calls = weight == Weight::kTime && id != Profile::kRoot ? node.measures.calls : 0;
+    frame.lost_events = node.lost_events;
+    frame.estimated = node.measures.estimated && weight != Weight::kSamples;
+  };
+  LayOutFlames(profile.nodes, InclusiveValues(profile.nodes, self), symbols, tree, fill);
+  return tree;
+}
+
+FlameTree MakeFlameTree(const Comparison& comparison, SymbolTable& symbols) {
+  FlameTree tree{.unit = comparison.unit(), .differential = true};
+  const auto fill = [&](NodeId id, FlameFrame& frame) {
+    const PathChange& path = comparison.paths[id];
+    frame.self = path.after.self;
+    frame.calls = path.after.calls;
+    frame.estimated = path.estimated;
+    frame.value_before = path.before.total;
+    frame.self_before = path.before.self;
+  };
+  std::vector<uint64_t> values;
+  uint64_t gone = 0;
+  for (const PathChange& path : comparison.paths) {
+    values.push_back(path.after.total);
+    if (path.after.total == 0) gone += path.before.self;
+  }
+  LayOutFlames(comparison.paths, values, symbols, tree, fill);
+  ColourByChange(tree.frames);
+  if (gone > 0) {
+    tree.notes.push_back(fmt::format("Paths that are gone have no width here; they were worth {}.",
+                                     FormatWeight(gone, tree.unit)));
+  }
+  return tree;
+}
+
+std::string FlameJson(const FlameTree& tree) {
+  const std::string frames = JsonArray(tree.frames, [&](const FlameFrame& frame) {
+    const std::string before =
+        tree.differential ? fmt::format(",{},{}", frame.value_before, frame.self_before) : "";
+    return fmt::format("[{},{},{},{},{},{},{},{:d},\"{}\"{}]", frame.symbol, frame.depth,
+                       frame.offset, frame.value, frame.self, frame.calls, frame.lost_events,
+                       frame.estimated, frame.style, before);
+  });
+  return fmt::format(R"({{"unit":"{}","frames":{}}})", WeightName(tree.unit), frames);
+}
+
+std::string_view WeightName(Weight weight) {
+  if (weight == Weight::kTime) return "time";
+  return weight == Weight::kCalls ? "calls" : "samples";
+}
+
+std::string FormatWeight(uint64_t value, Weight unit) {
+  if (unit == Weight::kTime) return FormatDuration(Duration(value));
+  return CountOf(value, unit == Weight::kCalls ? "call" : "sample");
+}
+
+}  // namespace bg

@@ -1,0 +1,48 @@
+// A call tree cut down to what a flame graph can show, in the order in which it is drawn.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "exporters/symbol_table.h"
+#include "userspace/model/comparison.h"
+#include "userspace/model/profile.h"
+
+namespace bg {
+
+struct FlameFrame {
+  uint32_t symbol = SymbolTable::kAll;
+  uint32_t depth = 0;
+  uint64_t offset = 0;  // Of its left edge, in the unit of `value`.
+  uint64_t value = 0;   // Here and below.
+  uint64_t self = 0;
+  uint64_t calls = 0;
+  uint64_t lost_events = 0;
+  bool estimated = false;
+  std::string style;  // A class of flame.css.
+  // In a differential graph, what `value` and `self` were before.
+  uint64_t value_before = 0;
+  uint64_t self_before = 0;
+};
+
+struct FlameTree {
+  Weight unit = Weight::kTime;
+  bool differential = false;
+  // Each frame comes before those above it, and siblings are in the order of their names.
+  std::vector<FlameFrame> frames;
+  std::vector<std::string> notes;  // What was left out of the picture.
+};
+
+FlameTree MakeFlameTree(const Profile& profile, Weight weight, SymbolTable& symbols);
+// Widths are those after the change, and colours tell how each path's own share changed.
+FlameTree MakeFlameTree(const Comparison& comparison, SymbolTable& symbols);
+
+// The FlameData of flame.js.
+std::string FlameJson(const FlameTree& tree);
+
+// As --weight spells it.
+std::string_view WeightName(Weight weight);
+// "12 calls", "1.500 ms", "40 samples".
+std::string FormatWeight(uint64_t value, Weight unit);
+
+}  // namespace bg

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "userspace/base/output.h"
+#include "userspace/model/profile.h"
+
+namespace bg {
+
+// A gzipped profile.proto. Traced calls give the sample types `calls` and `time`, and sampled
+// stacks give `samples` and `sampled_time`. Caveats are its comments, and paths that are estimated
+// or lost events carry the labels `estimated` and `lost_events`.
+void WritePprof(const Profile& profile, Output& output);
+
+}  // namespace bg
