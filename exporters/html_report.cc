@@ -1,0 +1,165 @@
+#include "exporters/html_report.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+
+#include "exporters/escape.h"
+#include "exporters/flame_tree.h"
+#include "exporters/web_assets.h"
+#include "userspace/base/text.h"
+
+namespace bg {
+namespace {
+
+constexpr std::string_view kReportStyles =
+#include "exporters/assets/report.css.inc"
+    ;
+constexpr std::string_view kReportBody =
+#include "exporters/assets/report.html.inc"
+    ;
+constexpr std::string_view kReportScripts =
+#include "exporters/assets/functions.js.inc"
+#include "exporters/assets/pen.js.inc"
+#include "exporters/assets/report.js.inc"
+#include "exporters/assets/timeline.js.inc"
+    ;
+
+constexpr size_t kMostReportFunctions = 10'000;
+constexpr size_t kMostReportEdges = 50'000;
+
+// The rows that weigh most. If some are left out, `notes` says so.
+template <typename Row>
+std::vector<const Row*> HeaviestRows(const std::vector<Row>& rows, size_t most,
+                                     std::string_view noun, std::vector<std::string>& notes) {
+  std::vector<const Row*> chosen(rows.size());
+  std::ranges::transform(rows, chosen.begin(), [](const Row& row) { return &row; });
+  if (chosen.size() <= most) return chosen;
+  std::ranges::stable_sort(chosen, std::greater(), [](const Row* row) {
+    return std::pair(row->measures.total, row->measures.samples);
+  });
+  chosen.resize(most);
+  notes.push_back(fmt::format("The table holds the {} weightiest of {}.", FormatCount(most),
+                              CountOf(rows.size(), noun)));
+  return chosen;
+}
+
+// A FunctionRow of functions.js.
+std::string ReportFunctionJson(const Profile& profile, const FunctionProfile& row,
+                               SymbolTable& symbols) {
+  const Measures& measures = row.measures;
+  const Histogram& latency = row.latency;
+  const std::vector<Histogram::Bucket> buckets = latency.PowersOfTwo();
+  const auto count = [](const Histogram::Bucket& bucket) {
+    return std::to_string(std::llround(bucket.count));
+  };
+  const std::string slowest =
+      row.slowest ? fmt::format("[{},{}]", (row.slowest->start - profile.run.start).count(),
+                                row.slowest->duration.count())
+                  : "null";
+  return fmt::format(
+      "[{},{:d},{},{},{},{},{},{},{},{},{},{},{},{}]", symbols.NumberOf(row.function),
+      measures.estimated, measures.calls, measures.total.count(), measures.self.count(),
+      measures.samples, measures.self_samples, latency.min().count(), latency.Quantile(0.5).count(),
+      latency.Quantile(0.99).count(), latency.max().count(),
+      buckets.empty() ? 0 : buckets[0].from.count(), JsonArray(buckets, count), slowest);
+}
+
+std::string UtcDate(int64_t unix_ns) {
+  const time_t seconds = unix_ns / 1'000'000'000;
+  tm fields{};
+  char text[40];
+  if (unix_ns == 0 || gmtime_r(&seconds, &fields) == nullptr) return {};
+  return {text, std::strftime(text, sizeof text, "%F %T UTC", &fields)};
+}
+
+// Pairs of a label and a text.
+std::string RunFactsJson(const Profile& profile) {
+  const Run& run = profile.run;
+  std::string command;
+  for (const std::string& word : run.command_line) command += (command.empty() ? "" : " ") + word;
+  const auto duration = [](Duration time) { return time.count() > 0 ? FormatDuration(time) : ""; };
+  const std::optional<int>& status = profile.outcome.exit_status;
+  std::vector<std::pair<const char*, std::string>> facts = {
+      {"Target", run.target},
+      {"Command", command},
+      {"Started", UtcDate(run.wall_clock_ns)},
+      {"Exit status", status ? std::to_string(*status) : ""},
+      {"Host", run.host},
+      {"Kernel", run.kernel},
+      {"CPUs", run.cpus > 0 ? std::to_string(run.cpus) : ""},
+      {"Sampling period", duration(run.sample_period)},
+      {"Overhead budget", run.overhead_percent > 0 ? fmt::format("{}%", run.overhead_percent) : ""},
+      {"Probe cost taken out", duration(profile.subtracted_cost)},
+      {"Recorded by", "bpftrace-graph " + run.tracer_version}};
+  std::erase_if(facts, [](const auto& fact) { return fact.second.empty(); });
+  return JsonArray(facts, [](const auto& fact) {
+    return fmt::format("[\"{}\",{}]", fact.first, JsonString(fact.second));
+  });
+}
+
+void WriteReportData(const Profile& profile, const ThinnedTimeline& timeline, Output& output) {
+  SymbolTable symbols(*profile.catalog);
+  std::vector<std::string> thinned = timeline.Notes();
+
+  std::vector<Weight> weights;
+  if (profile.has_calls()) weights = {Weight::kTime, Weight::kCalls};
+  if (profile.has_samples()) weights.push_back(Weight::kSamples);
+  output.Print(R"({{"flames":{},)", JsonArray(weights, [&](Weight weight) {
+                 const FlameTree tree = MakeFlameTree(profile, weight, symbols);
+                 for (const std::string& note : tree.notes) {
+                   if (std::ranges::count(thinned, note) == 0) thinned.push_back(note);
+                 }
+                 return FlameJson(tree);
+               }));
+
+  const auto function = [&](const FunctionProfile* row) {
+    return ReportFunctionJson(profile, *row, symbols);
+  };
+  const auto edge = [&](const Edge* row) {
+    const Measures& measures = row->measures;
+    return fmt::format("[{},{},{},{},{},{:d}]", symbols.NumberOf(row->caller),
+                       symbols.NumberOf(row->callee), measures.calls, measures.total.count(),
+                       measures.samples, measures.estimated);
+  };
+  output.Print(R"("functions":{},)",
+               JsonArray(HeaviestRows(profile.functions, kMostReportFunctions, "function", thinned),
+                         function));
+  output.Print(R"("edges":{},"timeline":)",
+               JsonArray(HeaviestRows(profile.edges, kMostReportEdges, "edge", thinned), edge));
+  timeline.WriteJson(symbols, output);
+
+  const Timestamp end = std::max(profile.outcome.totals.time, profile.run.start);
+  output.Print(R"(,"symbols":{},"facts":{},"caveats":{},"thinned":{},)", symbols.Json(),
+               RunFactsJson(profile), JsonArray(Caveats(profile), JsonString),
+               JsonArray(thinned, JsonString));
+  output.Print(R"("duration":{},"functionCount":{},"lostEvents":{}}})",
+               (end - profile.run.start).count(), profile.functions.size(), profile.lost_events);
+}
+
+}  // namespace
+
+void WriteHtmlReport(const Profile& profile, const ThinnedTimeline& timeline, Output& output) {
+  const std::string& target = profile.run.target;
+  output.Print(R"html(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<link rel="icon" href="data:,">
+<title>{}</title>
+<style>
+{}{}</style>
+</head>
+<body>
+{}<script id="data" type="application/json">)html",
+               MarkupText(Abbreviate(Printable(target.empty() ? "Report" : target), 200)),
+               kFlameStyles, kReportStyles, kReportBody);
+  WriteReportData(profile, timeline, output);
+  output.Print("</script>\n<script>\n{}{}</script>\n</body>\n</html>\n", kFlameScripts,
+               kReportScripts);
+}
+
+}  // namespace bg
