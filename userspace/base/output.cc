@@ -17,6 +17,8 @@ Status Output::Flush() {
                     is_full ? "free some space, or write to another file system" : "");
 }
 
+bool Output::is_terminal() const { return fd_ >= 0 && ::isatty(fd_) != 0; }
+
 bool Output::wants_colour() const { return fd_ >= 0 && WantsColour(fd_); }
 
 void Output::PrintErased(fmt::string_view format, fmt::format_args arguments) {

@@ -30,6 +30,7 @@ class Output {
   [[nodiscard]] Status Flush();
 
   bool failed() const { return error_ != 0; }
+  bool is_terminal() const;
   bool wants_colour() const;
   const std::string& text() const { return buffer_; }
 

@@ -1,0 +1,243 @@
+#include "exporters/replay_text.h"
+
+#include <algorithm>
+
+#include "userspace/base/text.h"
+
+namespace bg {
+namespace {
+
+constexpr size_t kWindowLines = 64 << 10;
+constexpr Duration kLongestWait = std::chrono::milliseconds(300);
+constexpr size_t kLongestPeriod = 8;
+// Deeper than this, the indentation starts again from the left.
+constexpr uint32_t kReplayIndentLevels = 64;
+
+uint64_t MixShape(uint64_t shape, uint64_t part) {
+  shape = (shape ^ part) * 0x9e3779b97f4a7c15 + 1;
+  return shape ^ (shape >> 29);
+}
+
+// "arg1" and "retval" go without saying.
+std::string ValueList(const std::vector<Value>& values) {
+  std::string list;
+  for (const Value& value : values) {
+    if (!list.empty()) list += ", ";
+    const bool is_positional = value.name.starts_with("arg") && value.name.size() > 3 &&
+                               value.name.find_first_not_of("0123456789", 3) == std::string::npos;
+    if (!is_positional && !value.name.empty() && value.name != "retval") {
+      list += Printable(value.name) + "=";
+    }
+    list += FormatValue(value);
+  }
+  return list;
+}
+
+}  // namespace
+
+void ReplayPrinter::OnTrack(TrackId id, const Track& track) {
+  if (id >= tracks_.size()) tracks_.resize(id + 1);
+  const uint32_t number = track.kind == StackKind::kThread ? track.tid : track.number;
+  TrackState& state = tracks_[id];
+  if (OpenSpans(id).empty()) state = {.levels = std::vector<Level>(1)};
+  state.kind = track.kind;
+  state.number = number;
+}
+
+void ReplayPrinter::OnSpanBegin(Span& span, const Span* /*parent*/) {
+  TrackState& track = tracks_[span.track];
+  if (track.levels.size() < span.depth + 2) track.levels.resize(span.depth + 2);
+  track.levels[span.depth + 1].shape = 0;
+  track.levels[span.depth + 1].items.clear();
+  span.tag = Append(track, {.kind = Line::Kind::kOpen,
+                            .beginning = span.beginning,
+                            .depth = span.depth,
+                            .function = span.function,
+                            .time = span.start,
+                            .arguments = ValueList(span.arguments)});
+}
+
+void ReplayPrinter::OnSpanEnd(const Span& span, const Span* /*parent*/) {
+  TrackState& track = tracks_[span.track];
+  has_subtracted_ |= span.duration < span.end - span.start;
+  Line* line = track.last_line == span.tag ? Waiting(span.tag) : nullptr;
+  if (line != nullptr) {
+    line->kind = Line::Kind::kLeaf;
+  } else {
+    line = Waiting(Append(track, {.kind = Line::Kind::kClose,
+                                  .beginning = span.beginning,
+                                  .depth = span.depth,
+                                  .function = span.function,
+                                  .time = span.end}));
+  }
+  line->ending = span.ending;
+  line->duration = span.duration;
+  line->results = ValueList(span.results);
+  if (!options_.fold) return;
+
+  uint64_t shape = MixShape(track.levels[span.depth + 1].shape, span.function);
+  shape = MixShape(shape,
+                   static_cast<uint64_t>(span.beginning) << 8 | static_cast<uint64_t>(span.ending));
+  if (!span.arguments.empty() || !span.results.empty()) {
+    shape =
+        MixShape(shape, std::hash<std::string>()(ValueList(span.arguments) + ")" + line->results));
+  }
+  AddItem(track, span.depth, {.shape = shape, .first_line = span.tag, .duration = span.duration});
+}
+
+void ReplayPrinter::OnGap(const Gap& gap) {
+  TrackState& track = tracks_[gap.track];
+  const uint32_t depth = OpenSpans(gap.track).size();
+  const LineNumber line = Append(
+      track,
+      {.kind = Line::Kind::kGap, .depth = depth, .time = gap.time, .count = gap.lost_events});
+  // No gap is like another, so neither it nor a call around it is folded away.
+  if (options_.fold)
+    AddItem(track, depth, {.shape = MixShape(~uint64_t{0}, ++gaps_), .first_line = line});
+}
+
+void ReplayPrinter::OnProgress(const Progress& progress) {
+  if (!options_.live) return;
+  while (!window_.empty() && progress.time - window_.front().time >= kLongestWait) PrintOldest();
+  // A failure stays with the output, for its owner to report.
+  [[maybe_unused]] const Status flushed = output_.Flush();
+}
+
+void ReplayPrinter::OnEnd(const Outcome& /*outcome*/) {
+  while (!window_.empty()) PrintOldest();
+  if (!has_subtracted_) return;
+  output_.Print("{}\n",
+                style_.Dim("# Probe cost is subtracted from these times; --raw leaves it in."));
+}
+
+ReplayPrinter::LineNumber ReplayPrinter::Append(TrackState& track, Line line) {
+  if (window_.size() >= (options_.fold ? kWindowLines : kWindowLines / 16)) PrintOldest();
+  line.stack_kind = track.kind;
+  line.stack_number = track.number;
+  line.previous = std::exchange(track.last_line, oldest_ + window_.size());
+  window_.push_back(std::move(line));
+  return track.last_line;
+}
+
+ReplayPrinter::Line* ReplayPrinter::Waiting(LineNumber number) {
+  return number >= oldest_ ? &window_[number - oldest_] : nullptr;
+}
+
+void ReplayPrinter::AddItem(TrackState& track, uint32_t depth, const Item& item) {
+  Level& level = track.levels[depth];
+  level.shape = MixShape(level.shape, item.shape);
+  if (level.items.size() >= 8 * kLongestPeriod) {
+    level.items.erase(level.items.begin(), level.items.end() - 4 * kLongestPeriod);
+  }
+  level.items.push_back(item);
+  // A new count can itself complete a longer repeat, so the search starts again after each fold.
+  for (size_t period = 1; period <= kLongestPeriod && 2 * period <= level.items.size();) {
+    period = FoldTail(track, depth, period) ? 1 : period + 1;
+  }
+}
+
+// Folds the last `period` items if they repeat those before them, or those before the last count.
+bool ReplayPrinter::FoldTail(TrackState& track, uint32_t depth, size_t period) {
+  std::vector<Item>& items = track.levels[depth].items;
+  const auto tail = items.end() - period;
+  const bool has_count = items.size() > 2 * period && tail[-1].period == period;
+  const Line* first = Waiting(tail->first_line);
+  if (first == nullptr ||
+      !std::equal(tail, items.end(), tail - period - (has_count ? 1 : 0),
+                  [](const Item& a, const Item& b) { return a.shape == b.shape; })) {
+    return false;
+  }
+  Item repeat{.calls = 0, .period = period};
+  for (auto item = tail; item != items.end(); ++item) {
+    repeat.calls += item->calls;
+    repeat.duration += item->duration;
+  }
+  Line fresh = *first;
+  fresh.kind = Line::Kind::kRepeat;
+  fresh.period = track.last_line == tail->first_line ? 0 : repeat.calls;
+  fresh.duration = {};
+  while (track.last_line >= tail->first_line) {
+    Line& line = *Waiting(track.last_line);
+    line.kind = Line::Kind::kRemoved;
+    track.last_line = line.previous;
+  }
+  while (!window_.empty() && window_.back().kind == Line::Kind::kRemoved) window_.pop_back();
+  items.erase(tail, items.end());
+
+  if (!has_count) items.push_back({.calls = 0, .period = period});
+  Item& count = items.back();
+  if (Waiting(count.first_line) == nullptr) count.first_line = Append(track, std::move(fresh));
+  count.calls += repeat.calls;
+  count.duration += repeat.duration;
+  count.shape = MixShape(count.shape, period);
+  Line& line = *Waiting(count.first_line);
+  ++line.count;
+  line.duration += repeat.duration;
+  line.slowest = std::max(line.slowest, repeat.duration);
+  return true;
+}
+
+std::string ReplayPrinter::Describe(const Line& line) {
+  if (line.kind == Line::Kind::kGap) {
+    return style_.Alert(fmt::format("/* gap: {} lost */", CountOf(line.count, "event")));
+  }
+  if (line.kind == Line::Kind::kRepeat && (line.count > 1 || line.period > 0)) {
+    const std::string what =
+        line.period > 1 ? fmt::format("these {} calls", FormatCount(line.period)) : "the same";
+    if (line.count == 1) return style_.Dim(fmt::format("/* {} once more */", what));
+    return style_.Dim(fmt::format("/* {} {} more times, at most {} each */", what,
+                                  FormatCount(line.count), FormatDuration(line.slowest)));
+  }
+  if (line.function >= names_.size()) names_.resize(catalog_.function_count());
+  std::string& name = names_[line.function];
+  const Function& function = catalog_.function(line.function);
+  if (name.empty()) name = style_.Name(function);
+
+  std::vector<std::string> remarks;
+  std::string text = "}";
+  if (line.kind == Line::Kind::kClose) {
+    remarks.push_back(Printable(FrameName(function)));
+  } else {
+    const bool is_code =
+        function.kind != FunctionKind::kMarker && function.kind != FunctionKind::kOffCpu;
+    text = is_code || !line.arguments.empty() ? name + "(" + line.arguments + ")" : name;
+    if (line.beginning == Beginning::kUnderWay && is_code) remarks.emplace_back("under way");
+  }
+  if (!line.results.empty()) text += " = " + line.results;
+  if (line.kind == Line::Kind::kOpen) {
+    text += " {";
+  } else if (line.kind != Line::Kind::kClose || !line.results.empty()) {
+    text += ";";
+  }
+  if (line.ending == Ending::kUnwound) remarks.emplace_back("unwound");
+  if (line.ending == Ending::kUnfinished) remarks.emplace_back("unfinished");
+  if (line.ending == Ending::kUnseen) remarks.emplace_back("no return seen");
+  return remarks.empty() ? text : text + style_.Dim(" /* " + Joined(remarks) + " */");
+}
+
+void ReplayPrinter::PrintOldest() {
+  const Line& line = window_.front();
+  if (line.kind != Line::Kind::kRemoved && !output_.failed()) {
+    if (!std::exchange(has_heading_, true)) {
+      output_.Print("{}\n", style_.Bold(fmt::format("#{}  DURATION       TID   FUNCTION",
+                                                    options_.show_time ? "       ELAPSED " : "")));
+    }
+    if (options_.show_time) {
+      output_.Print("{:>12.6f} s ", std::chrono::duration<double>(line.time - start_).count());
+    }
+    const bool has_duration = line.kind != Line::Kind::kOpen && line.kind != Line::Kind::kGap;
+    const char* prefix = line.stack_kind == StackKind::kThread  ? ""
+                         : line.stack_kind == StackKind::kFiber ? "f"
+                                                                : "g";
+    const uint32_t indent = line.depth % kReplayIndentLevels;
+    output_.Print("{:11} [{:>7}] | {}{:{}}{}\n",
+                  has_duration ? style_.Time(line.duration, line.ending == Ending::kUnseen) : "",
+                  prefix + std::to_string(line.stack_number),
+                  line.depth > indent ? style_.Dim(fmt::format("[+{}] ", line.depth - indent)) : "",
+                  "", 2 * indent, Describe(line));
+  }
+  window_.pop_front();
+  ++oldest_;
+}
+
+}  // namespace bg

@@ -1,0 +1,100 @@
+// Prints calls one by one, like a C program, as a stream brings them.
+//
+// Lines wait in a window before they are printed. There a call with no callees becomes one line,
+// and calls that only repeat the ones before them give way to a count.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "exporters/text_style.h"
+#include "userspace/model/span.h"
+
+namespace bg {
+
+struct ReplayOptions {
+  bool fold = true;
+  bool show_time = false;  // A column with the time since the run's start.
+  bool live = false;       // No line waits long, and the output is flushed in OnProgress.
+};
+
+// The owner flushes `output` after OnEnd.
+class ReplayPrinter final : public SpanSink {
+ public:
+  ReplayPrinter(const Catalog& catalog, const ReplayOptions& options, Output& output)
+      : catalog_(catalog), options_(options), output_(output), style_(output) {}
+
+  void OnBegin(const Run& run) override { start_ = run.start; }
+  void OnTrack(TrackId id, const Track& track) override;
+  void OnGap(const Gap& gap) override;
+  void OnProgress(const Progress& progress) override;
+  void OnEnd(const Outcome& outcome) override;
+
+ private:
+  // Lines are numbered from 1 as they enter the window.
+  using LineNumber = uint64_t;
+
+  struct Line {
+    enum class Kind : uint8_t { kOpen, kLeaf, kClose, kRepeat, kGap, kRemoved };
+    Kind kind = Kind::kOpen;
+    Beginning beginning = Beginning::kCalled;
+    Ending ending = Ending::kReturned;
+    StackKind stack_kind = StackKind::kThread;
+    uint32_t stack_number = 0;  // The tid, or the number of a fiber or goroutine.
+    uint32_t depth = 0;
+    FunctionId function = 0;
+    LineNumber previous = 0;  // On the same track.
+    Timestamp time;
+    Duration duration{};
+    Duration slowest{};   // Of the repeats.
+    uint64_t count = 0;   // Of repeats, or of lost events.
+    uint64_t period = 0;  // How many calls make one repeat; 0 if that is the one line above.
+    std::string arguments;
+    std::string results;
+  };
+
+  // A finished call, or a count of repeats, among the latest under one caller.
+  struct Item {
+    uint64_t shape = 0;  // A hash of all that is shown of it but times.
+    LineNumber first_line = 0;
+    uint64_t calls = 1;
+    Duration duration{};
+    size_t period = 0;  // For a count: how many items before it are repeated.
+  };
+  struct Level {
+    uint64_t shape = 0;
+    std::vector<Item> items;
+  };
+  struct TrackState {
+    StackKind kind = StackKind::kThread;
+    uint32_t number = 0;
+    LineNumber last_line = 0;
+    std::vector<Level> levels;  // The callees at each depth.
+  };
+
+  void OnSpanBegin(Span& span, const Span* parent) override;
+  void OnSpanEnd(const Span& span, const Span* parent) override;
+
+  LineNumber Append(TrackState& track, Line line);
+  void AddItem(TrackState& track, uint32_t depth, const Item& item);
+  bool FoldTail(TrackState& track, uint32_t depth, size_t period);
+  Line* Waiting(LineNumber number);
+  void PrintOldest();
+  std::string Describe(const Line& line);
+
+  const Catalog& catalog_;
+  const ReplayOptions options_;
+  Output& output_;
+  const TextStyle style_;
+  Timestamp start_;
+  std::vector<TrackState> tracks_;
+  std::vector<std::string> names_;
+  std::deque<Line> window_;
+  LineNumber oldest_ = 1;
+  uint64_t gaps_ = 0;
+  bool has_heading_ = false;
+  bool has_subtracted_ = false;
+};
+
+}  // namespace bg

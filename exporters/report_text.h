@@ -1,0 +1,29 @@
+// A row for each function, and the spread of one function's latency.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "userspace/base/output.h"
+#include "userspace/model/profile.h"
+
+namespace bg {
+
+struct ReportOptions {
+  // From SortKeys(). Each breaks the ties of the one before; time and then samples break the rest.
+  std::vector<std::string> sort;
+  std::optional<uint64_t> top;  // At most this many rows.
+};
+
+std::vector<std::string> SortKeys();
+std::vector<const FunctionProfile*> ReportRows(const Profile& profile,
+                                               const ReportOptions& options);
+
+// The table alone; WriteLegend says how to read it.
+void WriteReport(const Profile& profile, const ReportOptions& options, Output& output);
+
+// Bars for the powers of two, with the percentiles and where to find the slowest call.
+void WriteLatency(const Profile& profile, const FunctionProfile& function, Output& output);
+
+}  // namespace bg

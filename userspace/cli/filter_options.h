@@ -1,0 +1,21 @@
+// The filter flags, for every command that traces or reads.
+#pragma once
+
+#include "userspace/analysis/filters.h"
+#include "userspace/cli/command.h"
+
+namespace bg {
+
+// -F -N -H -C -D -t -r --tid --slower-than --raw, under a heading of their own.
+void DeclareFilters(Options& options, Filters& filters);
+
+// Refuses flags that do not go together.
+Status CheckFilters(const Filters& filters);
+
+// After the stream has ended: warns of each pattern or thread that matched nothing.
+void WarnOfUnmatched(const FilterChain& chain);
+
+// A parser for an option whose every value is a NamePattern.
+Options::Parser PatternsInto(std::vector<NamePattern>& patterns);
+
+}  // namespace bg

@@ -1,0 +1,70 @@
+#include "userspace/cli/input_options.h"
+
+#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/tee.h"
+#include "userspace/base/log.h"
+
+namespace bg {
+namespace {
+
+constexpr Duration kQuietReadTime = std::chrono::milliseconds(500);
+constexpr Duration kProgressBarPeriod = std::chrono::milliseconds(100);
+
+std::string ProgressBar(uint64_t done, uint64_t size) {
+  if (size < done) return fmt::format("reading: {}", FormatSize(done));
+  constexpr size_t kWidth = 30;
+  return fmt::format("reading [{:<{}}] {}% of {}", std::string(kWidth * done / size, '='), kWidth,
+                     100 * done / size, FormatSize(size));
+}
+
+}  // namespace
+
+void InputOptions::Declare(Options& options) {
+  options.Text("-i,--input", "FILE", path,
+               fmt::format("The recording; - is standard input (default {})", kDefaultRecording));
+  DeclareFilters(options, filters);
+}
+
+Result<Profile> InputOptions::Read(Catalog& catalog, EventSink* sink, const Output* output) {
+  BG_TRY(CheckFilters(filters));
+  Aggregator aggregator(catalog);
+  std::optional<Tee> both;
+  if (sink != nullptr) both.emplace(aggregator, *sink);
+  const FilterChain chain(filters, catalog, both ? static_cast<EventSink&>(*both) : aggregator);
+
+  // A bar would get between the lines that are printed to the same terminal.
+  const bool shows_bar = output == nullptr || !output->is_terminal();
+  Timestamp next_bar = Now() + kQuietReadTime;
+  const Status status =
+      ReadRecording(path, catalog, chain.input(), [&](uint64_t done, uint64_t size) {
+        bytes_read = done;
+        if (shows_bar && Now() >= next_bar) {
+          ShowStatus(ProgressBar(done, size));
+          next_bar = Now() + kProgressBarPeriod;
+        }
+        return output == nullptr || !output->failed();
+      });
+  ShowStatus("");
+  BG_TRY(status);
+
+  Profile profile = aggregator.Snapshot();
+  if (output != nullptr && output->failed()) return profile;
+  WarnOfUnmatched(chain);
+  if (warns) {
+    for (const std::string& caveat : Caveats(profile)) LogWarning(caveat);
+  }
+  return profile;
+}
+
+Result<std::vector<FunctionProfile>> FunctionsMatching(const NamePattern& pattern,
+                                                       const Profile& profile) {
+  std::vector<FunctionProfile> rows;
+  for (const FunctionProfile& row : profile.functions) {
+    if (pattern.Matches(profile.function(row.function), *profile.catalog)) rows.push_back(row);
+  }
+  if (!rows.empty()) return rows;
+  return Fail(fmt::format("'{}' matches no function of this trace", pattern.text()),
+              "a plain name must match in full; `bpftrace-graph report` lists the names");
+}
+
+}  // namespace bg

@@ -1,0 +1,33 @@
+// What the commands that read a recording share: -i, the filters, the progress bar and the
+// warnings.
+#pragma once
+
+#include <string>
+
+#include "userspace/base/output.h"
+#include "userspace/cli/filter_options.h"
+#include "userspace/model/profile.h"
+#include "userspace/recording/reader.h"
+
+namespace bg {
+
+struct InputOptions {
+  // -i and the filters. A command that names its recordings otherwise calls DeclareFilters.
+  void Declare(Options& options);
+
+  // Reads the recording through the filters, and warns of what it is missing. The profile points
+  // to `catalog`. If there is a `sink`, it gets the filtered stream too, and if it prints, passing
+  // its `output` stops the reading once that has failed.
+  Result<Profile> Read(Catalog& catalog, EventSink* sink = nullptr, const Output* output = nullptr);
+
+  std::string path = kDefaultRecording;
+  Filters filters;
+  bool warns = true;
+  uint64_t bytes_read = 0;
+};
+
+// The rows of the functions that a user asked about; an error if there is none.
+Result<std::vector<FunctionProfile>> FunctionsMatching(const NamePattern& pattern,
+                                                       const Profile& profile);
+
+}  // namespace bg

@@ -1,0 +1,98 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "exporters/summary_json.h"
+#include "exporters/text_style.h"
+#include "userspace/analysis/thread_profiles.h"
+#include "userspace/base/text.h"
+#include "userspace/cli/input_options.h"
+
+namespace bg {
+namespace {
+
+class ReportCommand : public Command {
+ public:
+  void Declare(Options& options) override {
+    options.Choice("--format", {"text", "json"}, format_, "Default text");
+    options.Repeated(
+        "-s,--sort", "KEY[,KEY]", [this](const std::string& text) { return AddSortKeys(text); },
+        "Sort by " + Joined(SortKeys()));
+    options.Count("-n,--top", report_.top, "Only the first N functions");
+    options.Flag("--by-thread,--task", by_thread_, "A table for each thread");
+    options.Single("--histogram", "FUNC", PatternsInto(histogram_),
+                   "How the latency of FUNC is spread");
+    input_.Declare(options);
+  }
+
+  Result<int> Execute() override {
+    Catalog catalog;
+    ThreadProfiles threads(catalog);
+    BG_ASSIGN(Profile profile, input_.Read(catalog, by_thread_ ? &threads : nullptr));
+    std::vector<Profile> by_thread = threads.Snapshot();
+    if (!histogram_.empty()) {
+      BG_ASSIGN(profile.functions, FunctionsMatching(histogram_[0], profile));
+      for (Profile& part : by_thread) {
+        part.functions =
+            FunctionsMatching(histogram_[0], part).value_or(std::vector<FunctionProfile>());
+      }
+      std::erase_if(by_thread, [](const Profile& part) { return part.functions.empty(); });
+    }
+
+    Output output(STDOUT_FILENO, "standard output");
+    if (format_ == "json") {
+      WriteReportJson(profile, by_thread, report_, !histogram_.empty(), output);
+    } else {
+      if (!by_thread_) WriteText(profile, output);
+      for (const Profile& part : by_thread) {
+        const Track& thread = part.threads.front();
+        output.Print("{}# Thread {} {} (pid {}, {})\n", &part == by_thread.data() ? "" : "\n",
+                     thread.tid, Printable(thread.thread_name), thread.pid,
+                     Printable(thread.program));
+        WriteText(part, output);
+      }
+      WriteLegend(profile, output);
+    }
+    BG_TRY(output.Flush());
+    return 0;
+  }
+
+ private:
+  Status AddSortKeys(const std::string& text) {
+    const std::vector<std::string> known = SortKeys();
+    for (size_t at = 0; at <= text.size();) {
+      const size_t end = std::min(text.find(',', at), text.size());
+      std::string key = text.substr(at, end - at);
+      // These two are uftrace's spellings.
+      if (key == "call") key = "calls";
+      if (key == "func") key = "name";
+      if (std::find(known.begin(), known.end(), key) == known.end()) {
+        return FailUsage(fmt::format("'{}' is not a sort key", key),
+                         "choose from " + Joined(known));
+      }
+      report_.sort.push_back(key);
+      at = end + 1;
+    }
+    return {};
+  }
+
+  void WriteText(const Profile& profile, Output& output) const {
+    if (histogram_.empty()) return WriteReport(profile, report_, output);
+    const char* separator = "";
+    for (const FunctionProfile* row : ReportRows(profile, report_)) {
+      output.Write(std::exchange(separator, "\n"));
+      WriteLatency(profile, *row, output);
+    }
+  }
+
+  InputOptions input_;
+  ReportOptions report_;
+  std::string format_ = "text";
+  bool by_thread_ = false;
+  std::vector<NamePattern> histogram_;
+};
+
+const RegisterCommand<ReportCommand> kReport("report", "Print each function's calls and times", 40);
+
+}  // namespace
+}  // namespace bg

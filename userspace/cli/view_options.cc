@@ -1,0 +1,30 @@
+#include "userspace/cli/view_options.h"
+
+namespace bg {
+
+void ViewOptions::DeclareGraph(Options& options) {
+  options.Flag("--full", full_, "Show every path of the graph, however small");
+  options.Count("--max-paths", max_paths_,
+                fmt::format("Show the N heaviest paths (default {})", GraphOptions().max_paths));
+  options.Flag("--by-time", by_time_, "Put the heaviest callee first, not the earliest");
+}
+
+void ViewOptions::DeclareReplay(Options& options) {
+  options.Flag("--elapsed", elapsed_, "Show the time since the start beside each call");
+}
+
+void ViewOptions::DeclareFolding(Options& options) {
+  options.Flag("--no-fold", no_fold_, "Do not fold repeated calls or recursion");
+}
+
+GraphOptions ViewOptions::graph() const {
+  return {.max_paths = full_ ? 0 : max_paths_.value_or(GraphOptions().max_paths),
+          .fold_recursion = !no_fold_,
+          .heaviest_first = by_time_};
+}
+
+ReplayOptions ViewOptions::replay(bool live) const {
+  return {.fold = !no_fold_, .show_time = elapsed_, .live = live};
+}
+
+}  // namespace bg

@@ -1,0 +1,30 @@
+// The flags of the text views, for the commands that read and for those that trace.
+#pragma once
+
+#include "exporters/graph_text.h"
+#include "exporters/replay_text.h"
+#include "userspace/cli/command.h"
+
+namespace bg {
+
+class ViewOptions {
+ public:
+  // --full, --max-paths and --by-time.
+  void DeclareGraph(Options& options);
+  // --elapsed.
+  void DeclareReplay(Options& options);
+  // --no-fold, which both views take.
+  void DeclareFolding(Options& options);
+
+  GraphOptions graph() const;
+  ReplayOptions replay(bool live) const;
+
+ private:
+  bool full_ = false;
+  std::optional<uint64_t> max_paths_;
+  bool by_time_ = false;
+  bool elapsed_ = false;
+  bool no_fold_ = false;
+};
+
+}  // namespace bg
