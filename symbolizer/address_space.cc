@@ -16,18 +16,6 @@
 namespace bg {
 namespace {
 
-// Once the main thread has exited, /proc/PID shows no memory and no root. Any other thread's own
-// folder, which /proc has but does not list, still does.
-std::string LiveProcFolder(Pid pid) {
-  std::string folder = fmt::format("/proc/{}", pid);
-  const Result<std::string> executable = ReadLink(folder + "/exe");
-  if (executable || executable.error().code != ENOENT) return folder;
-  for (const Pid tid : NumberedEntries(folder + "/task")) {
-    if (ReadLink(fmt::format("/proc/{}/exe", tid))) return fmt::format("/proc/{}", tid);
-  }
-  return folder;
-}
-
 std::optional<Mapping> ParseCodeMapping(const std::string& line) {
   Mapping mapping;
   std::array<char, 5> permissions{};
@@ -78,6 +66,18 @@ Result<UniqueFd> OpenMappedFile(const std::string& folder, const Mapping& mappin
 }
 
 }  // namespace
+
+// Once the main thread has exited, /proc/PID shows no memory and no root. Any other thread's own
+// folder, which /proc has but does not list, still does.
+std::string LiveProcFolder(Pid pid) {
+  std::string folder = fmt::format("/proc/{}", pid);
+  const Result<std::string> executable = ReadLink(folder + "/exe");
+  if (executable || executable.error().code != ENOENT) return folder;
+  for (const Pid tid : NumberedEntries(folder + "/task")) {
+    if (ReadLink(fmt::format("/proc/{}/exe", tid))) return fmt::format("/proc/{}", tid);
+  }
+  return folder;
+}
 
 std::string_view WithoutDeletedMark(std::string_view path) {
   constexpr std::string_view kMark = " (deleted)";

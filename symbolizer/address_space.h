@@ -25,6 +25,9 @@ struct Mapping {
 // The kernel ends the path of an unlinked file with " (deleted)".
 std::string_view WithoutDeletedMark(std::string_view path);
 
+// "/proc/PID", or the folder of another of its threads if the main one has exited.
+std::string LiveProcFolder(Pid pid);
+
 // The executable mappings of a process, by address. Works when its main thread has exited.
 Result<std::vector<Mapping>> ReadCodeMappings(Pid pid);
 

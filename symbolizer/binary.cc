@@ -4,9 +4,11 @@
 #include <atomic>
 #include <charconv>
 
+#include "symbolizer/debug_info.h"
 #include "symbolizer/demangle.h"
 #include "symbolizer/symbol_table.h"
 #include "symbolizer/target_files.h"
+#include "userspace/base/file.h"
 #include "userspace/base/text.h"
 
 namespace bg {
@@ -54,6 +56,12 @@ struct Binary::Parts {
   bool is_go = false;
   std::vector<Section> sections;
 
+  SymbolOptions options;
+  std::unique_ptr<DebugFileFinder> finder;
+
+  Lazy<std::unique_ptr<ElfFile>> debug_file;
+  Lazy<std::unique_ptr<ElfFile>> mini_debug_file;
+  Lazy<std::unique_ptr<DebugInfo>> debug_info;
   Lazy<EhFrame> eh_frame;
   Lazy<std::optional<GoTable>> go_table;
   Lazy<std::vector<Relocation>> import_slots;
@@ -71,7 +79,22 @@ struct Binary::Parts {
   std::span<const Relocation> GetImportSlots() const {
     return import_slots.Get([&] { return ReadImportSlots(*file); });
   }
-  ElfSymbols FullSymbols() const { return file->StaticSymbols(); }
+  const ElfFile* GetDebugFile() const {
+    return debug_file.Get([&] { return finder->FindDebugFile(); }).get();
+  }
+  const ElfFile* DwarfFile() const {
+    return DebugInfo::SizeIn(*file) != 0 ? file.get() : GetDebugFile();
+  }
+  ElfSymbols FullSymbols() const {
+    const ElfSymbols own = file->StaticSymbols();
+    // Some packagers strip only part of the table, and then leave a link.
+    if (own.size() != 0 && !file->FindSection(".gnu_debuglink")) return own;
+    const ElfFile* other = GetDebugFile();
+    if (!other || other->StaticSymbols().size() == 0) {
+      other = mini_debug_file.Get([&] { return finder->OpenMiniDebugInfo(); }).get();
+    }
+    return other && other->StaticSymbols().size() > own.size() ? other->StaticSymbols() : own;
+  }
   const SymbolTable& GetSymbolTable() const {
     return symbol_table.Get([&] {
       return BuildSymbolTable({*file, FullSymbols(), GetEhFrame(), GetGoTable(), GetImportSlots()});
@@ -86,8 +109,8 @@ Result<std::shared_ptr<const Binary>> Binary::Open(const std::string& path,
 }
 
 Result<std::shared_ptr<const Binary>> Binary::FromFd(UniqueFd fd, std::string path,
-                                                     const std::string& /*root*/,
-                                                     const SymbolOptions& /*options*/) {
+                                                     const std::string& root,
+                                                     const SymbolOptions& options) {
   static std::atomic<uint64_t> next_serial = 1;
   auto parts = std::make_unique<Parts>();
   parts->status = StatusOf(fd.get());
@@ -100,6 +123,11 @@ Result<std::shared_ptr<const Binary>> Binary::FromFd(UniqueFd fd, std::string pa
   if (!file.FindSegment(PT_LOAD) || file.IsCutShort()) {
     return Fail(path + " is a damaged ELF file: its code is missing", "build or install it again");
   }
+  // A debug link is relative to where the file really is, whatever links `path` goes through.
+  const std::string real_path =
+      root == "/" ? ReadLink("/proc/self/fd/" + std::to_string(file.fd())).value_or(path) : path;
+  parts->finder = std::make_unique<DebugFileFinder>(file, real_path, root, options.use_debuginfod);
+  parts->options = options;
   parts->path = std::move(path);
   parts->serial = next_serial++;
   parts->is_go = IsGoProgram(file);
@@ -216,6 +244,36 @@ std::vector<Address> Binary::RelocatedPointers() const {
 bool Binary::has_text_relocations() const {
   const ElfFile& file = *parts_->file;
   return file.Dynamic(DT_TEXTREL) || (file.Dynamic(DT_FLAGS).value_or(0) & DF_TEXTREL);
+}
+
+uint64_t Binary::DwarfSize() const {
+  const ElfFile* file = parts_->DwarfFile();
+  return file ? DebugInfo::SizeIn(*file) : 0;
+}
+
+const DebugInfo* Binary::debug_info() const {
+  const auto open = [&]() -> std::unique_ptr<DebugInfo> {
+    if (DwarfSize() == 0) return nullptr;
+    return DebugInfo::Open(*parts_->DwarfFile(), *parts_->finder, parts_->options.max_dwarf_size);
+  };
+  return parts_->debug_info.Get(open).get();
+}
+
+std::vector<SourceFrame> Binary::SourceFramesAt(Address address) const {
+  if (const DebugInfo* info = debug_info()) {
+    if (std::vector<SourceFrame> frames = info->FramesAt(address); !frames.empty()) return frames;
+  }
+  const GoTable* go = go_table();
+  const std::optional<GoFunction> function = go ? go->FunctionAt(address) : std::nullopt;
+  if (!function) return {};
+  return {
+      {.source = {std::string(go->FileAt(*function, address)), go->LineAt(*function, address)}}};
+}
+
+std::optional<SourceLine> Binary::SourceOf(Address address) const {
+  std::vector<SourceFrame> frames = SourceFramesAt(address);
+  if (frames.empty() || frames.front().source.file.empty()) return std::nullopt;
+  return std::move(frames.front().source);
 }
 
 const EhFrame& Binary::eh_frame() const { return parts_->GetEhFrame(); }

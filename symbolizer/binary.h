@@ -17,6 +17,7 @@
 
 namespace bg {
 
+class DebugInfo;
 class EhFrame;
 class GoTable;
 
@@ -56,6 +57,18 @@ struct FileIdentity {
 
 struct SymbolOptions {
   bool use_debuginfod = false;
+  // DWARF is held in memory whole. A file with more than this has no lines or inlined frames.
+  uint64_t max_dwarf_size = uint64_t{2} << 30;
+};
+
+struct SourceLine {
+  std::string file;
+  uint32_t line = 0;  // 0 if unknown.
+};
+
+struct SourceFrame {
+  std::string inlined_function;  // Demangled. Empty for the function that has the symbol.
+  SourceLine source;
 };
 
 // Safe to use from several threads. Bytes are read on first use, never mapped, so a file that
@@ -123,6 +136,16 @@ class Binary {
   // Where unwinding resumes for the calls in `symbol`, from its LSDA; sorted, without repeats.
   // Nothing if it has an LSDA that cannot be read.
   std::optional<std::vector<Address>> LandingPads(const Symbol& symbol) const;
+
+  // The function at `address`, then each call inlined there, outermost first, and the line that
+  // each is at. From DWARF, or Go's own table. Empty if neither covers the address.
+  std::vector<SourceFrame> SourceFramesAt(Address address) const;
+  // The line of the first of those.
+  std::optional<SourceLine> SourceOf(Address address) const;
+  // The DWARF of the file or of its debug file, read on first use. Null if there is none.
+  const DebugInfo* debug_info() const;
+  // The memory that debug_info() takes, or would take but for max_dwarf_size.
+  uint64_t DwarfSize() const;
 
   const EhFrame& eh_frame() const;
   const GoTable* go_table() const;  // Null unless it is a Go program.

@@ -1,0 +1,208 @@
+#include "symbolizer/debug_info.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+
+#include <algorithm>
+
+#include "symbolizer/byte_reader.h"
+#include "symbolizer/demangle.h"
+#include "symbolizer/target_files.h"
+
+namespace bg {
+namespace {
+
+constexpr size_t kMaxDieDepth = 256;
+constexpr size_t kMaxRangesInIndex = 8 << 20;
+
+std::string BoundedText(const char* text) {
+  return text ? std::string(text, ::strnlen(text, kMaxSymbolNameLength)) : std::string();
+}
+
+const char* StringAttribute(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  return dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
+}
+
+std::optional<Dwarf_Word> NumberAttribute(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word value = 0;
+  if (dwarf_formudata(dwarf_attr(&die, name, &attribute), &value) != 0) return std::nullopt;
+  return value;
+}
+
+// Only the mangled name carries the namespace and the class.
+std::string InlinedFunctionName(Dwarf_Die& die) {
+  const std::string mangled = BoundedText(StringAttribute(die, DW_AT_linkage_name));
+  if (mangled.starts_with("_Z") || mangled.starts_with("_R")) return Demangle(mangled);
+  return BoundedText(StringAttribute(die, DW_AT_name));
+}
+
+std::string SourcePath(Dwarf_Die& unit, const char* file) {
+  std::string path = BoundedText(file);
+  const std::string folder = BoundedText(StringAttribute(unit, DW_AT_comp_dir));
+  // libdw has already put the folder before some names, even if it is a relative one.
+  if (path.empty() || path.starts_with('/') || folder.empty() || path.starts_with(folder + "/")) {
+    return path;
+  }
+  return folder + "/" + path;
+}
+
+SourceLine CallSiteOf(Dwarf_Die& unit, Dwarf_Die& inlined) {
+  SourceLine site;
+  site.line = NumberAttribute(inlined, DW_AT_call_line).value_or(0);
+  Dwarf_Files* files = nullptr;
+  const std::optional<Dwarf_Word> file = NumberAttribute(inlined, DW_AT_call_file);
+  if (file && dwarf_getsrcfiles(&unit, &files, nullptr) == 0) {
+    site.file = SourcePath(unit, dwarf_filesrc(files, *file, nullptr, nullptr));
+  }
+  return site;
+}
+
+// Moves `scope` to its child block or inlined call that has code at `address`.
+bool DescendToScopeAt(Dwarf_Die& scope, Address address) {
+  Dwarf_Die child;
+  for (int status = dwarf_child(&scope, &child); status == 0;
+       status = dwarf_siblingof(&child, &child)) {
+    const int tag = dwarf_tag(&child);
+    if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+        dwarf_haspc(&child, address) == 1) {
+      scope = child;
+      return true;
+    }
+  }
+  return false;
+}
+
+uint64_t DecompressedSize(const ElfFile& file, const ElfSection& section) {
+  std::array<uint8_t, sizeof(Elf64_Chdr)> start{};
+  ReadFileAt(file.fd(), section.header.sh_offset, start);
+  if (section.header.sh_flags & SHF_COMPRESSED) return ByteReader(start).Read<Elf64_Chdr>().ch_size;
+  if (!section.name.starts_with(".zdebug")) return 0;
+  return __builtin_bswap64(ByteReader(start, 4).Read<uint64_t>());
+}
+
+}  // namespace
+
+uint64_t DebugInfo::SizeIn(const ElfFile& file) {
+  if (!file.FindSection(".debug_info") && !file.FindSection(".zdebug_info")) return 0;
+  uint64_t total = 0;
+  for (const ElfSection& section : file.sections()) {
+    if (section.name.find("debug") == std::string::npos) continue;
+    const uint64_t size = std::max(section.header.sh_size, DecompressedSize(file, section));
+    total += std::min(size, uint64_t{1} << 40);
+  }
+  return total;
+}
+
+bool DebugInfo::Handle::Begin(const ElfFile& file) {
+  // dwarf_begin would map the file.
+  elf.reset(elf_begin(file.fd(), ELF_C_READ, nullptr));
+  if (elf) dwarf.reset(dwarf_begin_elf(elf.get(), DWARF_C_READ, nullptr));
+  return dwarf != nullptr;
+}
+
+std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file, const DebugFileFinder& finder,
+                                           uint64_t size_limit) {
+  std::unique_ptr<DebugInfo> info(new DebugInfo);
+  if (SizeIn(file) > size_limit || !info->main_.Begin(file)) return nullptr;
+  Dwarf* dwarf = info->main_.dwarf.get();
+
+  // Left to itself, libdw would open whatever path the link names.
+  const char* link = nullptr;
+  const void* id = nullptr;
+  if (const ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &link, &id); size > 0) {
+    info->shared_file_ = finder.FindSharedDwarf(
+        BoundedText(link), ToHex({static_cast<const uint8_t*>(id), std::min<size_t>(size, 64)}));
+    const ElfFile* shared = info->shared_file_.get();
+    if (!shared || SizeIn(*shared) > size_limit || !info->shared_.Begin(*shared) ||
+        dwelf_dwarf_gnu_debugaltlink(info->shared_.dwarf.get(), &link, &id) != 0) {
+      return nullptr;
+    }
+    dwarf_setalt(dwarf, info->shared_.dwarf.get());
+  }
+
+  // Asking for a unit's sub-DIE would make libdw open the .dwo file that it names.
+  Dwarf_Die die;
+  for (Dwarf_CU* unit = nullptr;
+       dwarf_get_units(dwarf, unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {
+    if (die.addr) AddRanges(die, info->units_);
+  }
+  std::ranges::sort(info->units_, {}, &Range::start);
+  return info;
+}
+
+void DebugInfo::AddRanges(Dwarf_Die& die, std::vector<Range>& ranges) {
+  Dwarf_Addr base = 0;
+  Range range{.die = dwarf_dieoffset(&die)};
+  for (ptrdiff_t next = 0; ranges.size() < kMaxRangesInIndex;) {
+    next = dwarf_ranges(&die, next, &base, &range.start, &range.end);
+    if (next <= 0) return;
+    // Linkers give code that they dropped the address 0 or 1.
+    if (range.start > 1 && range.start < range.end) ranges.push_back(range);
+  }
+}
+
+// A function's code may be described inside a namespace, a class or another function.
+std::vector<DebugInfo::Range> DebugInfo::IndexFunctions(Dwarf_Die& unit) {
+  std::vector<Range> functions;
+  std::vector<Dwarf_Die> path(1);
+  if (dwarf_child(&unit, path.data()) != 0) return functions;
+  while (!path.empty()) {
+    const int tag = dwarf_tag(&path.back());
+    if (tag == DW_TAG_subprogram) AddRanges(path.back(), functions);
+    Dwarf_Die child;
+    if (tag != DW_TAG_inlined_subroutine && path.size() < kMaxDieDepth &&
+        dwarf_child(&path.back(), &child) == 0) {
+      path.push_back(child);
+      continue;
+    }
+    while (!path.empty() && dwarf_siblingof(&path.back(), &path.back()) != 0) path.pop_back();
+  }
+  std::ranges::sort(functions, {}, &Range::start);
+  return functions;
+}
+
+bool DebugInfo::FindDie(const std::vector<Range>& ranges, Address address, Dwarf_Die& die) const {
+  const auto after = std::ranges::upper_bound(ranges, address, {}, &Range::start);
+  return after != ranges.begin() && address < after[-1].end &&
+         dwarf_offdie(main_.dwarf.get(), after[-1].die, &die);
+}
+
+bool DebugInfo::FindFunction(Dwarf_Die& unit, Address address, Dwarf_Die& function) const {
+  const auto [entry, is_new] = functions_by_unit_.try_emplace(dwarf_dieoffset(&unit));
+  if (is_new) entry->second = IndexFunctions(unit);
+  return FindDie(entry->second, address, function);
+}
+
+std::vector<SourceFrame> DebugInfo::FramesAt(Address address) const {
+  const std::lock_guard lock(mutex_);
+  Dwarf_Die unit;
+  if (!FindDie(units_, address, unit)) return {};
+  std::vector<SourceFrame> frames(1);
+  if (Dwarf_Die scope; FindFunction(unit, address, scope)) {
+    for (size_t depth = 0; depth < kMaxDieDepth && DescendToScopeAt(scope, address); ++depth) {
+      if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
+      frames.back().source = CallSiteOf(unit, scope);
+      frames.push_back({.inlined_function = InlinedFunctionName(scope)});
+    }
+  }
+  if (Dwarf_Line* line = dwarf_getsrc_die(&unit, address)) {
+    int number = 0;
+    dwarf_lineno(line, &number);
+    frames.back().source = {SourcePath(unit, dwarf_linesrc(line, nullptr, nullptr)),
+                            static_cast<uint32_t>(std::max(number, 0))};
+  }
+  return frames;
+}
+
+bool DebugInfo::VisitFunction(Address address, const std::function<void(Dwarf_Die&)>& visit) const {
+  const std::lock_guard lock(mutex_);
+  Dwarf_Die unit;
+  Dwarf_Die function;
+  if (!FindDie(units_, address, unit) || !FindFunction(unit, address, function)) return false;
+  visit(function);
+  return true;
+}
+
+}  // namespace bg

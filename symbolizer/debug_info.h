@@ -1,0 +1,61 @@
+// Source lines and inlined calls, from DWARF through libdw.
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "symbolizer/binary.h"
+#include "symbolizer/debug_files.h"
+
+namespace bg {
+
+// libdw is not safe for threads, so each call here takes a lock.
+class DebugInfo {
+ public:
+  // How much memory the DWARF of `file` takes once it is decompressed. 0 if it has none.
+  static uint64_t SizeIn(const ElfFile& file);
+  // `file` must outlive the result. Null if the DWARF cannot be read.
+  static std::unique_ptr<DebugInfo> Open(const ElfFile& file, const DebugFileFinder& finder,
+                                         uint64_t size_limit);
+
+  // As Binary::SourceFramesAt.
+  std::vector<SourceFrame> FramesAt(Address address) const;
+
+  // Calls `visit` with the DW_TAG_subprogram that has code at `address`, if there is one, and says
+  // whether there was. `visit` may use libdw freely, and must not call back into the Binary.
+  bool VisitFunction(Address address, const std::function<void(Dwarf_Die&)>& visit) const;
+
+ private:
+  struct Handle {
+    std::unique_ptr<Elf, int (*)(Elf*)> elf{nullptr, elf_end};
+    std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf{nullptr, dwarf_end};
+
+    bool Begin(const ElfFile& file);
+  };
+  struct Range {
+    Address start = 0;
+    Address end = 0;
+    Dwarf_Off die = 0;
+  };
+
+  DebugInfo() = default;
+
+  static void AddRanges(Dwarf_Die& die, std::vector<Range>& ranges);
+  static std::vector<Range> IndexFunctions(Dwarf_Die& unit);
+  bool FindDie(const std::vector<Range>& ranges, Address address, Dwarf_Die& die) const;
+  bool FindFunction(Dwarf_Die& unit, Address address, Dwarf_Die& function) const;
+
+  std::unique_ptr<ElfFile> shared_file_;
+  Handle shared_;
+  Handle main_;
+  std::vector<Range> units_;  // Made here because clang writes no .debug_aranges.
+  mutable std::mutex mutex_;
+  mutable std::map<Dwarf_Off, std::vector<Range>> functions_by_unit_;
+};
+
+}  // namespace bg

@@ -1,0 +1,101 @@
+#include "symbolizer/perf_map.h"
+
+#include <charconv>
+#include <optional>
+#include <vector>
+
+#include "symbolizer/address_space.h"
+#include "symbolizer/byte_reader.h"
+#include "symbolizer/target_files.h"
+#include "userspace/base/file.h"
+
+namespace bg {
+namespace {
+
+// The last column of a line of /proc/PID/status: of NSpid the innermost, of Uid the file system's.
+std::optional<uint32_t> LastStatusNumber(std::string_view status, std::string_view key) {
+  const size_t start = status.find(key);
+  if (start == std::string_view::npos) return std::nullopt;
+  std::string_view line = status.substr(start, status.find('\n', start + 1) - start);
+  line.remove_prefix(line.rfind('\t') + 1);
+  uint32_t number = 0;
+  if (std::from_chars(line.begin(), line.end(), number).ec != std::errc()) return std::nullopt;
+  return number;
+}
+
+std::optional<uint64_t> TakeHexField(std::string_view& line) {
+  if (line.starts_with("0x")) line.remove_prefix(2);
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(line.begin(), line.end(), number, 16);
+  if (error != std::errc() || end == line.end() || (*end != ' ' && *end != '\t')) return {};
+  line.remove_prefix(std::min(line.find_first_not_of(" \t", end - line.begin()), line.size()));
+  return number;
+}
+
+}  // namespace
+
+PerfMap::PerfMap(Pid pid) {
+  const std::string folder = LiveProcFolder(pid);
+  const std::string status = ReadFile(folder + "/status").value_or("");
+  const std::optional<uint32_t> own_pid = LastStatusNumber(status, "\nNStgid:");
+  const std::optional<uint32_t> owner = LastStatusNumber(status, "\nUid:");
+  if (!owner) return;
+  root_ = OpenRootFolder(folder + "/root");
+  path_ = "/tmp/perf-" + std::to_string(own_pid.value_or(pid)) + ".map";
+  owner_ = *owner;
+}
+
+void PerfMap::Update() {
+  if (!file_ && root_) {
+    Result<UniqueFd> fd = OpenInsideRoot(root_, path_, Symlinks::kRefuse);
+    if (!fd || StatusOf(fd->get()).st_uid != owner_) return;
+    file_ = std::move(*fd);
+    root_.Reset();
+  }
+  if (!file_) return;
+  const uint64_t size = std::min<uint64_t>(StatusOf(file_.get()).st_size, kMaxPerfMapSize);
+  if (size < bytes_read_) {  // It was written afresh.
+    bytes_read_ = 0;
+    unfinished_line_.clear();
+  }
+  std::vector<uint8_t> buffer;
+  while (bytes_read_ < size) {
+    buffer.resize(std::min<uint64_t>(size - bytes_read_, 1 << 20));
+    const size_t count = ReadFileAt(file_.get(), bytes_read_, buffer);
+    if (count == 0) return;
+    bytes_read_ += count;
+    Append({reinterpret_cast<const char*>(buffer.data()), count});
+  }
+}
+
+void PerfMap::Append(std::string_view text) {
+  while (!text.empty()) {
+    const size_t end = text.find('\n');
+    unfinished_line_ +=
+        text.substr(0, std::min(end, kMaxSymbolNameLength - unfinished_line_.size()));
+    if (end == std::string_view::npos) return;
+    AddLine(unfinished_line_);
+    unfinished_line_.clear();
+    text.remove_prefix(end + 1);
+  }
+}
+
+void PerfMap::AddLine(std::string_view line) {
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  const std::optional<uint64_t> start = TakeHexField(line);
+  const std::optional<uint64_t> size = TakeHexField(line);
+  if (!start || !size || *start + *size <= *start || line.empty()) return;
+  // Code that a new line overlaps has been freed.
+  auto first = entries_.lower_bound(*start);
+  if (first != entries_.begin() && std::prev(first)->second.end > *start) --first;
+  entries_.erase(first, entries_.lower_bound(*start + *size));
+  entries_[*start] = {*start + *size, std::string(line)};
+}
+
+std::string_view PerfMap::NameAt(Address address) const {
+  const auto after = entries_.upper_bound(address);
+  if (after == entries_.begin() || address >= std::prev(after)->second.end) return {};
+  return std::prev(after)->second.name;
+}
+
+}  // namespace bg
