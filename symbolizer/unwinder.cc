@@ -72,6 +72,12 @@ bool FollowsCallTo(const Location& location, Address target) {
          location.address + ByteReader(call, 1).Read<int32_t>() == target;
 }
 
+// For a frame whose return address was planted, and so has no call before it.
+void PointAtReturnAddress(UnwoundFrame& frame, const Location& before) {
+  ++frame.pc;
+  frame.location = Location{before.binary, before.address + 1};
+}
+
 class StackWalk {
  public:
   StackWalk(const StackCopy& stack, AddressSpace& space, RecipeCache& recipes)
@@ -160,6 +166,7 @@ class StackWalk {
     const UnwindRecipe& recipe = recipes_.At(location);
     if (recipe.rules) {
       frame.is_signal_frame = recipe.rules->is_signal_frame;
+      if (frame.is_signal_frame && !interrupted_) PointAtReturnAddress(frame, location);
       return StepByRules(*recipe.rules);
     }
     if (recipe.go_function && recipe.go_depth) {
@@ -170,8 +177,7 @@ class StackWalk {
     // makecontext plants the start of a function, not the end of a call, as a fiber's first frame.
     if (const auto* fde = location.binary->eh_frame().Find(location.address + 1);
         fde && !interrupted_ && !FollowsCallInstruction({location.binary, fde->start})) {
-      ++frame.pc;
-      frame.location = Location{location.binary, fde->start};
+      PointAtReturnAddress(frame, location);
       return Step::kFirstFrame;
     }
     if (interrupted_ && HoldsReturnAddress(sp())) return ReturnThrough(sp());
