@@ -9,8 +9,6 @@
 namespace bg::recording {
 namespace {
 
-// Far enough below kMaxBlockSize to leave room for the deepest stack.
-constexpr size_t kFullBlockSize = 24 << 20;
 constexpr size_t kMaxValuesWritten = 256;
 
 void PutField(std::string& message, BlockField field, std::string_view bytes) {
@@ -196,7 +194,7 @@ void BlockEncoder::PutMessage(Operation operation, std::string_view message) {
 
 void BlockEncoder::EndBlockIfFull() {
   if (draft_.operations.size() >= limits_.operations ||
-      draft_.details.size() + draft_.names.size() >= kFullBlockSize) {
+      draft_.details.size() + draft_.names.size() >= limits_.details) {
     EndBlock();
   }
 }
@@ -222,6 +220,14 @@ void BlockEncoder::EndBlock() {
   block_start_ = latest_;
   current_track_ = kNoTrack;
   OnBlock(std::move(block), latest_);
+}
+
+void BlockEncoder::ListOpenCalls() {
+  for (TrackId id = 0; id < tracks_.size(); ++id) {
+    if (tracks_[id].stack.empty()) continue;
+    Select(id);
+    EndBlockIfFull();
+  }
 }
 
 std::string BlockEncoder::ClosingBlock(const Outcome& outcome, std::span<const Notice> notices) {

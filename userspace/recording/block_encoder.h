@@ -14,6 +14,9 @@ namespace bg::recording {
 // A block ends at whichever comes first.
 struct BlockLimits {
   size_t operations = 384 << 10;  // In bytes; an event takes one or two.
+  // Of names, values and stacks: far enough below kMaxBlockSize to leave room for the deepest
+  // stack.
+  size_t details = 24 << 20;
   Duration age = std::chrono::seconds(1);
 };
 
@@ -38,6 +41,8 @@ class BlockEncoder : public EventSink {
   virtual void OnBlock(std::string block, Timestamp latest) = 0;
 
   void EndBlock();
+  // Makes the current block name every track that has open calls.
+  void ListOpenCalls();
   // A block that would end the recording after those so far. It is not passed to OnBlock.
   std::string ClosingBlock(const Outcome& outcome, std::span<const Notice> notices);
 
