@@ -70,8 +70,10 @@ bool BlockDecoder::TakeFields(std::string_view payload) {
         in.skip();
         continue;
       }
+      // Taking a field's value clears its tag.
+      const BlockField field{in.tag()};
       const protozero::data_view view = in.get_view();
-      if (!TakeField(BlockField{in.tag()}, {view.data(), view.size()})) return false;
+      if (!TakeField(field, {view.data(), view.size()})) return false;
     }
   } catch (const protozero::exception&) {
     return false;
