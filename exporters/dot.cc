@@ -115,15 +115,15 @@ class DotWriter {
 
   // A line each, after the name.
   std::string Figures(const Measures& measures) const {
-    const char* mark = measures.estimated && weight_ != Weight::kSamples ? "~" : "";
-    const auto line = [&](std::string_view what, uint64_t value) {
-      return fmt::format("\\n{} {}{} ({:.1f}%)", what, mark, FormatWeight(value, weight_),
+    const char* mark = measures.estimated ? "~" : "";
+    const auto line = [&](std::string_view what, uint64_t value, bool is_estimate) {
+      return fmt::format("\\n{} {}{} ({:.1f}%)", what, is_estimate && weight_ == Weight::kTime ? "~" : "", FormatWeight(value, weight_),
                          100 * Share(value));
     };
     std::string text;
     if (weight_ != Weight::kCalls) {
-      text = line("total", InclusiveWeight(measures, weight_)) +
-             line("self", SelfValue(measures, weight_));
+      text = line("total", InclusiveWeight(measures, weight_), measures.total_estimated) +
+             line("self", SelfValue(measures, weight_), measures.self_estimated);
     }
     if (measures.calls > 0) text += fmt::format("\\n{}{}", mark, CountOf(measures.calls, "call"));
     return text;

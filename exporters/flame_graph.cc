@@ -20,7 +20,7 @@ constexpr std::string_view kSvgScript =
 // In pixels. flame.js draws rows and labels with the same figures.
 constexpr int kSvgWidth = 1200;
 constexpr int kSvgMargin = 16;
-constexpr int kSvgHeader = 76;
+constexpr int kSvgHeader = 88;
 constexpr int kFlameRow = 18;
 constexpr double kLabelCharacter = 6.7;
 constexpr double kNarrowestFlame = 0.3;
@@ -53,8 +53,8 @@ void WriteFlameLegend(const FlameTree& tree, Output& output) {
                                   {"same", "same", "about the same"}};
   double x = kSvgMargin;
   const auto write = [&](std::string_view style, std::string_view meaning) {
-    output.Print(R"(<rect class="{}" x="{:.0f}" y="57" width="10" height="10" rx="2"/>)"
-                 R"(<text class="note" x="{:.0f}" y="66">{}</text>)"
+    output.Print(R"(<rect class="{}" x="{:.0f}" y="61" width="10" height="10" rx="2"/>)"
+                 R"(<text class="note" x="{:.0f}" y="70">{}</text>)"
                  "\n",
                  style, x, x + 15, meaning);
     x += 32 + kLabelCharacter * static_cast<double>(meaning.size());
@@ -82,7 +82,7 @@ void WriteStillFrame(const FlameTree& tree, const FlameFrame& frame, const Symbo
                100 * static_cast<double>(frame.value) / static_cast<double>(tree.frames[0].value));
   write_box(frame.style, y, kFlameRow - 1);
   if (frame.estimated) write_box("estimated", y, kFlameRow - 1);
-  if (frame.lost_events > 0) write_box("lost", y + kFlameRow - 4, 3);
+  if (frame.lost_events > 0) write_box("lost", y + kFlameRow - 3, 2);
   if (const double room = (width - 8) / kLabelCharacter; room >= 3) {
     output.Print(R"(<text x="{:.1f}" y="{}">{}</text>)", x + 4, y + 12,
                  MarkupText(Abbreviate(name, static_cast<size_t>(room))));
@@ -118,7 +118,7 @@ void WriteFlamePage(const FlameTree& tree, const SymbolTable& symbols, FlamePage
 <rect width="2" height="6"/></pattern>
 <rect id="paper" width="100%" height="100%"/>
 <text id="title" x="{5}" y="28">{2}</text>
-<text class="note" x="{5}" y="46">{6}</text>
+<text class="note" x="{5}" y="49">{6}</text>
 )svg",
                kSvgWidth, height, line(page.title, 80), kFlameStyles, kSvgStyles, kSvgMargin,
                line(page.subtitle));

@@ -116,7 +116,8 @@ FlameTree MakeFlameTree(const Profile& profile, Weight weight, SymbolTable& symb
     frame.self = self(node);
     frame.calls = weight == Weight::kTime && id != Profile::kRoot ? node.measures.calls : 0;
     frame.lost_events = node.lost_events;
-    frame.estimated = node.measures.estimated && weight != Weight::kSamples;
+    frame.estimated = weight == Weight::kTime ? node.measures.total_estimated
+                                              : weight == Weight::kCalls && node.measures.estimated;
   };
   LayOutFlames(profile.nodes, InclusiveValues(profile.nodes, self), symbols, tree, fill);
   return tree;

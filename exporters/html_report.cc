@@ -21,8 +21,9 @@ constexpr std::string_view kReportBody =
 constexpr std::string_view kReportScripts =
 #include "exporters/assets/functions.js.inc"
 #include "exporters/assets/pen.js.inc"
-#include "exporters/assets/report.js.inc"
 #include "exporters/assets/timeline.js.inc"
+// Last, because it starts the page.
+#include "exporters/assets/report.js.inc"
     ;
 
 constexpr size_t kMostReportFunctions = 10'000;
@@ -53,13 +54,17 @@ std::string ReportFunctionJson(const Profile& profile, const FunctionProfile& ro
   const auto count = [](const Histogram::Bucket& bucket) {
     return std::to_string(std::llround(bucket.count));
   };
+  std::vector<const char*> estimates;
+  if (measures.estimated) estimates.push_back("calls");
+  if (measures.total_estimated) estimates.push_back("total");
+  if (measures.self_estimated) estimates.push_back("self");
   const std::string slowest =
       row.slowest ? fmt::format("[{},{}]", (row.slowest->start - profile.run.start).count(),
                                 row.slowest->duration.count())
                   : "null";
   return fmt::format(
-      "[{},{:d},{},{},{},{},{},{},{},{},{},{},{},{}]", symbols.NumberOf(row.function),
-      measures.estimated, measures.calls, measures.total.count(), measures.self.count(),
+      "[{},{},{},{},{},{},{},{},{},{},{},{},{},{}]", symbols.NumberOf(row.function),
+      JsonArray(estimates, JsonString), measures.calls, measures.total.count(), measures.self.count(),
       measures.samples, measures.self_samples, latency.min().count(), latency.Quantile(0.5).count(),
       latency.Quantile(0.99).count(), latency.max().count(),
       buckets.empty() ? 0 : buckets[0].from.count(), JsonArray(buckets, count), slowest);
@@ -133,8 +138,8 @@ void WriteReportData(const Profile& profile, const ThinnedTimeline& timeline, Ou
   output.Print(R"(,"symbols":{},"facts":{},"caveats":{},"thinned":{},)", symbols.Json(),
                RunFactsJson(profile), JsonArray(Caveats(profile), JsonString),
                JsonArray(thinned, JsonString));
-  output.Print(R"("duration":{},"functionCount":{},"lostEvents":{}}})",
-               (end - profile.run.start).count(), profile.functions.size(), profile.lost_events);
+  output.Print(R"("duration":{},"functionCount":{},"threadCount":{},"lostEvents":{}}})",
+               (end - profile.run.start).count(), profile.functions.size(), profile.threads.size(), profile.lost_events);
 }
 
 }  // namespace

@@ -184,7 +184,7 @@ class PprofWriter {
         at = is_long && stack.size() == kPprofEndFrames ? anchors[id] : nodes[at].parent;
       }
       Labels labels;
-      if (node.measures.estimated) labels.emplace_back("estimated", "true");
+      if (node.measures.self_estimated) labels.emplace_back("estimated", "true");
       if (node.lost_events > 0)
         labels.emplace_back("lost_events", std::to_string(node.lost_events));
       WriteSample(stack, {.calls = node.measures.calls, .self = node.measures.self}, labels);

@@ -156,7 +156,7 @@ class FlameGraph {
     const group = svg("g", { "data-frame": frame.index, class: dimming }, box);
     if (frame.estimated) group.append(svg("rect", { ...shape, class: "estimated" }));
     if (frame.lost) {
-      group.append(svg("rect", { ...shape, y: y + FLAME_ROW - 4, height: 3, class: "lost" }));
+      group.append(svg("rect", { ...shape, y: y + FLAME_ROW - 3, height: 2, class: "lost" }));
     }
     const label = fitLabel((frame.estimated ? "~" : "") + this.symbols[frame.symbol].name, room);
     if (label) group.append(svg("text", { x: x + 4, y: y + 12 }, label));
@@ -206,7 +206,7 @@ class FlameGraph {
         ? ""
         : `before: ${amount(frame.valueBefore)}; self ${amount(frame.selfBefore ?? 0)}`,
       frame.calls ? countOf(frame.calls, "call") : "",
-      frame.estimated ? "Estimated from the windows in which it was not muted" : "",
+      frame.estimated ? "An estimate: calls here or below were muted for part of the run" : "",
       frame.lost ? `${countOf(frame.lost, "event")} lost here` : "",
     ];
   }

@@ -3,7 +3,7 @@
 /* exported FunctionFigures, FunctionTable, FunctionDetails, swatch, describedList */
 
 /**
- * @typedef {[symbol: number, estimated: number, calls: number, total: number, self: number,
+ * @typedef {[symbol: number, estimates: Figure[], calls: number, total: number, self: number,
  *   samples: number, selfSamples: number, min: number, median: number, p99: number, max: number,
  *   firstBucket: number, buckets: number[], slowest: [number, number] | null]} FunctionRow
  * @typedef {[caller: number, callee: number, calls: number, total: number, samples: number,
@@ -20,7 +20,8 @@ class FunctionFigures {
   /** @param {FunctionRow} row */
   constructor(row) {
     this.symbol = row[0];
-    this.estimated = row[1];
+    this.estimated = row[1].includes("calls");
+    this.estimates = row[1];
     this.calls = row[2];
     this.total = row[3];
     this.self = row[4];
@@ -40,7 +41,8 @@ class FunctionFigures {
     if (key === "samples" || key === "selfSamples") return formatCount(this[key]);
     const isLatency = key !== "calls" && key !== "total" && key !== "self";
     if (isLatency && this.buckets.length === 0) return "–";
-    return (this.estimated ? "~" : "") + (key === "calls" ? formatCount : formatTime)(this[key]);
+    const mark = this.estimates.includes(isLatency ? "calls" : key) ? "~" : "";
+    return mark + (key === "calls" ? formatCount : formatTime)(this[key]);
   }
 
   /** Where a bucket starts. Each is twice as wide as the one before. @param {number} index */
@@ -124,8 +126,9 @@ class FunctionTable {
       button.addEventListener("click", () => this.sort(key));
       byId("columns").append(heading);
     }
-    if (this.hasCalls)
+    if (this.hasCalls) {
       byId("columns").append(html("th", { class: "wide" }, html("span", {}, "Latency")));
+    }
     byId("more").addEventListener("click", () => {
       this.limit *= 5;
       this.draw();
@@ -196,7 +199,7 @@ class FunctionTable {
     for (const { key, whole } of this.columns) {
       const share = whole && formatShare(figures[key], whole);
       const cell = html("td", share ? { class: "share", title: share } : {}, figures.format(key));
-      if (share) cell.style.setProperty("--share", `calc(${share} * 0.92)`);
+      if (share) cell.style.setProperty("--share", `calc(${share} * 0.8)`);
       row.append(cell);
     }
     if (this.hasCalls) {
@@ -271,7 +274,7 @@ class FunctionDetails {
     const { buckets, slowest, symbol } = figures;
     if (!slowest || buckets.length === 0) return [];
     const width = 294;
-    const step = width / Math.max(buckets.length, 6);
+    const step = width / Math.max(buckets.length, 5);
     const labels = [];
     for (let at = 0; at <= buckets.length && at * step < width - 20; at += Math.ceil(58 / step)) {
       labels.push(svg("text", { x: at * step, y: 88 }, formatTime(figures.bucketStart(at))));

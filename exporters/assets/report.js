@@ -14,6 +14,7 @@
  * @property {string[]} thinned What this page lacks of the recording.
  * @property {number} duration
  * @property {number} functionCount
+ * @property {number} threadCount
  * @property {number} lostEvents
  */
 
@@ -71,7 +72,7 @@ class ReportPage {
 
   /** @param {boolean} estimated */
   fillHeader(estimated) {
-    const { caveats, thinned, duration, functionCount, lostEvents, timeline } = this.data;
+    const { caveats, thinned, duration, functionCount, threadCount, lostEvents } = this.data;
     /** @type {(noun: string, count: number, mark?: string) => string[]} */
     const counted = (noun, count, mark = "") =>
       count > 0 ? [noun + (count === 1 ? "" : "s"), mark + formatCount(count)] : [];
@@ -80,7 +81,7 @@ class ReportPage {
       counted("call", this.total("calls"), estimated ? "~" : ""),
       counted("sample", this.total("samples")),
       counted("function", functionCount),
-      counted("lane", timeline.lanes.length),
+      counted("thread", threadCount),
       counted("lost event", lostEvents),
     ];
     byId("heading").textContent = document.title;
@@ -123,6 +124,9 @@ class ReportPage {
     }
     if (this.flame.frames.some(({ estimated }) => estimated)) {
       byId("legend").append(html("span", {}, swatch("estimated"), "~ estimated"));
+    }
+    if (this.flame.frames.some(({ lost }) => lost)) {
+      byId("legend").append(html("span", {}, swatch("lost"), "events lost"));
     }
   }
 
