@@ -117,8 +117,9 @@ class DotWriter {
   std::string Figures(const Measures& measures) const {
     const char* mark = measures.estimated ? "~" : "";
     const auto line = [&](std::string_view what, uint64_t value, bool is_estimate) {
-      return fmt::format("\\n{} {}{} ({:.1f}%)", what, is_estimate && weight_ == Weight::kTime ? "~" : "", FormatWeight(value, weight_),
-                         100 * Share(value));
+      return fmt::format("\\n{} {}{} ({:.1f}%)", what,
+                         is_estimate && weight_ == Weight::kTime ? "~" : "",
+                         FormatWeight(value, weight_), 100 * Share(value));
     };
     std::string text;
     if (weight_ != Weight::kCalls) {

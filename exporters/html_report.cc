@@ -64,9 +64,9 @@ std::string ReportFunctionJson(const Profile& profile, const FunctionProfile& ro
                   : "null";
   return fmt::format(
       "[{},{},{},{},{},{},{},{},{},{},{},{},{},{}]", symbols.NumberOf(row.function),
-      JsonArray(estimates, JsonString), measures.calls, measures.total.count(), measures.self.count(),
-      measures.samples, measures.self_samples, latency.min().count(), latency.Quantile(0.5).count(),
-      latency.Quantile(0.99).count(), latency.max().count(),
+      JsonArray(estimates, JsonString), measures.calls, measures.total.count(),
+      measures.self.count(), measures.samples, measures.self_samples, latency.min().count(),
+      latency.Quantile(0.5).count(), latency.Quantile(0.99).count(), latency.max().count(),
       buckets.empty() ? 0 : buckets[0].from.count(), JsonArray(buckets, count), slowest);
 }
 
@@ -139,7 +139,8 @@ void WriteReportData(const Profile& profile, const ThinnedTimeline& timeline, Ou
                RunFactsJson(profile), JsonArray(Caveats(profile), JsonString),
                JsonArray(thinned, JsonString));
   output.Print(R"("duration":{},"functionCount":{},"threadCount":{},"lostEvents":{}}})",
-               (end - profile.run.start).count(), profile.functions.size(), profile.threads.size(), profile.lost_events);
+               (end - profile.run.start).count(), profile.functions.size(), profile.threads.size(),
+               profile.lost_events);
 }
 
 }  // namespace

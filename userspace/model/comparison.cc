@@ -40,7 +40,8 @@ class ProfileMerger {
       (path.*side).self += SelfValue(node.measures, weight) * scale;
       if (weight == Weight::kSamples) continue;
       (path.*side).calls += node.measures.calls;
-      path.estimated |= weight == Weight::kTime ? node.measures.self_estimated : node.measures.estimated;
+      path.estimated |=
+          weight == Weight::kTime ? node.measures.self_estimated : node.measures.estimated;
     }
   }
 

@@ -93,9 +93,8 @@ ScreenLine Browser::TitleLine() const {
   }
   const Duration elapsed = std::max(profile_.outcome.totals.time - profile_.run.start, {});
   const char* state = paused_ ? "paused" : is_live_ ? "live" : "recorded";
-  line.stretches.push_back(
-      {fmt::format(" {} {}  ", state, FormatDuration(elapsed)),
-       paused_ ? Ink::kWarning : Ink::kPlain});
+  line.stretches.push_back({fmt::format(" {} {}  ", state, FormatDuration(elapsed)),
+                            paused_ ? Ink::kWarning : Ink::kPlain});
   line.stretches.push_back({Printable(profile_.run.target), Ink::kBold});
   return line;
 }
@@ -125,8 +124,7 @@ std::vector<std::string> Browser::InfoText() const {
       "Target    " + Printable(run.target),
       Printable(fmt::format("Machine   {}, Linux {}, {}", run.host, run.kernel,
                             CountOf(run.cpus, "CPU"))),
-      fmt::format("Holds     {} of {}, on {}", held,
-                  CountOf(profile_.functions.size(), "function"),
+      fmt::format("Holds     {} of {}, on {}", held, CountOf(profile_.functions.size(), "function"),
                   CountOf(profile_.threads.size(), "thread")),
       "", caveats_.empty() ? "Nothing was lost or estimated." : "Missing or estimated:"};
   for (const std::string& caveat : caveats_) text.push_back("- " + caveat);

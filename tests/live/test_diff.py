@@ -1,0 +1,77 @@
+"""`diff` finds what changed between two recordings."""
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+import scripted
+from harness import functions, tracer
+
+
+def changes(*options):
+    return json.loads(tracer("diff", "before", "after", "--format", "json", *options).stdout)
+
+
+@pytest.mark.parametrize("slower", ["checksum", "parse_value", "handle_request", "vfs_read"])
+def test_the_function_that_became_twice_as_slow_comes_first(slower):
+    scripted.server().write("before")
+    scripted.server(slower=slower).write("after")
+    name = slower + ("_[k]" if slower == "vfs_read" else "")
+    result = changes()
+    assert result["functions"][0]["name"] == name
+    for side in ("before", "after"):
+        row = functions(recording=side)[name]
+        assert result["functions"][0][side] == {"calls": row["calls"], "total": row["total_ns"],
+                                                "self": row["self_ns"]}
+    assert tracer("diff", "before", "after").stdout.splitlines()[3].endswith(f"  {name}")
+
+
+def test_paths_are_ranked_and_coloured_in_both_directions():
+    scripted.server().write("before")
+    scripted.server(slower="checksum").write("after")
+    assert changes()["paths"][0]["path"][1:] == ["handle_request", "render", "checksum"]
+    for order, strongest in ((["before", "after"], "more5"), (["after", "before"], "less5")):
+        tracer("diff", *order, "-o", "diff.svg")
+        groups = ElementTree.parse("diff.svg").findall(f".//{{*}}rect[@class='{strongest}']/..")
+        assert {group.findtext("{*}title").split()[0] for group in groups} == {"checksum"}
+
+
+def test_new_functions_and_caveats_are_named():
+    scripted.server().write("before")
+    scripted.server(troubled=True).write("after")
+    table = tracer("diff", "before", "after", "--sort", "calls").stdout
+    assert table.splitlines()[3].split() == ["~+80", "new", "0", "80", "escape_char"]
+    assert "after: 42 events lost" in table
+    assert "gone" in tracer("diff", "after", "before").stdout
+    assert "Nothing changed" in tracer("diff", "before", "before").stdout
+
+
+def test_filters_apply_to_both_sides():
+    scripted.server().write("before")
+    scripted.server(slower="checksum").write("after")
+    assert {row["name"] for row in changes("-F", "render")["functions"]} == {"render", "checksum"}
+
+
+def test_profiles_are_compared_by_their_samples():
+    scripted.profiled().write("before")
+    script = scripted.profiled()
+    for _ in range(20):
+        script.sample("main", "walk")
+    script.write("after")
+    result = changes()
+    assert result["weight"] == "samples"
+    assert [(row["name"], row["change"]["self"]) for row in result["functions"]] \
+        == [("walk", 20 * scripted.PERIOD_NS)]
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    (["traced"], 2, "needs two recordings"),
+    (["traced", "missing"], 1, "cannot open missing"),
+    (["traced", "sampled"], 1, "holds no samples"),
+    (["sampled", "sampled", "--sort", "calls"], 2, "samples hold no calls"),
+    (["traced", "traced", "-o", "traced"], 2, "is a recording that is being read"),
+    (["-", "-"], 2, "only one recording")])
+def test_bad_input_is_explained(arguments, status, message):
+    scripted.server().write("traced")
+    scripted.profiled().write("sampled")
+    assert message in tracer("diff", *arguments, status=status).stderr
