@@ -5,6 +5,7 @@
 #include <lzma.h>
 #include <zlib.h>
 
+#include <cerrno>
 #include <cstdlib>
 
 #include "symbolizer/byte_reader.h"
@@ -99,14 +100,17 @@ std::unique_ptr<ElfFile> DebugFileFinder::Open(const std::string& path, Accept a
   if (path.find("/../") != std::string::npos) return nullptr;
   // Distributions fill their debug folder with links. Elsewhere a link could be anybody's.
   const bool is_system = path.starts_with(std::string(kSystemDebugFolder) + "/");
+  // Anywhere else, a file that all may read can lie in a folder that is closed to the owner.
+  const bool is_within_reach = is_system || path.starts_with(Folder());
+  const auto owner_may_read = [&](const struct stat& status) {
+    return status.st_uid == StatusOf(file_.fd()).st_uid ||
+           (is_within_reach && (status.st_mode & S_IROTH));
+  };
   const auto open_in = [&](const UniqueFd& root) -> std::unique_ptr<ElfFile> {
-    Result<UniqueFd> fd =
-        OpenInsideRoot(root, path, is_system ? Symlinks::kFollowInsideRoot : Symlinks::kRefuse);
-    if (!fd) return nullptr;
-    const struct stat status = StatusOf(fd->get());
-    const bool is_owners = status.st_uid == StatusOf(file_.fd()).st_uid;
-    std::unique_ptr<ElfFile> candidate =
-        is_owners || (status.st_mode & S_IROTH) ? OpenAsElf(std::move(fd), path) : nullptr;
+    Result<UniqueFd> fd = OpenInsideRoot(
+        root, path, is_system ? Symlinks::kFollowInsideRoot : Symlinks::kRefuse, owner_may_read);
+    if (!fd && fd.error().code == ENOENT) return nullptr;
+    std::unique_ptr<ElfFile> candidate = OpenAsElf(std::move(fd), path);
     if (candidate && accept(*candidate)) return candidate;
     LogDetail("ignoring " + path + ": it is private, or is not the debug file of " + path_);
     return nullptr;
@@ -140,7 +144,7 @@ std::unique_ptr<ElfFile> DebugFileFinder::FindByDebugLink() const {
     return file_.build_id().empty() ? FileChecksum(candidate.fd()) == checksum
                                     : candidate.build_id() == file_.build_id();
   };
-  const std::string folder = path_.substr(0, path_.rfind('/') + 1);
+  const std::string folder = Folder();
   for (const std::string& place :
        {folder, folder + ".debug/", std::string(kSystemDebugFolder) + folder}) {
     if (auto found = Open(place + name, matches)) return found;
@@ -171,7 +175,7 @@ std::unique_ptr<ElfFile> DebugFileFinder::FindDebugFile() const {
 std::unique_ptr<ElfFile> DebugFileFinder::FindSharedDwarf(const std::string& link,
                                                           const std::string& build_id) const {
   if (auto found = FindByBuildId(build_id)) return found;
-  const std::string folder = link.starts_with('/') ? "" : path_.substr(0, path_.rfind('/') + 1);
+  const std::string folder = link.starts_with('/') ? "" : Folder();
   auto found =
       Open(folder + link, [&](const ElfFile& file) { return file.build_id() == build_id; });
   return found ? std::move(found) : Download(build_id);

@@ -29,6 +29,7 @@ class DebugFileFinder {
   std::unique_ptr<ElfFile> OpenMiniDebugInfo() const;
 
  private:
+  std::string Folder() const { return path_.substr(0, path_.rfind('/') + 1); }
   // Tries the target's root, and then ours if `path` is under the system's debug folder.
   template <typename Accept>
   std::unique_ptr<ElfFile> Open(const std::string& path, Accept accept) const;

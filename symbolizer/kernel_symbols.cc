@@ -53,8 +53,9 @@ Result<KernelSymbols> KernelSymbols::Parse(std::string_view text) {
   std::ranges::sort(symbols.entries_, [&](const Entry& a, const Entry& b) {
     return a.address != b.address ? a.address < b.address : rank(a) < rank(b);
   });
-  const auto aliases = std::ranges::unique(symbols.entries_, {}, &Entry::address);
-  symbols.entries_.erase(aliases.begin(), aliases.end());
+  std::vector<Entry>& entries = symbols.entries_;
+  const auto is_alias = [](const Entry& a, const Entry& b) { return a.address == b.address; };
+  entries.erase(std::unique(entries.begin(), entries.end(), is_alias), entries.end());
   return symbols;
 }
 

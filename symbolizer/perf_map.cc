@@ -24,7 +24,7 @@ std::optional<uint32_t> LastStatusNumber(std::string_view status, std::string_vi
 }
 
 std::optional<uint64_t> TakeHexField(std::string_view& line) {
-  if (line.starts_with("0x")) line.remove_prefix(2);
+  if (line.starts_with("0x") || line.starts_with("0X")) line.remove_prefix(2);
   uint64_t number = 0;
   const auto [end, error] = std::from_chars(line.begin(), line.end(), number, 16);
   if (error != std::errc() || end == line.end() || (*end != ' ' && *end != '\t')) return {};
@@ -47,8 +47,10 @@ PerfMap::PerfMap(Pid pid) {
 
 void PerfMap::Update() {
   if (!file_ && root_) {
-    Result<UniqueFd> fd = OpenInsideRoot(root_, path_, Symlinks::kRefuse);
-    if (!fd || StatusOf(fd->get()).st_uid != owner_) return;
+    Result<UniqueFd> fd =
+        OpenInsideRoot(root_, path_, Symlinks::kRefuse,
+                       [&](const struct stat& status) { return status.st_uid == owner_; });
+    if (!fd) return;
     file_ = std::move(*fd);
     root_.Reset();
   }
@@ -81,7 +83,10 @@ void PerfMap::Append(std::string_view text) {
 }
 
 void PerfMap::AddLine(std::string_view line) {
-  if (line.ends_with('\r')) line.remove_suffix(1);
+  // A byte order mark and padding are not part of a field.
+  if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
+  line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
+  line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
   const std::optional<uint64_t> start = TakeHexField(line);
   const std::optional<uint64_t> size = TakeHexField(line);
   if (!start || !size || *start + *size <= *start || line.empty()) return;
@@ -89,7 +94,7 @@ void PerfMap::AddLine(std::string_view line) {
   auto first = entries_.lower_bound(*start);
   if (first != entries_.begin() && std::prev(first)->second.end > *start) --first;
   entries_.erase(first, entries_.lower_bound(*start + *size));
-  entries_[*start] = {*start + *size, std::string(line)};
+  if (entries_.size() < kMaxPerfMapEntries) entries_[*start] = {*start + *size, std::string(line)};
 }
 
 std::string_view PerfMap::NameAt(Address address) const {

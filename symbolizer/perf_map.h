@@ -15,6 +15,8 @@ namespace bg {
 
 // What lies past this much of a file is not read.
 inline constexpr uint64_t kMaxPerfMapSize = 256 << 20;
+// While this many ranges are known, further ones get no name.
+inline constexpr size_t kMaxPerfMapEntries = 1 << 20;
 
 class PerfMap {
  public:

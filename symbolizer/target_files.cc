@@ -31,12 +31,16 @@ UniqueFd OpenRootFolder(const std::string& path) {
   return UniqueFd(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
 
-Result<UniqueFd> OpenInsideRoot(const UniqueFd& root, const std::string& path, Symlinks symlinks) {
+Result<UniqueFd> OpenInsideRoot(const UniqueFd& root, const std::string& path, Symlinks symlinks,
+                                const std::function<bool(const struct stat&)>& allow) {
   open_how how{};
   how.flags = O_PATH | O_CLOEXEC;
   how.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS;
   if (symlinks == Symlinks::kRefuse) how.resolve |= RESOLVE_NO_SYMLINKS;
   const UniqueFd handle(::syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how));
+  if (handle && allow && !allow(StatusOf(handle.get()))) {
+    return FailSystem(EACCES, "will not read " + path + " for a target");
+  }
   return ReopenIfRegular(handle, path);
 }
 

@@ -5,6 +5,7 @@
 
 #include <sys/stat.h>
 
+#include <functional>
 #include <string>
 
 #include "userspace/base/result.h"
@@ -20,7 +21,9 @@ Result<UniqueFd> OpenRegularFile(const std::string& path);
 
 // A handle on a folder such as "/proc/12/root", which outlives the process. Empty on failure.
 UniqueFd OpenRootFolder(const std::string& path);
-Result<UniqueFd> OpenInsideRoot(const UniqueFd& root, const std::string& path, Symlinks symlinks);
+// A file that `allow` turns down is not opened.
+Result<UniqueFd> OpenInsideRoot(const UniqueFd& root, const std::string& path, Symlinks symlinks,
+                                const std::function<bool(const struct stat&)>& allow = {});
 
 // All zeros if `fd` is not open.
 struct stat StatusOf(int fd);

@@ -222,6 +222,11 @@ class StackWalk {
       const bool is_return = number == Registers::kInstructionPointer;
       const bool is_offset = rule.kind == Kind::kSavedAtOffset || rule.kind == Kind::kIsOffset;
       std::optional<uint64_t> value = is_offset ? *cfa + rule.value : evaluate(rule, cfa);
+      // In a realigned frame GCC's rules go by the frame pointer, and stay so after it is popped.
+      // They then point into the caller's frame, or nowhere.
+      const bool is_stale = rule.kind == Kind::kSavedAtExpression &&
+                            rules.cfa.kind == Kind::kInRegister && value >= cfa;
+      if (is_stale && !is_return) continue;
       if (value && (rule.kind == Kind::kSavedAtOffset || rule.kind == Kind::kSavedAtExpression)) {
         if (is_return) slot_ = *value;
         value = is_return ? ReturnAddressAt(*value) : stack_.Word(*value);

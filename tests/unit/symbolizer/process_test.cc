@@ -262,6 +262,12 @@ TEST(PerfMap, TakesPiecesAndLetsLaterLinesWin) {
   EXPECT_LE(map.NameAt(0x3000).size(), kMaxSymbolNameLength);
 }
 
+TEST(PerfMap, IgnoresAByteOrderMarkAndPadding) {
+  PerfMap map;
+  map.Append("\xef\xbb\xbf  0X10\t 8  padded name \t\r\n");
+  EXPECT_EQ(map.NameAt(0x17), "padded name");
+}
+
 using PerfMapFile = WithFixtures;
 
 TEST_F(PerfMapFile, IsFollowedAsItGrowsButNotThroughALinkOrFifo) {
