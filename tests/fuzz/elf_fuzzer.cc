@@ -1,0 +1,23 @@
+// The input is an executable or a library.
+#include <algorithm>
+
+#include "symbolizer/binary.h"
+#include "symbolizer/target_files.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const auto opened = bg::Binary::FromFd(bg::MakeMemoryFile({data, size}).value(), "input", "/");
+  if (!opened) return 0;
+  const bg::Binary& binary = **opened;
+  BG_CHECK(std::ranges::is_sorted(binary.symbols(), {}, &bg::Symbol::address));
+  for (const bg::Symbol& symbol : binary.symbols()) {
+    binary.DisplayName(symbol);
+    binary.LandingPads(symbol);
+    binary.ImportAt(symbol.address);
+    binary.BytesAt(symbol.address);
+    binary.OffsetOf(symbol.address);
+  }
+  binary.RelocatedPointers();
+  binary.imports();
+  binary.Defines("main");
+  return 0;
+}
