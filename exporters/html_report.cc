@@ -28,6 +28,7 @@ constexpr std::string_view kReportScripts =
 
 constexpr size_t kMostReportFunctions = 10'000;
 constexpr size_t kMostReportEdges = 50'000;
+constexpr size_t kMostLatencyBars = 24;
 
 // The rows that weigh most. If some are left out, `notes` says so.
 template <typename Row>
@@ -50,7 +51,9 @@ std::string ReportFunctionJson(const Profile& profile, const FunctionProfile& ro
                                SymbolTable& symbols) {
   const Measures& measures = row.measures;
   const Histogram& latency = row.latency;
-  const std::vector<Histogram::Bucket> buckets = latency.PowersOfTwo();
+  const std::vector<Histogram::Bucket> buckets = latency.Coarsened(kMostLatencyBars);
+  std::vector<int64_t> bounds = {buckets.empty() ? 0 : buckets[0].from.count()};
+  for (const Histogram::Bucket& bucket : buckets) bounds.push_back(bucket.until.count());
   const auto count = [](const Histogram::Bucket& bucket) {
     return std::to_string(std::llround(bucket.count));
   };
@@ -62,12 +65,13 @@ std::string ReportFunctionJson(const Profile& profile, const FunctionProfile& ro
       row.slowest ? fmt::format("[{},{}]", (row.slowest->start - profile.run.start).count(),
                                 row.slowest->duration.count())
                   : "null";
-  return fmt::format(
-      "[{},{},{},{},{},{},{},{},{},{},{},{},{},{}]", symbols.NumberOf(row.function),
-      JsonArray(estimates, JsonString), measures.calls, measures.total.count(),
-      measures.self.count(), measures.samples, measures.self_samples, latency.min().count(),
-      latency.Quantile(0.5).count(), latency.Quantile(0.99).count(), latency.max().count(),
-      buckets.empty() ? 0 : buckets[0].from.count(), JsonArray(buckets, count), slowest);
+  return fmt::format("[{},{},{},{},{},{},{},{},{},{},{},{},{},{}]", symbols.NumberOf(row.function),
+                     JsonArray(estimates, JsonString), measures.calls, measures.total.count(),
+                     measures.self.count(), measures.samples, measures.self_samples,
+                     latency.min().count(), latency.Quantile(0.5).count(),
+                     latency.Quantile(0.99).count(), latency.max().count(),
+                     JsonArray(bounds, [](int64_t bound) { return std::to_string(bound); }),
+                     JsonArray(buckets, count), slowest);
 }
 
 std::string UtcDate(int64_t unix_ns) {

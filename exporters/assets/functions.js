@@ -5,7 +5,7 @@
 /**
  * @typedef {[symbol: number, estimates: Figure[], calls: number, total: number, self: number,
  *   samples: number, selfSamples: number, min: number, median: number, p99: number, max: number,
- *   firstBucket: number, buckets: number[], slowest: [number, number] | null]} FunctionRow
+ *   bounds: number[], buckets: number[], slowest: [number, number] | null]} FunctionRow
  * @typedef {[caller: number, callee: number, calls: number, total: number, samples: number,
  *   estimated: number]} EdgeRow
  * @typedef {{time: number, samples: number, hasCalls: boolean}} Totals
@@ -31,7 +31,8 @@ class FunctionFigures {
     this.median = row[8];
     this.p99 = row[9];
     this.max = row[10];
-    this.firstBucket = row[11];
+    /** Where each bucket starts, and where the last one ends. */
+    this.bounds = row[11];
     this.buckets = row[12];
     this.slowest = row[13];
   }
@@ -45,18 +46,16 @@ class FunctionFigures {
     return mark + (key === "calls" ? formatCount : formatTime)(this[key]);
   }
 
-  /** Where a bucket starts. Each is twice as wide as the one before. @param {number} index */
-  bucketStart(index) {
-    return this.firstBucket > 0 ? this.firstBucket * 2 ** index : Math.floor(2 ** (index - 1));
-  }
-
   /** The buckets as bars. One that holds anything is at least a pixel high.
    * @param {number} step @param {number} height */
   bars(step, height) {
     const most = Math.max(...this.buckets, 1);
     return this.buckets.map((count, index) => {
       const size = count > 0 ? Math.max(1.5, (height * count) / most) : 0;
-      const range = [index, index + 1].map((at) => formatTime(this.bucketStart(at))).join(" to ");
+      const range = this.bounds
+        .slice(index, index + 2)
+        .map(formatTime)
+        .join(" to ");
       return svg(
         "rect",
         { x: index * step, y: height - size, width: step * 0.85, height: size, rx: 1 },
@@ -211,7 +210,7 @@ class FunctionTable {
             "svg",
             { class: "spark", viewBox: "0 0 88 16" },
             svg("line", { x2: 88, y1: 15.5, y2: 15.5 }),
-            ...figures.bars(88 / Math.max(figures.buckets.length, 14), 15),
+            ...figures.bars(88 / Math.max(figures.buckets.length, 16), 15),
           ),
         ),
       );
@@ -274,11 +273,13 @@ class FunctionDetails {
     const { buckets, slowest, symbol } = figures;
     if (!slowest || buckets.length === 0) return [];
     const width = 294;
-    const step = width / Math.max(buckets.length, 5);
-    const labels = [];
-    for (let at = 0; at <= buckets.length && at * step < width - 20; at += Math.ceil(58 / step)) {
-      labels.push(svg("text", { x: at * step, y: 88 }, formatTime(figures.bucketStart(at))));
-    }
+    const step = width / Math.max(buckets.length, 12);
+    const label = (/** @type {number} */ at, anchor = "start") =>
+      svg("text", { x: at * step, y: 88, "text-anchor": anchor }, formatTime(figures.bounds[at]));
+    const drawn = buckets.length * step;
+    const labels = [label(0)];
+    if (drawn > 100) labels.push(label(buckets.length, "end"));
+    if (drawn > 180) labels.push(label(buckets.length >> 1, "middle"));
     const jump = html(
       "button",
       { id: "slowest" },

@@ -75,4 +75,15 @@ std::vector<Histogram::Bucket> Histogram::PowersOfTwo() const {
   return powers;
 }
 
+std::vector<Histogram::Bucket> Histogram::Coarsened(size_t most) const {
+  const size_t joined = (buckets_.size() + most - 1) / most;
+  std::vector<Bucket> coarse;
+  for (size_t i = 0; i < buckets_.size(); ++i) {
+    if (i % joined == 0) coarse.push_back({.from = BucketStart(first_bucket_ + i)});
+    coarse.back().until = BucketStart(first_bucket_ + i + 1);
+    coarse.back().count += buckets_[i];
+  }
+  return coarse;
+}
+
 }  // namespace bg

@@ -27,6 +27,8 @@ class Histogram {
   Duration Quantile(double fraction) const;
   // One bucket for each power of two from min to max, for drawing.
   std::vector<Bucket> PowersOfTwo() const;
+  // From min to max on a logarithmic scale, in at most `most` buckets.
+  std::vector<Bucket> Coarsened(size_t most) const;
 
  private:
   std::vector<double> buckets_;

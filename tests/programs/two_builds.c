@@ -1,0 +1,27 @@
+// Functions that take a set time. Built with -DCHECKSUM_MS=20, one of them takes twice as long.
+#include <time.h>
+
+#ifndef CHECKSUM_MS
+#define CHECKSUM_MS 10
+#endif
+
+static inline __attribute__((always_inline)) void take(long ms) {
+  nanosleep(&(struct timespec){.tv_nsec = ms * 1000000}, NULL);
+}
+
+__attribute__((noipa)) void checksum(void) { take(CHECKSUM_MS); }
+
+__attribute__((noipa)) void parse(void) { take(15); }
+
+__attribute__((noipa)) void render(void) {
+  checksum();
+  take(12);
+}
+
+int main(void) {
+  for (int request = 0; request < 15; ++request) {
+    parse();
+    render();
+  }
+  return 0;
+}
