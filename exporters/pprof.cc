@@ -90,8 +90,9 @@ class PprofWriter {
     if (with_calls_) WritePaths();
     WriteSampledStacks();
     WriteLocations();
-    for (const std::string* text : strings_)
+    for (const std::string* text : strings_) {
       message_.add_string(pprof::profile::kStringTable, *text);
+    }
     gzip_.Write(bytes_, true);
   }
 
@@ -231,7 +232,7 @@ class PprofWriter {
     // pprof takes the first mapping for the main program.
     std::vector<std::pair<ModuleId, Address>> modules(highest_addresses.begin(),
                                                       highest_addresses.end());
-    std::ranges::stable_partition(modules, [&](const auto& module) {
+    std::stable_partition(modules.begin(), modules.end(), [&](const auto& module) {
       const std::string& name = profile_.catalog->module(module.first).name;
       return !name.starts_with('[') && name.find(".so") == std::string::npos;
     });

@@ -145,9 +145,12 @@ const Function& Browser::FunctionInView(FunctionId id) const {
 }
 
 bool Browser::Matches(FunctionId function) const {
-  const auto lower = [](unsigned char byte) { return std::tolower(byte); };
+  const auto same = [](uint8_t left, uint8_t right) {
+    return std::tolower(left) == std::tolower(right);
+  };
   const std::string name = FrameName(FunctionInView(function));
-  return !std::ranges::search(name, query_, {}, lower, lower).empty();
+  return !query_.empty() &&
+         std::search(name.begin(), name.end(), query_.begin(), query_.end(), same) != name.end();
 }
 
 void Browser::Search(bool forward, size_t skip) {
