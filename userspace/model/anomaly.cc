@@ -33,6 +33,10 @@ constexpr AnomalyInfo kAnomalies[] = {
      "samples came faster than they were read; lower --frequency"},
     {"feature_missing", Severity::kWarning,
      "this kernel lacks something that was asked for; see `bpftrace-graph doctor`"},
+    {"stack_cut_off", Severity::kNote,
+     "sampled stacks do not reach their thread's first frame, and start with [cut off]"},
+    {"dwarf_skipped", Severity::kNote,
+     "a file's DWARF is not loaded, so it has no lines or inlined frames; raise --dwarf-limit"},
 };
 
 constexpr AnomalyInfo kUnknownAnomaly = {"unknown", Severity::kWarning,

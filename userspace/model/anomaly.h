@@ -23,6 +23,8 @@ enum class Anomaly : uint8_t {
   kCallsDropped = 12,
   kLostSamples = 13,
   kFeatureMissing = 14,
+  kStackCutOff = 15,
+  kDwarfSkipped = 16,
 };
 
 enum class Severity : uint8_t {

@@ -166,12 +166,14 @@ std::vector<std::string> Caveats(const Profile& profile) {
   std::vector<std::string> caveats;
   bool told_of_muting = false;
   bool told_of_loss = false;
+  bool told_of_samples = false;
   for (const AnomalySummary& summary : profile.anomalies) {
     told_of_muting |= summary.anomaly == Anomaly::kFunctionMuted;
     told_of_loss |= summary.anomaly == Anomaly::kDamagedBlock;
+    told_of_samples |= summary.anomaly == Anomaly::kLostSamples;
     if (summary.anomaly != Anomaly::kLostEvents) caveats.push_back(DescribeSummary(summary));
   }
-  if (profile.lost_events > 0) {
+  if (profile.lost_events > 0 && (profile.run.traces_calls || !told_of_samples)) {
     std::string loss = CountOf(profile.lost_events, "event") + " lost";
     if (!told_of_loss || profile.outcome.totals.lost_events > 0) {
       loss += fmt::format(": {}", Describe(Anomaly::kLostEvents).explanation);
