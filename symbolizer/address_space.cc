@@ -134,6 +134,12 @@ Result<std::shared_ptr<const Binary>> BinaryCache::Open(Pid pid, const Mapping& 
   return binaries_[identity] = std::move(binary);
 }
 
+Result<std::shared_ptr<const Binary>> BinaryCache::OpenPath(const std::string& path) {
+  BG_ASSIGN(auto binary, Binary::Open(path, options_));
+  const std::lock_guard lock(mutex_);
+  return binaries_.try_emplace(binary->identity(), binary).first->second;
+}
+
 void BinaryCache::Trim() {
   const std::lock_guard lock(mutex_);
   std::erase_if(binaries_, [](const auto& entry) { return entry.second.use_count() == 1; });

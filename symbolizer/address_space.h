@@ -38,6 +38,8 @@ class BinaryCache {
 
   // The very file that is mapped, through /proc: deleted, replaced or in a container.
   Result<std::shared_ptr<const Binary>> Open(Pid pid, const Mapping& mapping);
+  // The same Binary as Open gives for any mapping of that file.
+  Result<std::shared_ptr<const Binary>> OpenPath(const std::string& path);
   // Lets go of the files that nobody else holds.
   void Trim();
 

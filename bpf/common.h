@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/* The maps that all of our BPF objects share, and how a thread writes a record.
+ *
+ * A uprobe program can be preempted. So nothing here is per-CPU scratch space, and every function
+ * of such a program keeps its frame under 64 bytes: larger ones may be put on a per-CPU stack. */
+#pragma once
+
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "bpf/records.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct bg_thread {
+  __u64 stack_low;
+  __u64 stack_high;
+  __u64 goroutine; /* That of its last hit. */
+  __u64 last_cookie;
+  __u32 pid; /* Zero until it is known. */
+  __u32 tid;
+  __u32 sequence;
+  __u32 epoch;      /* When the next three were looked up. */
+  __u32 generation; /* The process's and the shared one, summed. */
+  __u8 is_target;
+  __u8 has_probes;
+  __u8 is_partial;
+  __u8 is_known;     /* A thread record has been written. */
+  __u8 is_announced; /* And it is up to date. */
+  __u8 has_snapshot;
+  __u8 is_in_probe; /* A program that interrupts it must not write a record for it. */
+  __u32 unbilled_ns;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct bg_shared);
+} shared SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, BG_MAX_PROCESSES);
+  __type(key, __u32);
+  __type(value, struct bg_process);
+} processes SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __type(key, int);
+  __type(value, struct bg_thread);
+} threads SEC(".maps");
+
+struct bg_ring {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 1 << 18);
+} control SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, 1); /* Set to the number of CPUs. */
+  __type(key, __u32);
+  __array(values, struct bg_ring);
+} rings SEC(".maps");
+
+static __always_inline struct bg_shared* shared_state(void) {
+  __u32 zero = 0;
+  return bpf_map_lookup_elem(&shared, &zero);
+}
+
+/* The task's id in the tracer's PID namespace, or 0 if it has none there. */
+static __noinline __u32 visible_id(struct task_struct* task, __u32 pid_namespace) {
+  struct pid* pid = BPF_CORE_READ(task, thread_pid);
+  const __u32 levels = BPF_CORE_READ(pid, level);
+  void* numbers = (void*)pid + bpf_core_field_offset(pid->numbers);
+  for (__u32 level = 0; level <= levels && level <= 32; level++) {
+    struct upid* number = numbers + level * bpf_core_type_size(struct upid);
+    if (BPF_CORE_READ(number, ns, ns.inum) == pid_namespace) return BPF_CORE_READ(number, nr);
+  }
+  return 0;
+}
+
+static __always_inline bool follows(const struct bg_shared* state, __u32 pid, const void* process) {
+  return process || (state->follows_all && pid != 0 && pid != state->own_pid);
+}
+
+/* Storage is made for targets only, so that other tasks take no memory. */
+static __noinline struct bg_thread* look_up_thread(struct task_struct* task,
+                                                   struct bg_shared* state) {
+  const __u32 epoch = *(volatile __u32*)&state->epoch;
+  __u32 pid = visible_id(task->group_leader, state->pid_namespace);
+  const struct bg_process* process = bpf_map_lookup_elem(&processes, &pid);
+  const bool is_target = follows(state, pid, process);
+  struct bg_thread* thread =
+      bpf_task_storage_get(&threads, task, 0, is_target ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+  if (!thread) {
+    if (is_target) __sync_fetch_and_add(&state->lost_records, 1);
+    return 0;
+  }
+  if (!thread->pid) thread->tid = visible_id(task, state->pid_namespace);
+  thread->pid = pid;
+  thread->epoch = epoch;
+  thread->is_target = is_target;
+  thread->has_probes = process ? process->has_probes : is_target;
+  __u32 generation = *(volatile __u32*)&state->generation;
+  thread->is_partial = generation & 1;
+  if (process) generation += process->generation;
+  if (generation != thread->generation) {
+    thread->has_snapshot = false;
+    thread->goroutine = 0;
+  }
+  thread->generation = generation;
+  return thread;
+}
+
+/* Null if the task is not a target, or the run has not begun. */
+static __always_inline struct bg_thread* target_thread(struct task_struct* task,
+                                                       struct bg_shared* state) {
+  if (!state->running) return 0;
+  struct bg_thread* thread = bpf_task_storage_get(&threads, task, 0, 0);
+  if (!thread || thread->epoch != state->epoch) thread = look_up_thread(task, state);
+  return thread && thread->is_target ? thread : 0;
+}
+
+static __always_inline void* this_cpu_ring(void) {
+  __u32 cpu = bpf_get_smp_processor_id();
+  return bpf_map_lookup_elem(&rings, &cpu);
+}
+
+static __always_inline void count_loss(struct bg_thread* thread) {
+  struct bg_shared* state = shared_state();
+  if (state) __sync_fetch_and_add(&state->lost_records, 1);
+  thread->has_snapshot = false;
+}
+
+/* Null if there is no room; the record keeps its number, and so leaves a gap. The time is read
+ * first, which analysis/ordering.h relies on. `size` must be a constant. */
+static __always_inline void* begin_record(struct bg_thread* thread, __u8 kind, const __u64 size) {
+  void* ring = this_cpu_ring();
+  const __u64 time = bpf_ktime_get_ns();
+  struct bg_head* head = ring ? bpf_ringbuf_reserve(ring, size, 0) : 0;
+  const __u32 sequence = thread->sequence++;
+  if (!head) {
+    count_loss(thread);
+    return 0;
+  }
+  head->time = time;
+  head->tid = thread->tid;
+  head->sequence = sequence;
+  head->kind = kind;
+  head->flags = 0;
+  head->detail = 0;
+  head->subject = thread->pid;
+  return head;
+}
+
+/* The tracer polls: a wake-up would cost the target more than the record. */
+static __always_inline void end_record(void* record) {
+  bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+}
+
+static long note_stack_start(struct task_struct* task, struct vm_area_struct* area, void* start) {
+  *(__u64*)start = area->vm_start;
+  return 0;
+}
+
+/* A main thread's stack lies above all mappings. The C libraries put any other thread's just
+ * below its thread-local storage, in one mapping. */
+static __noinline void find_stack(struct task_struct* task, struct bg_thread* thread) {
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  const __u64 pointer = registers->sp;
+  const __u64 top = task->thread.fsbase;
+  __u64 start = top - (8 << 20);
+  if (!task->mm) return;
+  /* The child of a fork is a main thread, on the stack of the thread that forked. */
+  if (task->pid != task->tgid || (pointer < top && top - pointer < (128 << 10))) {
+    bpf_find_vma(task, top - 1, note_stack_start, &start, 0);
+    thread->stack_low = start;
+    thread->stack_high = top;
+  } else {
+    thread->stack_high = task->mm->start_stack;
+    start = thread->stack_high - (4ULL << 30);
+    thread->stack_low = task->mm->mmap_base > start ? task->mm->mmap_base : start;
+  }
+}
+
+static __noinline bool write_thread_record(struct task_struct* task, struct bg_thread* thread) {
+  if (!thread->stack_high) find_stack(task, thread);
+  struct bg_thread_record* record = begin_record(thread, BG_RECORD_THREAD, sizeof *record);
+  if (!record) return false;
+  record->head.flags = thread->is_known ? 0 : BG_FIRST;
+  record->stack_low = thread->stack_low;
+  record->stack_high = thread->stack_high;
+  bpf_probe_read_kernel(record->name, sizeof record->name, task->comm);
+  bpf_probe_read_kernel(record->program, sizeof record->program, task->group_leader->comm);
+  end_record(record);
+  thread->is_known = thread->is_announced = true;
+  return true;
+}
+
+/* Must succeed before a thread writes a record about its stack. A failure counts as its loss. */
+static __always_inline bool announce(struct task_struct* task, struct bg_thread* thread) {
+  return thread->is_announced || write_thread_record(task, thread);
+}
+
+struct bg_hold {
+  __u64 deadline;
+  __u32 number;
+};
+
+static long keep_holding(__u32 lap, void* context) {
+  const struct bg_hold* hold = context;
+  const struct bg_shared* state = shared_state();
+  return !state ||
+         *(volatile __u32*)&state->released[hold->number % BG_HOLD_SLOTS] == hold->number ||
+         bpf_ktime_get_ns() > hold->deadline;
+}
+
+/* Wakes the tracer. With `holds`, the current task then waits here until the tracer has a hold
+ * on it (capture/task_hold.h), or `hold_ns` is over. It waits by spinning, as these programs cannot
+ * sleep, and a stop signal would show to the process and its parent. */
+static __noinline void tell_tracer(__u32 kind, __u32 pid, __u32 parent, bool holds) {
+  struct bg_shared* state = shared_state();
+  if (!state) return;
+  struct bg_control* message = bpf_ringbuf_reserve(&control, sizeof *message, 0);
+  if (!message) {
+    __sync_fetch_and_add(&state->lost_controls, 1);
+    return;
+  }
+  struct bg_hold hold = {};
+  if (holds && state->hold_ns) hold.number = __sync_fetch_and_add(&state->holds, 1) + 1;
+  message->kind = kind;
+  message->pid = pid;
+  message->parent = parent;
+  message->tid = visible_id(bpf_get_current_task_btf(), state->pid_namespace);
+  message->hold = hold.number;
+  bpf_ringbuf_submit(message, BPF_RB_FORCE_WAKEUP);
+  if (!hold.number) return;
+  hold.deadline = bpf_ktime_get_ns() + state->hold_ns;
+  bpf_loop(1 << 23, keep_holding, &hold, 0);
+  /* Tells a tracer that comes later that the task has gone on. */
+  state->released[hold.number % BG_HOLD_SLOTS] = ~hold.number;
+}

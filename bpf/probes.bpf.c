@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// What runs at a probe site. It reports where the thread is and leaves the meaning to user space.
+#include "bpf/snapshot.h"
+
+#include <bpf/bpf_tracing.h>
+
+enum {
+  // What a snapshot is taken to cost the target.
+  SNAPSHOT_COST_NS = 1500,
+  // A thread adds to the shared bill in steps of this size, which keeps its cache line quiet.
+  BILLING_STEP_NS = 50000,
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, BG_MAX_SITES);
+  __type(key, __u32);
+  __type(value, struct bg_site);
+} sites SEC(".maps");
+
+// For each goroutine that has had a snapshot, when.
+struct {
+  __uint(type, BPF_MAP_TYPE_LRU_HASH);
+  __uint(max_entries, 1 << 14);
+  __type(key, __u64);
+  __type(value, __u64);
+} goroutines SEC(".maps");
+
+static __noinline void bill(struct bg_thread* thread, struct bg_shared* state) {
+  const __u64 amount = thread->unbilled_ns;
+  thread->unbilled_ns = 0;
+  const __u64 before = __sync_fetch_and_add(&state->spent_ns, amount);
+  const __u64 alarm_at = *(volatile __u64*)&state->alarm_at;
+  if (before < alarm_at && before + amount >= alarm_at) tell_tracer(BG_CONTROL_ALARM, 0, 0, false);
+}
+
+// Any thread's loss may have been this goroutine's, so every loss calls for a new snapshot.
+static __noinline void switch_goroutine(struct bg_thread* thread, struct bg_shared* state,
+                                        __u64 goroutine) {
+  __u64 key = goroutine ^ (__u64)thread->pid << 42;
+  __u64 now = state->lost_records << 32 | thread->generation;
+  const __u64* seen = bpf_map_lookup_elem(&goroutines, &key);
+  thread->goroutine = goroutine;
+  if (seen && *seen == now) return;
+  thread->has_snapshot = false;
+  bpf_map_update_elem(&goroutines, &key, &now, BPF_ANY);
+}
+
+// Carry, parity, zero, sign and overflow, from the lowest bit up.
+static __always_inline __u16 pack_conditions(__u64 flags) {
+  return (flags & 1) | (flags >> 1 & 2) | (flags >> 4 & 12) | (flags >> 7 & 16);
+}
+
+static __noinline void write_hit(const struct pt_regs* registers, struct bg_thread* thread,
+                                 const struct bg_site* site, const struct bg_place* place) {
+  struct bg_hit_record* record = begin_record(thread, BG_RECORD_HIT, sizeof *record);
+  if (!record) return;
+  record->head.flags = (thread->is_partial ? BG_PARTIAL : 0) |
+                       (place->bias && !place->goroutine ? BG_SIGNAL_STACK : 0);
+  record->head.detail = pack_conditions(registers->flags);
+  record->head.subject = thread->last_cookie;
+  record->position = registers->sp - place->bias;
+  record->goroutine = place->goroutine;
+  record->return_address = site->flags & BG_SITE_CALLS ? registers->ip + site->return_depth : 0;
+  if (site->flags & BG_SITE_ENTERS) {
+    bpf_probe_read_user(&record->return_address, sizeof record->return_address,
+                        (void*)(registers->sp + site->return_depth));
+  }
+  end_record(record);
+}
+
+static __noinline void report_hit(const struct pt_regs* registers, struct bg_thread* thread,
+                                  const struct bg_site* site, struct bg_shared* state) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  if (!announce(task, thread)) return;
+  struct bg_place place = {};
+  __u8 flags = 0;
+  if (site->flags & BG_SITE_GOROUTINE && find_goroutine(registers, &place)) {
+    if (place.goroutine != thread->goroutine) switch_goroutine(thread, state, place.goroutine);
+  } else {
+    flags = find_native_stack(task, registers->sp, &place);
+  }
+  if (!thread->has_snapshot || (thread->is_partial && site->flags & BG_SITE_NEEDS_CALLERS)) {
+    // Without its snapshot the hit would have no place, so the two are lost together.
+    if (!write_snapshot(thread, &place, flags)) return;
+    thread->has_snapshot = true;
+    if (state->counts_hits) thread->unbilled_ns += SNAPSHOT_COST_NS;
+  }
+  write_hit(registers, thread, site, &place);
+}
+
+SEC("uprobe")
+int on_probe(struct pt_regs* registers) {
+  const __u64 cookie = bpf_get_attach_cookie(registers);
+  __u32 index = cookie;
+  struct bg_site* site = bpf_map_lookup_elem(&sites, &index);
+  struct bg_shared* state = shared_state();
+  if (!site || !state || cookie >> 32 < site->first_tag) return 0;
+  struct bg_thread* thread = target_thread(bpf_get_current_task_btf(), state);
+  if (!thread || !thread->has_probes) return 0;
+  // While a site moves from one link to another both fire, and the kernel runs the newer first.
+  if ((__u32)thread->last_cookie == (__u32)cookie && thread->last_cookie > cookie) return 0;
+  thread->last_cookie = cookie;
+
+  if (state->counts_hits) {
+    __sync_fetch_and_add(&site->hits, 1);
+    if (thread->is_partial && site->flags & BG_SITE_MUTED) return 0;
+    thread->unbilled_ns += site->cost_ns;
+    if (thread->unbilled_ns >= BILLING_STEP_NS) bill(thread, state);
+  }
+  thread->is_in_probe = true;
+  report_hit(registers, thread, site, state);
+  thread->is_in_probe = false;
+  return 0;
+}
+
+// On _dl_debug_state, which the dynamic loader calls once libraries are mapped, before any of
+// their code has run.
+SEC("uprobe")
+int on_loader(struct pt_regs* registers) {
+  struct bg_shared* state = shared_state();
+  const struct bg_thread* thread = state ? target_thread(bpf_get_current_task_btf(), state) : 0;
+  if (thread) tell_tracer(BG_CONTROL_LOADER, thread->pid, 0, true);
+  return 0;
+}
+
+// A function can fault before it reaches its entry probe, and the trace must still lead there.
+SEC("tp_btf/signal_deliver")
+int BPF_PROG(on_signal, int signal) {
+  enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11 };
+  if (signal != SIGILL && signal != SIGBUS && signal != SIGFPE && signal != SIGSEGV) return 0;
+  struct bg_shared* state = shared_state();
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct bg_thread* thread = state ? target_thread(task, state) : 0;
+  if (!thread || !thread->has_probes || thread->goroutine || !announce(task, thread)) return 0;
+  struct bg_place place = {};
+  const __u8 flags = find_native_stack(task, ((struct pt_regs*)bpf_task_pt_regs(task))->sp, &place);
+  write_snapshot(thread, &place, flags | BG_STANDS_ALONE | BG_AT_FAULT);
+  return 0;
+}

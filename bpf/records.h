@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/* All that the BPF programs and userspace/capture share. Process and thread ids are those of the
+ * tracer's PID namespace. */
+#pragma once
+
+#ifndef __VMLINUX_H__
+#include <linux/types.h>
+#endif
+
+enum {
+  BG_MAX_SITES = 1 << 20,
+  BG_MAX_PROCESSES = 1 << 15,
+  BG_HOLD_SLOTS = 64,
+  BG_NAME_SIZE = 16,
+  BG_REGISTER_COUNT = 17,
+};
+
+/* The one element of the map `shared`, which the tracer has mapped. */
+struct bg_shared {
+  /* Written by the tracer. */
+  __u32 pid_namespace; /* Its inode number. */
+  __u32 own_pid;
+  __u32 epoch;      /* Raised whenever `processes` or `generation` has changed. */
+  __u32 generation; /* Raised to get a snapshot from every thread. Odd while probes are muted. */
+  __u8 running;
+  __u8 follows_all; /* Every process of the namespace is a target. */
+  __u8 counts_hits;
+  __u64 hold_ns;  /* How long a process may spin until the tracer has stopped it. */
+  __u64 alarm_at; /* A value of `spent_ns`. */
+  __u32 released[BG_HOLD_SLOTS];
+
+  /* Written by BPF, in a cache line of their own. */
+  __u64 spent_ns __attribute__((aligned(64)));
+  __u64 lost_records;
+  __u32 holds;
+  __u32 lost_controls;
+};
+
+/* The values of the map `processes`: the targets. */
+struct bg_process {
+  __u32 generation;      /* Raised to get a snapshot from each of its threads. */
+  __u8 has_probes;       /* All of them are in place. Until then its hits are ignored. */
+  __u8 children_inherit; /* Its probes are not tied to its pid, so a child has them at once. */
+};
+
+enum bg_site_flag {
+  BG_SITE_ENTERS = 1, /* Read the return address at `return_depth`. */
+  BG_SITE_CALLS = 2,  /* The return address is `return_depth` past the instruction. */
+  BG_SITE_GOROUTINE = 4,
+  BG_SITE_NEEDS_CALLERS = 8, /* While probes are muted, take a snapshot here. */
+  BG_SITE_MUTED = 16,        /* While probes are muted, only count its hits. */
+};
+
+/* The elements of the map `sites`, which the tracer has mapped. A probe's cookie is its site's
+ * index, with its link's tag in the high half. Later links have higher tags. */
+struct bg_site {
+  __u32 hits;
+  __s32 return_depth;
+  __u32 first_tag; /* Earlier links belong to the index's previous owner. */
+  __u16 cost_ns;   /* Zero if the budget does not pay for it. */
+  __u8 flags;
+};
+
+enum bg_record_kind {
+  BG_RECORD_THREAD,
+  BG_RECORD_FORK,
+  BG_RECORD_EXEC,
+  BG_RECORD_EXIT,
+  BG_RECORD_HIT,
+  BG_RECORD_SNAPSHOT,
+  BG_RECORD_KINDS,
+};
+
+enum bg_record_flag {
+  BG_FIRST = 1,   /* Thread: the first record of a new thread or program. */
+  BG_LAST = 1,    /* Exit: the whole process has ended. */
+  BG_PARTIAL = 1, /* Hit and snapshot: probes are muted. */
+  BG_SIGNAL_STACK = 2,
+  BG_STANDS_ALONE = 4, /* Snapshot: no hit follows. */
+  BG_AT_FAULT = 8,
+};
+
+/* Starts every record in the per-CPU rings. */
+struct bg_head {
+  __u64 time;
+  __u32 tid;
+  __u32 sequence;
+  __u8 kind;
+  __u8 flags;
+  __u16 detail;  /* Hit: the packed condition flags. Exit: the wait status. */
+  __u32 subject; /* Hit: the site. Otherwise the process. */
+};
+
+struct bg_thread_record {
+  struct bg_head head;
+  __u64 stack_low;
+  __u64 stack_high;
+  char name[BG_NAME_SIZE];
+  char program[BG_NAME_SIZE];
+};
+
+struct bg_fork_record {
+  struct bg_head head;
+  __u32 child;
+};
+
+struct bg_hit_record {
+  struct bg_head head;
+  __u64 position;
+  __u64 return_address;
+  __u64 goroutine;
+};
+
+/* The live part of a user stack. Its bytes follow the record that holds this. */
+struct bg_stack {
+  __u64 registers[BG_REGISTER_COUNT]; /* By DWARF number. */
+  __u64 start;
+  __u64 size;
+};
+
+struct bg_snapshot_record {
+  struct bg_head head;
+  __u64 position_bias; /* An address less this is its position. */
+  __u64 goroutine;
+  struct bg_stack stack;
+};
+
+enum bg_control_kind {
+  BG_CONTROL_FORK,
+  BG_CONTROL_EXEC,
+  BG_CONTROL_LOADER, /* The dynamic loader is changing what is mapped. */
+  BG_CONTROL_EXIT,
+  BG_CONTROL_ALARM,
+};
+
+/* The records of the control ring, which wake the tracer. */
+struct bg_control {
+  __u32 kind;
+  __u32 pid;
+  __u32 parent;
+  __u32 tid;  /* Of the thread that wrote it. */
+  __u32 hold; /* If not zero, that thread waits for this to be written to `released`. */
+};

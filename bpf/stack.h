@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/* Copies the live part of a user stack into a record, for user space to unwind. */
+#pragma once
+
+#include "bpf/common.h"
+
+enum {
+  BG_PAGE_SIZE = 4096,
+  BG_RED_ZONE = 128,
+  /* How much is copied of a stack whose top is not known, such as a fiber's. */
+  BG_UNKNOWN_STACK_SIZE = 16 << 10,
+};
+
+/* The address above the stack that `pointer` is on. */
+static __always_inline __u64 stack_top(struct task_struct* task, const struct bg_thread* thread,
+                                       __u64 pointer) {
+  if (pointer - task->sas_ss_sp < task->sas_ss_size) return task->sas_ss_sp + task->sas_ss_size;
+  if (pointer >= thread->stack_low && pointer <= thread->stack_high) return thread->stack_high + 8;
+  return pointer + BG_UNKNOWN_STACK_SIZE - BG_RED_ZONE;
+}
+
+static __always_inline void copy_registers(struct bg_stack* stack, const struct pt_regs* from) {
+  __u64* to = stack->registers;
+  to[0] = from->ax, to[1] = from->dx, to[2] = from->cx, to[3] = from->bx;
+  to[4] = from->si, to[5] = from->di, to[6] = from->bp, to[7] = from->sp;
+  to[8] = from->r8, to[9] = from->r9, to[10] = from->r10, to[11] = from->r11;
+  to[12] = from->r12, to[13] = from->r13, to[14] = from->r14, to[15] = from->r15;
+  to[16] = from->ip;
+}
+
+/* Fills the `capacity` bytes that follow `stack` with what lies at `stack->start`. A read fails as
+ * a whole if one page is absent, as those of an unused buffer are, so then it goes page by page. */
+static __always_inline void copy_stack(struct bg_stack* stack, __u64 size, const __u64 capacity) {
+  char* bytes = (char*)(stack + 1);
+  if (size > capacity) size = capacity;
+  stack->size = size;
+  if (bpf_probe_read_user(bytes, size, (void*)stack->start) == 0) return;
+
+  __u64 first = BG_PAGE_SIZE - (stack->start & (BG_PAGE_SIZE - 1));
+  barrier_var(first);
+  if (first > capacity || first > BG_PAGE_SIZE) return;
+  bpf_probe_read_user(bytes, first, (void*)stack->start);
+  for (__u64 at = 0; at + 2 * BG_PAGE_SIZE <= capacity && at + first < stack->size;
+       at += BG_PAGE_SIZE) {
+    bpf_probe_read_user(bytes + first + at, BG_PAGE_SIZE, (void*)(stack->start + first + at));
+  }
+}
+
+/* A record's size must be a constant, so there are a few. Each leaves a page to spare for the
+ * page-by-page copy. `write` is a macro that takes the capacity. */
+#define WITH_STACK_CAPACITY(size, write)    \
+  ((size) <= (4 << 10)    ? write(4 << 10)  \
+   : (size) <= (16 << 10) ? write(20 << 10) \
+   : (size) <= (48 << 10) ? write(52 << 10) \
+                          : write(132 << 10))

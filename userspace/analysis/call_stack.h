@@ -1,0 +1,93 @@
+// Rebuilds one stack from the hits that fall on it.
+//
+// Frames are known by their slots (model/probe.h). A hit ends every frame below the stack
+// pointer, and how the function was planned tells whether that was a return or an unwinding. An
+// entry at an open frame's slot, with its return address, is a tail call or another lap of a loop.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "userspace/analysis/probe_index.h"
+#include "userspace/model/hit.h"
+
+namespace bg {
+
+class CallStack {
+ public:
+  struct Frame {
+    StackPosition slot = 0;
+    Address return_address = 0;
+    FunctionState* function = nullptr;  // Null for a marker or a kernel frame.
+    FunctionId id = 0;
+    uint32_t tail_calls = 0;   // How many frames below it in the vector share its slot.
+    uint32_t destination = 0;  // As in Action, once it has left.
+    bool is_under_way = false;
+    bool awaits_entry = false;   // It was opened ahead of its entry probe.
+    bool may_have_left = false;  // It may have jumped away, and no caller watches for its return.
+    bool has_left = false;       // It has done so, at `left_at`.
+    Timestamp left_at;
+  };
+
+  CallStack(TrackId track, Pid pid, ProbeIndex& probes, EventSink& sink)
+      : track_(track), pid_(pid), probes_(probes), sink_(sink) {}
+
+  TrackId track() const { return track_; }
+  std::span<const Frame> frames() const { return frames_; }
+
+  // Sets the time of whatever follows.
+  void Advance(Timestamp time) { now_ = std::max(now_, time); }
+  Timestamp now() const { return now_; }
+  void AddCost(Duration cost) { probe_cost_ += cost; }
+
+  // `snapshot` may be null.
+  void Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry, const Snapshot* snapshot);
+  void Apply(const Snapshot& snapshot);
+  // Opens, as under way, the frames that a forked child has from its parent.
+  void Inherit(std::span<const Frame> frames);
+  // Makes the present a moment that no later event of the track goes behind.
+  void Settle() { last_event_ = now_; }
+  // Ends the innermost frames for as long as their functions are muted.
+  void DropMutedFrames();
+  // Forgets the stack. Unless a snapshot comes first, later calls go under `gap_marker`.
+  void LoseTrack(FunctionId gap_marker);
+  void EndAll(Ending ending);
+
+ private:
+  // What a hit says about the frames that it finds dead.
+  enum class Evidence : uint8_t { kNone, kArrival, kUnwinding };
+
+  void Enter(const Hit& hit, const Action& action, FunctionState& function, Address return_address);
+  bool ContinuesFrame(const Frame& top, const FunctionState& function,
+                      Address return_address) const;
+  void Leave(const Hit& hit, const Action& action, const FunctionState& function);
+  // The function jumps to one that is muted.
+  void LoseSight(const Hit& hit, const FunctionState& function);
+  void Exit(const Hit& hit, const Action& action, const FunctionState& function);
+  void Reconcile(const Snapshot& snapshot, StackPosition lowest_slot);
+  void SettleLeftFrames();
+
+  void EndBelow(StackPosition limit, Evidence evidence) {
+    if (!frames_.empty() && frames_.back().slot < limit) EndDeadFrames(limit, evidence);
+  }
+  void EndDeadFrames(StackPosition limit, Evidence evidence);
+  Ending EndingOf(size_t index, Evidence evidence, Ending outer);
+  void EndChain(Ending ending, Timestamp time, std::span<const Value> results = {});
+  void Push(const Frame& frame, std::span<const Value> arguments = {});
+  void Pop(Ending ending, Timestamp time, std::span<const Value> results = {});
+
+  const TrackId track_;
+  const Pid pid_;
+  ProbeIndex& probes_;
+  EventSink& sink_;
+  std::vector<Frame> frames_;
+  std::vector<Ending> endings_;  // Scratch space for EndDeadFrames.
+  std::optional<FunctionId> pending_gap_marker_;
+  Timestamp now_;
+  Timestamp last_event_;
+  Duration probe_cost_{};
+  bool is_partial_ = false;
+  bool told_of_long_chain_ = false;
+};
+
+}  // namespace bg

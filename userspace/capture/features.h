@@ -1,0 +1,18 @@
+// What this kernel and our privileges allow. Each is found by trying it.
+#pragma once
+
+#include "userspace/base/result.h"
+
+namespace bg {
+
+// Each fails with what is missing, and how to get it.
+Status CheckPrivileges();
+Status CheckBtf();
+Status CheckProc();
+// Links that hold many uprobes, and whose pid filter covers every thread of the process.
+Status CheckUprobeMulti();
+
+// The first failure among those that every live run needs.
+Status CheckEssentials();
+
+}  // namespace bg

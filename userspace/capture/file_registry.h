@@ -1,0 +1,69 @@
+// Plans each file once, however many processes map it, and keeps a few that none maps any more:
+// the same programs tend to start again.
+#pragma once
+
+#include <atomic>
+#include <list>
+
+#include "userspace/capture/governor.h"
+#include "userspace/capture/hit_reader.h"
+
+namespace bg {
+
+class FileRegistry {
+ public:
+  struct Parts {
+    const Selection& selection;
+    ProbePrograms& programs;
+    HitReader& reader;
+    Mailbox& mailbox;
+    Governor* governor;  // Null without a budget.
+    ProbeCosts costs;
+  };
+
+  explicit FileRegistry(const Parts& parts) : parts_(parts) {}
+
+  // Those of `files` that are selected. `current` are the ones that the process has probes in.
+  Result<std::vector<ProbedFile*>> Find(std::span<const MappedFile> files,
+                                        const PlanOptions& options,
+                                        std::span<ProbedFile* const> current);
+  // Forgets the file's plan. The next one keeps off these instructions.
+  void Refuse(ProbedFile& file, const std::set<Address>& instructions);
+  // Another plan for the same file whose probes are in every process, or null.
+  ProbedFile* UnfilteredRival(const ProbedFile& file) const;
+  // Drops files that are attached to nothing, all but the latest few.
+  void Trim();
+  void Clear();
+
+  // Why nothing has been probed, if nothing has; and otherwise the patterns that matched nothing.
+  Status CheckMatches() const;
+  std::vector<std::string> UnmatchedPatterns() const;
+
+  // For any thread.
+  uint32_t function_count() const { return function_count_; }
+  uint32_t site_count() const { return site_count_; }
+
+ private:
+  struct Entry {
+    std::unique_ptr<ProbedFile> file;
+    FileRole role;
+    bool may_probe_calls;
+    bool has_return_probes;
+  };
+
+  ProbedFile* Known(const MappedFile& file, const PlanOptions& options,
+                    std::span<ProbedFile* const> current);
+  Result<ProbedFile*> Add(FilePlan plan, FileRole role, const PlanOptions& options);
+  void Report(const FilePlan& plan);
+  std::list<Entry>::iterator Drop(std::list<Entry>::iterator entry);
+
+  const Parts parts_;
+  std::list<Entry> entries_;                       // Latest used first.
+  std::map<uint64_t, std::set<Address>> refused_;  // By the binary's serial.
+  std::set<std::string> matched_;
+  std::string first_obstacle_;
+  std::atomic<uint32_t> function_count_ = 0;
+  std::atomic<uint32_t> site_count_ = 0;
+};
+
+}  // namespace bg

@@ -1,0 +1,34 @@
+// Closes links in the background, many at once. The kernel removes a link's breakpoints first and
+// then waits for grace periods, which nobody else needs to.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "userspace/capture/probe_attacher.h"
+
+namespace bg {
+
+class LinkCloser {
+ public:
+  ~LinkCloser();
+
+  void Close(std::unique_ptr<ProbeLink> link);
+  void WaitUntilClosed();
+
+ private:
+  void Work();
+
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable is_idle_;
+  std::deque<std::unique_ptr<ProbeLink>> waiting_;
+  std::vector<std::thread> workers_;
+  size_t unfinished_ = 0;
+  bool is_ending_ = false;
+};
+
+}  // namespace bg

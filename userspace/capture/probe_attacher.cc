@@ -1,0 +1,20 @@
+#include "userspace/capture/probe_attacher.h"
+
+#include <cerrno>
+
+#include "userspace/capture/features.h"
+#include "userspace/capture/uprobe_multi.h"
+
+namespace bg {
+
+Result<std::unique_ptr<ProbeAttacher>> MakeProbeAttacher() {
+  BG_TRY(CheckUprobeMulti());
+  return MakeUprobeMultiAttacher();
+}
+
+bool IsRefusal(const Error& error) {
+  constexpr int kNotSupported = 524;  // ENOTSUPP, which only the kernel's headers have.
+  return error.code == kNotSupported || error.code == EOPNOTSUPP || error.code == ENOEXEC;
+}
+
+}  // namespace bg

@@ -1,0 +1,46 @@
+// The seam between what is probed and how this kernel attaches probes.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "userspace/base/result.h"
+#include "userspace/base/units.h"
+
+struct bpf_program;
+
+namespace bg {
+
+// Many probes in one file. They go when it is destroyed, which blocks for tens of milliseconds
+// after the last breakpoint is gone.
+class ProbeLink {
+ public:
+  virtual ~ProbeLink() = default;
+};
+
+struct LinkRequest {
+  const bpf_program* program = nullptr;
+  int file = -1;  // A descriptor, which leads to the file even if its name does not.
+  std::span<const uint64_t> offsets;
+  std::span<const uint64_t> cookies;
+  bool is_return = false;
+  Pid pid = 0;  // 0 for every process that maps the file.
+};
+
+class ProbeAttacher {
+ public:
+  virtual ~ProbeAttacher() = default;
+
+  // For each uprobe program, before its object is loaded.
+  virtual void Prepare(bpf_program* program) = 0;
+  // All or nothing. The error has the kernel's code.
+  virtual Result<std::unique_ptr<ProbeLink>> Attach(const LinkRequest& request) = 0;
+};
+
+// The best that this kernel offers.
+Result<std::unique_ptr<ProbeAttacher>> MakeProbeAttacher();
+
+// Whether Attach failed because of one of the instructions.
+bool IsRefusal(const Error& error);
+
+}  // namespace bg

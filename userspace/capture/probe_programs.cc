@@ -1,0 +1,69 @@
+#include "userspace/capture/probe_programs.h"
+
+#include <fmt/core.h>
+
+#include "probes.skel.h"
+
+namespace bg {
+
+ProbePrograms::ProbePrograms() = default;
+ProbePrograms::~ProbePrograms() = default;
+
+Result<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(const SharedMaps& maps) {
+  std::unique_ptr<ProbePrograms> programs(new ProbePrograms());
+  BG_ASSIGN(programs->attacher_, MakeProbeAttacher());
+  BG_ASSIGN(programs->skeleton_, OpenSkeleton<probes_bpf>());
+  probes_bpf& skeleton = *programs->skeleton_;
+  programs->attacher_->Prepare(skeleton.progs.on_probe);
+  programs->attacher_->Prepare(skeleton.progs.on_loader);
+  BG_TRY(maps.Load(skeleton.obj));
+  BG_ASSIGN(programs->sites_, MapMemory::Map(bpf_map__fd(skeleton.maps.sites),
+                                             BG_MAX_SITES * sizeof(bg_site), 0, true));
+  skeleton.links.on_signal = bpf_program__attach(skeleton.progs.on_signal);
+  if (skeleton.links.on_signal == nullptr)
+    return FailBpf(errno, "cannot attach to the signal tracepoint");
+  return programs;
+}
+
+Result<SiteId> ProbePrograms::ReserveSites(size_t count) {
+  SiteId first = 0;
+  for (const auto& [start, size] : reserved_) {
+    if (start - first >= count) break;
+    first = start + size;
+  }
+  if (first + count > BG_MAX_SITES) {
+    return Fail(fmt::format("more than {} probes would be needed", FormatCount(BG_MAX_SITES)),
+                "choose fewer functions with -P or -U");
+  }
+  if (count > 0) reserved_[first] = count;
+  for (SiteId id = first; id < first + count; ++id) {
+    sites_.as<bg_site>()[id] = {.first_tag = next_tag_};
+  }
+  return first;
+}
+
+void ProbePrograms::FreeSites(SiteId first, size_t count) {
+  for (SiteId id = first; id < first + count; ++id) site(id).first_tag = UINT32_MAX;
+  if (count > 0) reserved_.erase(first);
+}
+
+Result<std::unique_ptr<ProbeLink>> ProbePrograms::Attach(int file, std::span<const Probe> probes,
+                                                         bool is_return, Pid pid) {
+  const uint64_t tag = next_tag_++;
+  std::vector<uint64_t> offsets;
+  std::vector<uint64_t> cookies;
+  for (const Probe& probe : probes) {
+    offsets.push_back(static_cast<uint64_t>(probe.offset));
+    cookies.push_back(tag << 32 | probe.site);
+  }
+  return attacher_->Attach({skeleton_->progs.on_probe, file, offsets, cookies, is_return, pid});
+}
+
+Result<std::unique_ptr<ProbeLink>> ProbePrograms::AttachToLoader(int file, FileOffset offset,
+                                                                 Pid pid) {
+  const std::array<uint64_t, 1> offsets{static_cast<uint64_t>(offset)};
+  const std::array<uint64_t, 1> cookies{};
+  return attacher_->Attach({skeleton_->progs.on_loader, file, offsets, cookies, false, pid});
+}
+
+}  // namespace bg

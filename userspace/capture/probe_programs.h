@@ -1,0 +1,48 @@
+// The programs of bpf/probes.bpf.c, with their table of sites and the means to attach them.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "userspace/capture/link_closer.h"
+#include "userspace/capture/shared_maps.h"
+#include "userspace/model/hit.h"
+
+struct probes_bpf;
+
+namespace bg {
+
+class ProbePrograms {
+ public:
+  static Result<std::unique_ptr<ProbePrograms>> Load(const SharedMaps& maps);
+  ~ProbePrograms();
+
+  // Returns the first of `count` ids in a row. Their entries are cleared.
+  Result<SiteId> ReserveSites(size_t count);
+  void FreeSites(SiteId first, size_t count);
+  // BPF counts its hits at the same time.
+  volatile bg_site& site(SiteId id) const { return sites_.as<volatile bg_site>()[id]; }
+
+  struct Probe {
+    FileOffset offset;
+    SiteId site;
+  };
+  // `pid` is as in LinkRequest.
+  Result<std::unique_ptr<ProbeLink>> Attach(int file, std::span<const Probe> probes, bool is_return,
+                                            Pid pid);
+  // On the function that the dynamic loader calls for debuggers.
+  Result<std::unique_ptr<ProbeLink>> AttachToLoader(int file, FileOffset offset, Pid pid);
+  LinkCloser& closer() { return closer_; }
+
+ private:
+  ProbePrograms();
+
+  Skeleton<probes_bpf> skeleton_;
+  std::unique_ptr<ProbeAttacher> attacher_;
+  MapMemory sites_;
+  std::map<SiteId, size_t> reserved_;
+  uint32_t next_tag_ = 1;
+  LinkCloser closer_;
+};
+
+}  // namespace bg

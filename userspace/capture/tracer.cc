@@ -1,0 +1,297 @@
+#include "userspace/capture/tracer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "userspace/base/log.h"
+#include "userspace/capture/calibration.h"
+#include "userspace/capture/file_registry.h"
+#include "userspace/capture/file_sharing.h"
+#include "userspace/plan/known_functions.h"
+
+namespace bg {
+namespace {
+
+using ChangeKind = ProcessChange::Kind;
+
+// Each new plan avoids all that the kernel refused of the last.
+constexpr int kMostPlans = 8;
+
+bool Holds(std::span<ProbedFile* const> files, const ProbedFile* file) {
+  return std::find(files.begin(), files.end(), file) != files.end();
+}
+
+class Tracer final : public Instrument {
+ public:
+  explicit Tracer(TracerOptions options) : options_(std::move(options)) {}
+
+  Status Load(const SessionParts& parts, Run& run) override {
+    parts_.emplace(parts);
+    BG_ASSIGN(programs_, ProbePrograms::Load(parts.maps));
+    reader_ = std::make_unique<HitReader>(parts.binaries);
+    const bool has_budget = options_.overhead_percent > 0;
+    parts.maps.state().counts_hits = has_budget ? 1 : 0;
+    BG_ASSIGN(run.costs, Calibrate(parts.maps, *programs_));
+    run.traces_calls = true;
+    run.overhead_percent = options_.overhead_percent;
+    if (has_budget) {
+      governor_ = std::make_unique<Governor>(options_.overhead_percent, run.costs, parts.maps,
+                                             parts.mailbox);
+    }
+    files_ = std::make_unique<FileRegistry>(FileRegistry::Parts{
+        options_.selection, *programs_, *reader_, parts.mailbox, governor_.get(), run.costs});
+    plan_options_.share_probes = !has_budget;
+    plan_options_.return_probes =
+        is_launched() && !has_budget ? ReturnProbes::kWherePossible : ReturnProbes::kWithoutLoops;
+    if (parts.target.all) BG_TRY(ProbeNamedFilesEverywhere());
+    return {};
+  }
+
+  bool NeedsHolds() const override { return true; }
+
+  Status OnProcess(const ProcessChange& change) override {
+    if (!follows_processes_) return {};
+    if (change.kind != ChangeKind::kMapped) Forget(change.pid);
+    Status status;
+    if (change.kind != ChangeKind::kGone) status = Probe(change);
+    files_->Trim();
+    return status;
+  }
+
+  Status Start() override {
+    // What these select may be in a process or a library that is yet to come.
+    const auto& included = options_.selection.included;
+    const bool may_come =
+        parts_->target.all || parts_->target.find ||
+        std::any_of(included.begin(), included.end(), [&](const ProbePattern& pattern) {
+          return pattern.has_module() && !mapped_modules_.contains(pattern.text());
+        });
+    if (!may_come && (!is_launched() || was_launch_held_)) BG_TRY(files_->CheckMatches());
+    for (const std::string& pattern : files_->UnmatchedPatterns()) {
+      LogWarning(fmt::format("-P '{}' matches no function so far", pattern));
+    }
+    is_started_ = true;
+    return {};
+  }
+
+  Timestamp OnTick() override { return governor_ ? governor_->Tick() : Timestamp::max(); }
+
+  void Stop() override {
+    if (!files_) return;
+    if (governor_) governor_->Finish();
+    const Timestamp start = Now();
+    while (!processes_.empty()) Forget(processes_.begin()->first);
+    files_->Clear();
+    programs_->closer().WaitUntilClosed();
+    LogDetail(fmt::format("detached in {}", FormatDuration(Now() - start)));
+  }
+
+  bool Reads(uint8_t kind) const override {
+    return kind == BG_RECORD_HIT || kind == BG_RECORD_SNAPSHOT || kind == BG_RECORD_FORK ||
+           kind == BG_RECORD_EXEC || kind == BG_RECORD_EXIT;
+  }
+
+  void Read(const bg_head& head, Bytes record, HitSink& sink) override {
+    reader_->Read(head, record, sink);
+  }
+
+  void AddTo(Progress& progress) const override {
+    progress.functions += files_->function_count();
+    progress.probe_sites += files_->site_count();
+    if (!governor_) return;
+    progress.muted_functions += governor_->muted_functions();
+    progress.probe_cost += governor_->hidden_cost();
+  }
+
+ private:
+  struct Process {
+    std::vector<ProbedFile*> files;
+    std::unique_ptr<ProbeLink> loader;
+  };
+
+  bool is_launched() const { return !parts_->target.command.empty(); }
+
+  Status ProbeNamedFilesEverywhere() {
+    follows_processes_ = options_.selection.included.empty();
+    std::vector<MappedFile> files;
+    for (const ProbePattern& pattern : options_.selection.included) {
+      const std::string path(pattern.path());
+      if (path.empty() || !OnlyOurNamespaceMayMap(path)) {
+        follows_processes_ = true;
+        continue;
+      }
+      BG_ASSIGN(auto binary, parts_->binaries.OpenPath(path));
+      const auto is_same = [&](const MappedFile& file) { return file.binary == binary; };
+      if (std::none_of(files.begin(), files.end(), is_same))
+        files.push_back({binary, FileRole::kSystem});
+    }
+    // Nothing is known of the processes to come.
+    PlanOptions options = plan_options_;
+    options.return_probes = ReturnProbes::kNever;
+    options.rules.may_probe_calls = !KernelHasShadowStacks();
+    BG_ASSIGN(common_files_, files_->Find(files, options, {}));
+    HitReader::Files planned;
+    for (ProbedFile* file : common_files_) planned.push_back(file->planned());
+    parts_->mailbox.Post([this, planned](HitSink&) { reader_->SetCommonFiles(planned); });
+    for (ProbedFile* file : common_files_) BG_TRY(file->Attach(ProbedFile::kEveryProcess));
+    return follows_processes_ ? Status() : files_->CheckMatches();
+  }
+
+  Status Probe(const ProcessChange& change) {
+    BG_ASSIGN(ProcessCode code, ReadProcessCode(change.pid, parts_->binaries));
+    if (!code.has_main_thread) {
+      return Fail(fmt::format("the main thread of process {} has exited, so the kernel cannot tie "
+                              "probes to it",
+                              change.pid),
+                  "launch the program under the tracer, or use `profile`");
+    }
+    was_launch_held_ |= change.is_held;
+    Process& process = processes_[change.pid];
+    // First, so that a library that comes while we work is not missed.
+    if (!process.loader && WatchLoader(code, change.pid, process) && !change.is_held) {
+      BG_ASSIGN(code, ReadProcessCode(change.pid, parts_->binaries));
+    }
+    std::erase_if(code.files, [&](const MappedFile& file) {
+      return std::any_of(common_files_.begin(), common_files_.end(), [&](const ProbedFile* common) {
+        return &common->binary() == file.binary.get();
+      });
+    });
+    NoteCode(code, change);
+
+    const std::vector<ProbedFile*> before = process.files;
+    bool has_new_probes = false;
+    const Status status = AttachFiles(code, change, has_new_probes);
+    if (!status) {
+      Forget(change.pid);
+      return status;
+    }
+    Publish(change, process, process.files != before);
+    if (has_new_probes && !change.is_held && change.kind != ChangeKind::kFound) {
+      parts_->mailbox.PostNotice(Anomaly::kAttachedLate, fmt::format("process {}", change.pid));
+    }
+    return {};
+  }
+
+  bool WatchLoader(const ProcessCode& code, Pid pid, Process& process) {
+    for (const MappedFile& file : code.files) {
+      const auto offset = LoaderHookOf(*file.binary);
+      if (!offset) continue;
+      auto link = programs_->AttachToLoader(file.binary->fd(), *offset, pid);
+      if (link) process.loader = std::move(*link);
+      return link.has_value();
+    }
+    return false;
+  }
+
+  void NoteCode(const ProcessCode& code, const ProcessChange& change) {
+    if (change.kind != ChangeKind::kForked && change.kind != ChangeKind::kMapped) {
+      for (const std::string& sentence : code.unreadable) {
+        parts_->mailbox.PostNotice(Anomaly::kModuleSkipped, sentence);
+      }
+    }
+    if (is_started_) return;
+    if (code.return_probe_hazard) LogDetail("no uretprobes, as " + *code.return_probe_hazard);
+    for (const ProbePattern& pattern : options_.selection.included) {
+      for (const MappedFile& file : code.files) {
+        if (pattern.AppliesTo(*file.binary)) mapped_modules_.insert(pattern.text());
+      }
+    }
+  }
+
+  Status AttachFiles(const ProcessCode& code, const ProcessChange& change, bool& has_new_probes) {
+    Process& process = processes_[change.pid];
+    const PlanOptions options = Restricted(plan_options_, code);
+    for (int plans = 1;; ++plans) {
+      BG_ASSIGN(const std::vector<ProbedFile*> wanted,
+                files_->Find(code.files, options, process.files));
+      for (ProbedFile* file : process.files) {
+        if (!Holds(wanted, file)) file->Detach(change.pid);
+      }
+      process.files = wanted;
+      ProbedFile* refused = nullptr;
+      for (ProbedFile* file : wanted) {
+        if (file->IsAttachedTo(change.pid) || file->IsAttachedTo(ProbedFile::kEveryProcess))
+          continue;
+        has_new_probes |= file->site_count() > 0;
+        const Status status = AttachFile(*file, change.pid);
+        if (status) continue;
+        if (!IsRefusal(status.error()) || plans == kMostPlans || file->process_count() > 0) {
+          return WithContext(file->binary().path(), status.error());
+        }
+        refused = file;
+        break;
+      }
+      if (refused == nullptr) return {};
+      std::erase(process.files, refused);
+      files_->Refuse(*refused, refused->FindRefused(change.pid));
+    }
+  }
+
+  Status AttachFile(ProbedFile& file, Pid pid) {
+    // Probes with no filter pass to the children of a fork at no cost.
+    bool is_private = is_launched() && !is_started_ && file.process_count() == 0 &&
+                      !IsInSystemFolder(file.binary().path()) &&
+                      !IsMappedByOthers(file.binary(), pid);
+    // A stricter plan takes the place of one that has no filter, for all who shared that.
+    if (ProbedFile* replaced = files_->UnfilteredRival(file)) {
+      replaced->Detach(ProbedFile::kEveryProcess);
+      programs_->closer().WaitUntilClosed();
+      for (auto& [other, process] : processes_)
+        std::replace(process.files.begin(), process.files.end(), replaced, &file);
+      is_private = true;
+    }
+    const Timestamp start = Now();
+    BG_TRY(file.Attach(is_private ? ProbedFile::kEveryProcess : pid));
+    LogDetail(fmt::format("attached {} of {} in {}", CountOf(file.site_count(), "probe"),
+                          file.binary().name(), FormatDuration(Now() - start)));
+    return {};
+  }
+
+  void Publish(const ProcessChange& change, const Process& process, bool has_other_files) {
+    AddressSpace space(change.pid, parts_->binaries);
+    HitReader::Files planned;
+    bool children_inherit = true;
+    for (const ProbedFile* file : process.files) {
+      planned.push_back(file->planned());
+      children_inherit &= file->IsAttachedTo(ProbedFile::kEveryProcess);
+    }
+    if (space.Refresh()) {
+      parts_->mailbox.Post([this, pid = change.pid, space, planned](HitSink&) {
+        reader_->SetProcess(pid, space, planned);
+      });
+    }
+    parts_->maps.SetProbed(
+        change.pid, children_inherit,
+        has_other_files && change.kind == ChangeKind::kMapped && !change.is_held);
+  }
+
+  void Forget(Pid pid) {
+    auto node = processes_.extract(pid);
+    if (!node) return;
+    for (ProbedFile* file : node.mapped().files) file->Detach(pid);
+    programs_->closer().Close(std::move(node.mapped().loader));
+  }
+
+  const TracerOptions options_;
+  std::optional<SessionParts> parts_;
+  PlanOptions plan_options_;
+  std::unique_ptr<ProbePrograms> programs_;
+  std::unique_ptr<HitReader> reader_;
+  std::unique_ptr<Governor> governor_;
+  std::unique_ptr<FileRegistry> files_;
+  std::map<Pid, Process> processes_;
+  std::vector<ProbedFile*> common_files_;  // With -a, those that are probed in every process.
+  std::set<std::string> mapped_modules_;   // The -P patterns whose module a first target has.
+  bool follows_processes_ = true;
+  bool was_launch_held_ = false;
+  bool is_started_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Instrument> MakeTracer(TracerOptions options) {
+  return std::make_unique<Tracer>(std::move(options));
+}
+
+}  // namespace bg

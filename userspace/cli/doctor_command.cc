@@ -1,0 +1,72 @@
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "userspace/base/output.h"
+#include "userspace/capture/calibration.h"
+#include "userspace/capture/features.h"
+#include "userspace/capture/launcher.h"
+#include "userspace/cli/command.h"
+
+namespace bg {
+namespace {
+
+Result<ProbeCosts> TryProbes() {
+  BG_ASSIGN(const auto maps, SharedMaps::Create(1 << 20));
+  BG_ASSIGN(const auto programs, ProbePrograms::Load(*maps));
+  return Calibrate(*maps, *programs);
+}
+
+Status TryHolding() {
+  // The child never gets as far as to run a command.
+  BG_ASSIGN(const auto launcher, Launcher::Fork({"true"}, true));
+  if (TaskHold::Take(launcher->pid())) return {};
+  return Fail("ptrace is not allowed, so the first calls of a launched command may be missed",
+              "grant CAP_SYS_PTRACE, and see /proc/sys/kernel/yama/ptrace_scope");
+}
+
+class DoctorCommand : public Command {
+ public:
+  void Declare(Options& /*options*/) override {}
+
+  Result<int> Execute() override {
+    utsname system{};
+    uname(&system);
+    output_.Print("Linux {} on {}\n", system.release, system.machine);
+    bool can_trace = Show("privileges", CheckPrivileges());
+    can_trace &= Show("kernel types (BTF)", CheckBtf());
+    can_trace &= Show("/proc", CheckProc());
+    if (can_trace) {
+      Show("uprobe_multi links", CheckUprobeMulti());
+      const Result<ProbeCosts> costs = TryProbes();
+      can_trace = Show("user probes", costs ? Status() : Failure(costs.error()));
+      if (costs) {
+        output_.Print("{:<6}a hit costs {} emulated and {} stepped; a uretprobe adds {}\n", "",
+                      FormatDuration(costs->emulated), FormatDuration(costs->stepped),
+                      FormatDuration(costs->return_probe));
+      }
+      Show("holding a launched command", TryHolding());
+    }
+    output_.Print("{}\n",
+                  can_trace ? "Tracing works here."
+                            : "Tracing does not work here yet. Reading recordings and `list` do.");
+    BG_TRY(output_.Flush());
+    return can_trace ? 0 : 1;
+  }
+
+ private:
+  bool Show(std::string_view feature, const Status& status) {
+    output_.Print("{:<6}{}{}\n", status ? "yes" : "no", feature,
+                  status ? "" : ": " + status.error().message);
+    if (!status && !status.error().hint.empty())
+      output_.Print("{:<6}to mend it: {}\n", "", status.error().hint);
+    return status.has_value();
+  }
+
+  Output output_{STDOUT_FILENO, "standard output"};
+};
+
+const RegisterCommand<DoctorCommand> kDoctor(
+    "doctor", "Show what this machine allows, and how to mend the rest", 100);
+
+}  // namespace
+}  // namespace bg

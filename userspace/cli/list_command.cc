@@ -1,0 +1,126 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "userspace/base/log.h"
+#include "userspace/base/output.h"
+#include "userspace/base/text.h"
+#include "userspace/capture/launcher.h"
+#include "userspace/cli/trace_options.h"
+#include "userspace/plan/process_plan.h"
+
+namespace bg {
+namespace {
+
+constexpr std::array<std::string_view, 4> kExitWords = {"inside", "uretprobe", "in callers",
+                                                        "never"};
+constexpr std::array<std::string_view, 3> kSiteWords = {"emulated", "stepped", "uretprobe"};
+constexpr std::array<std::string_view, 7> kActionWords = {
+    "has returned", "unwinds", "enters", "jumps away", "tail call", "is called", "exits"};
+
+void PrintSites(const FilePlan& file, uint32_t function, Output& output) {
+  const ProbePlan& plan = file.plan.probes;
+  for (const uint32_t index : plan.functions[function].sites) {
+    const Site& site = plan.sites[index];
+    std::string roles;
+    for (const Action& action : site.actions) {
+      if (action.function != function || action.kind == ActionKind::kUnwind) continue;
+      roles += fmt::format("{}{}{}", roles.empty() ? "" : ", ",
+                           kActionWords.at(static_cast<size_t>(action.kind)),
+                           action.when == kAlways ? "" : " if it goes that way");
+    }
+    output.Print("{:>20x}  {:<9}  {:<32}  {}\n", site.address,
+                 kSiteWords.at(static_cast<size_t>(site.kind)),
+                 Disassemble(file.binary->BytesAt(site.address), site.address), roles);
+  }
+}
+
+void PrintFile(const FilePlan& file, bool with_sites, Output& output) {
+  const std::string path = Printable(file.binary->path());
+  if (!file.problem.empty()) return output.Print("# {} is skipped: {}\n", path, file.problem);
+  const Plan& plan = file.plan;
+  output.Print("# {}: {} with {}, {} skipped\n", path, CountOf(plan.origins.size(), "function"),
+               CountOf(plan.probes.sites.size(), "probe"), FormatCount(plan.skipped.size()));
+  output.Print("# {:>8}  {:>5}  {:<10}  {}\n", "ADDRESS", "COST", "EXIT SEEN", "FUNCTION");
+  for (uint32_t id = 0; id < plan.origins.size(); ++id) {
+    const PlannedFunction& function = plan.probes.functions[id];
+    output.Print("{:>10x}  {:>5.1f}  {:<10}  {}\n", function.address, plan.origins[id].cost,
+                 kExitWords.at(static_cast<size_t>(function.exit)), Printable(file.NameOf(id)));
+    if (with_sites) PrintSites(file, id, output);
+  }
+  for (const Plan::Skipped& skipped : plan.skipped) {
+    output.Print("{:>10x}  {:>5}  {:<10}  {}: {}\n", skipped.symbol->address, "-", "skipped",
+                 Printable(file.binary->DisplayName(*skipped.symbol)), skipped.reason);
+  }
+}
+
+class ListCommand : public Command {
+ public:
+  void Declare(Options& options) override {
+    options.Text("binary", "BINARY", path_, "A program or a library");
+    options.Count("-p,--pid", pid_, "The files of this process instead");
+    options.Flag("--brief", is_brief_, "One line for each function, without its probe sites");
+    options.Flag("--exact", exact_, "As for a command that is launched with --exact");
+    options.Flag("--debuginfod", symbols_.use_debuginfod,
+                 "Fetch missing symbols from DEBUGINFOD_URLS");
+    DeclareSelection(options, selection_);
+  }
+
+  Result<int> Execute() override {
+    if (path_.empty() == !pid_)
+      return FailUsage("list takes either a binary or -p PID", "see `bpftrace-graph list --help`");
+    BinaryCache binaries(symbols_);
+    BG_ASSIGN(ProcessCode code, ReadCode(binaries));
+    for (const std::string& sentence : code.unreadable) LogWarning(sentence);
+    std::erase_if(code.files, [&](const MappedFile& file) {
+      return !MaySelect(selection_, *file.binary, file.role);
+    });
+    const PlanOptions options{
+        .return_probes = exact_ ? ReturnProbes::kWherePossible : ReturnProbes::kWithoutLoops,
+        .share_probes = exact_};
+    const std::vector<FilePlan> plans =
+        PlanFiles(code.files, {}, selection_, Restricted(options, code));
+    if (std::all_of(plans.begin(), plans.end(), [](const FilePlan& file) {
+          return file.problem.empty() && file.plan.origins.empty() && file.plan.skipped.empty();
+        })) {
+      return Fail("no function is selected", "leave out -P and -U to see them all");
+    }
+
+    Output output(STDOUT_FILENO, "standard output");
+    output.Print(
+        "# COST is the expected cost of a call, in hits on an emulated instruction; a stepped one "
+        "is {}.\n",
+        kSteppedCost);
+    if (code.return_probe_hazard)
+      output.Print("# No uretprobes: {}.\n", Printable(*code.return_probe_hazard));
+    for (const FilePlan& file : plans) PrintFile(file, !is_brief_, output);
+    BG_TRY(output.Flush());
+    return 0;
+  }
+
+ private:
+  Result<ProcessCode> ReadCode(BinaryCache& binaries) const {
+    if (pid_)
+      return ReadProcessCode(static_cast<Pid>(std::min<uint64_t>(*pid_, INT32_MAX)), binaries);
+    std::error_code error;
+    const std::string path =
+        std::filesystem::exists(path_, error) ? path_ : FindProgram(path_).value_or(path_);
+    BG_ASSIGN(const auto binary, binaries.OpenPath(path));
+    return ProcessCode{.files = {{binary}}, .return_probe_hazard = ReturnProbeHazard(*binary)};
+  }
+
+  std::string path_;
+  std::optional<uint64_t> pid_;
+  bool is_brief_ = false;
+  bool exact_ = false;
+  SymbolOptions symbols_;
+  Selection selection_;
+};
+
+const RegisterCommand<ListCommand> kList("list",
+                                         "Show how each function would be probed, or why not", 90);
+
+}  // namespace
+}  // namespace bg

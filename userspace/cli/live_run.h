@@ -1,0 +1,50 @@
+// Joins capture to analysis: runs a session, and hands its events through the filters to a sink.
+#pragma once
+
+#include <functional>
+
+#include "userspace/analysis/filters.h"
+#include "userspace/cli/target_options.h"
+
+namespace bg {
+
+struct LiveRequest {
+  SessionOptions session;
+  std::vector<std::unique_ptr<Instrument>> instruments;
+  Filters filters;
+  std::optional<Duration> duration;
+  // Whether to end at SIGINT, SIGTERM and SIGHUP, and to say how the run goes on standard error.
+  // One run at a time may.
+  bool is_interactive = true;
+};
+
+// A request with no instruments yet.
+Result<LiveRequest> RequestFor(const TargetOptions& target, const Filters& filters = {});
+
+// It belongs to the thread that opened it, as the catalog does.
+class LiveRun {
+ public:
+  // When it returns, all is attached.
+  static Result<std::unique_ptr<LiveRun>> Open(LiveRequest request, Catalog& catalog);
+
+  // The whole stream, from OnBegin to OnEnd. `should_stop` is asked after each OnProgress.
+  Outcome Capture(EventSink& sink, const std::function<bool()>& should_stop = {});
+  // Waits for a launched command, and gives its status; otherwise 0.
+  int ExitStatus();
+
+ private:
+  LiveRun(LiveRequest request, Catalog& catalog)
+      : request_(std::move(request)), catalog_(catalog) {}
+
+  bool IsInterrupted() const;
+
+  LiveRequest request_;
+  Catalog& catalog_;
+  std::unique_ptr<Session> session_;
+};
+
+// For a command whose LiveRun::Open has failed. If the fault is a launched command's, this prints
+// the error and gives the status that `env` would.
+Result<int> FailToOpen(Error error);
+
+}  // namespace bg

@@ -1,0 +1,108 @@
+#include "userspace/cli/recorded_run.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "userspace/base/log.h"
+#include "userspace/model/profile.h"
+#include "userspace/recording/writer.h"
+
+namespace bg {
+namespace {
+
+// What `info` would warn of, without the cost of building the call tree.
+class CaveatCollector final : public EventStage {
+ public:
+  CaveatCollector(const Catalog& catalog, EventSink& next) : EventStage(next) {
+    profile_.catalog = &catalog;
+  }
+
+  void OnBegin(const Run& run) override {
+    profile_.run = run;
+    next().OnBegin(run);
+  }
+  void OnEnter(const Enter& enter) override {
+    ++calls_;
+    next().OnEnter(enter);
+  }
+  void OnSample(const Sample& sample) override {
+    ++samples_;
+    next().OnSample(sample);
+  }
+  void OnNotice(const Notice& notice) override {
+    constexpr size_t kMostDetails = 3;
+    AnomalySummary& summary =
+        summaries_.try_emplace(notice.anomaly, AnomalySummary{notice.anomaly}).first->second;
+    summary.count += notice.count;
+    if (!notice.detail.empty() && summary.details.size() < kMostDetails)
+      summary.details.push_back(notice.detail);
+    next().OnNotice(notice);
+  }
+  void OnMuting(const Muting& muting) override {
+    profile_.muted.push_back(muting.function);
+    next().OnMuting(muting);
+  }
+
+  void Warn(const Outcome& outcome) {
+    profile_.outcome = outcome;
+    profile_.lost_events = outcome.totals.lost_events;
+    profile_.nodes.resize(calls_ + samples_ > 0 ? 2 : 1);
+    for (const auto& [anomaly, summary] : summaries_) {
+      if (Describe(anomaly).severity == Severity::kWarning || calls_ + samples_ == 0) {
+        profile_.anomalies.push_back(summary);
+      }
+    }
+    for (const std::string& caveat : Caveats(profile_)) LogWarning(caveat);
+  }
+
+  std::string Contents() const {
+    return profile_.run.traces_calls ? CountOf(calls_, "call") : CountOf(samples_, "sample");
+  }
+
+ private:
+  Profile profile_;
+  std::map<Anomaly, AnomalySummary> summaries_;
+  uint64_t calls_ = 0;
+  uint64_t samples_ = 0;
+};
+
+}  // namespace
+
+Result<int> RecordRun(LiveRequest request, const std::string& path, const FlightOptions& flight) {
+  BG_ASSIGN(const auto file, OutputFile::Create(path, OutputFile::Kind::kRecording));
+  Catalog catalog;
+  auto run = LiveRun::Open(std::move(request), catalog);
+  if (!run) return FailToOpen(run.error());
+
+  std::optional<FlightRecording> latest;
+  std::optional<RecordingWriter> writer;
+  if (flight.enabled()) {
+    latest.emplace(flight, catalog, *file);
+  } else {
+    writer.emplace(catalog, file->output());
+  }
+  CaveatCollector caveats(catalog, latest ? static_cast<EventSink&>(*latest) : *writer);
+  // The file takes its name once it holds a first block, and from then on outlives us.
+  Status written;
+  bool is_published = false;
+  const auto has_failed = [&] {
+    if (writer && written) written = writer->status();
+    if (writer && written && !std::exchange(is_published, true)) written = file->Publish();
+    return !written;
+  };
+  const Outcome outcome = (*run)->Capture(caveats, has_failed);
+  if (latest) written = latest->Finish();
+  if (!has_failed()) {
+    caveats.Warn(outcome);
+    if (writer) {
+      LogInfo(fmt::format("wrote {} to {} ({})", caveats.Contents(), path,
+                          FormatSize(writer->bytes_written())));
+    }
+  }
+  const int status = (*run)->ExitStatus();
+  BG_TRY(written);
+  return status;
+}
+
+}  // namespace bg

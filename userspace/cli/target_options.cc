@@ -1,0 +1,47 @@
+#include "userspace/cli/target_options.h"
+
+#include <algorithm>
+
+namespace bg {
+
+void TargetOptions::Declare(Options& options) {
+  options.Group("Target (one of -p, --cgroup, -a and -- COMMAND...)");
+  options.Repeated(
+      "-p,--pid", "PID[,PID]",
+      [this](const std::string& text) -> Status {
+        BG_ASSIGN(const std::vector<Pid> pids, ParsePids(text));
+        for (const Pid pid : pids) {
+          if (std::find(pids_.begin(), pids_.end(), pid) == pids_.end()) pids_.push_back(pid);
+        }
+        return {};
+      },
+      "These processes, and their present and future children");
+  options.Text("--cgroup", "PATH", cgroup_, "The processes in this cgroup and below it");
+  options.Flag("-a,--all", all_, "Every process in our PID namespace");
+  options.TrailingCommand(command_);
+  options.Flag("--as-root", as_root_, "Under sudo, run the command as root, not as you");
+  options.Time("--duration", duration_, "Stop after this long");
+  options.Size("--buffer-size", buffer_size_,
+               "Each CPU's event buffer (default 16MB, less on many CPUs)");
+  options.Flag("--debuginfod", debuginfod_,
+               "Fetch missing symbols from the servers in DEBUGINFOD_URLS");
+}
+
+SessionOptions TargetOptions::With(Target target) const {
+  return {std::move(target), buffer_size_, {.use_debuginfod = debuginfod_}};
+}
+
+Result<SessionOptions> TargetOptions::Resolve() const {
+  const std::array<bool, 4> given{!pids_.empty(), !cgroup_.empty(), all_, !command_.empty()};
+  if (std::count(given.begin(), given.end(), true) != 1) {
+    return FailUsage(has_target() ? "more than one target is named" : "no target is named",
+                     "give one of -p PID, --cgroup PATH, -a and -- COMMAND; --help says more");
+  }
+  Target target{.pids = pids_, .command = command_, .as_root = as_root_, .all = all_};
+  if (!cgroup_.empty()) {
+    BG_ASSIGN(target, CgroupTarget(cgroup_));
+  }
+  return With(std::move(target));
+}
+
+}  // namespace bg

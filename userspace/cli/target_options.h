@@ -1,0 +1,36 @@
+// TARGET, and the other flags of every command that observes live processes.
+#pragma once
+
+#include "userspace/capture/session.h"
+#include "userspace/cli/command.h"
+
+namespace bg {
+
+class TargetOptions {
+ public:
+  // -p, --cgroup, -a, -- COMMAND, --as-root, --duration, --buffer-size and --debuginfod.
+  void Declare(Options& options);
+
+  bool has_target() const {
+    return !pids_.empty() || !cgroup_.empty() || all_ || !command_.empty();
+  }
+  const std::vector<std::string>& command() const { return command_; }
+  std::optional<Duration> duration() const { return duration_; }
+
+  // Fails unless exactly one target is named.
+  Result<SessionOptions> Resolve() const;
+  // For a command that has other ways to name its target.
+  SessionOptions With(Target target) const;
+
+ private:
+  std::vector<Pid> pids_;
+  std::string cgroup_;
+  bool all_ = false;
+  std::vector<std::string> command_;
+  bool as_root_ = false;
+  bool debuginfod_ = false;
+  std::optional<Duration> duration_;
+  std::optional<uint64_t> buffer_size_;
+};
+
+}  // namespace bg

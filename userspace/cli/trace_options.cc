@@ -1,0 +1,88 @@
+#include "userspace/cli/trace_options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "userspace/capture/launcher.h"
+
+namespace bg {
+namespace {
+
+constexpr double kAttachedOverhead = 5;
+constexpr double kLaunchedOverhead = 100;
+
+Options::Parser ProbePatternsInto(std::vector<ProbePattern>& patterns) {
+  return [&patterns](const std::string& text) -> Status {
+    BG_ASSIGN(ProbePattern pattern, ProbePattern::Parse(text));
+    patterns.push_back(std::move(pattern));
+    return {};
+  };
+}
+
+Result<double> ParseOverhead(std::string_view text) {
+  if (text.ends_with('%')) text.remove_suffix(1);
+  double percent = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), percent);
+  if (error == std::errc() && end == text.end() && percent >= 0.01 && percent <= 1e6)
+    return percent;
+  return FailUsage(fmt::format("'{}' is not a percentage above zero", text),
+                   "write it like 5 or 0.5; for no budget, pass --exact");
+}
+
+// With no module named, tracing a script would only trace its shell.
+Status CheckProgram(const std::string& name, const Selection& selection) {
+  const std::optional<std::string> path = FindProgram(name);
+  if (!path || std::any_of(selection.included.begin(), selection.included.end(),
+                           [](const ProbePattern& pattern) { return pattern.has_module(); })) {
+    return {};
+  }
+  BG_TRY(Binary::Open(*path));
+  return {};
+}
+
+}  // namespace
+
+void DeclareSelection(Options& options, Selection& selection) {
+  options.Group("Probes");
+  options.Repeated(
+      "-P,--probe", "REGEX[@MODULE]", ProbePatternsInto(selection.included),
+      "Probe only these functions (default: all of the program and its own libraries)");
+  options.Repeated("-U,--no-probe", "REGEX[@MODULE]", ProbePatternsInto(selection.excluded),
+                   "Do not probe these functions");
+  options.Flag("--libcalls", selection.library_calls, "Also show calls into system libraries");
+}
+
+void TraceOptions::Declare(Options& options) {
+  DeclareSelection(options, selection_);
+  options.Single(
+      "--overhead", "PERCENT",
+      [this](const std::string& text) -> Status {
+        BG_ASSIGN(overhead_, ParseOverhead(text));
+        return {};
+      },
+      "How much probes may slow the target (default 5; 100 for a launched command)");
+  options.Flag("--exact", exact_, "No budget: record every selected call, whatever it costs");
+}
+
+Status TraceOptions::Pin(const std::string& pattern) {
+  BG_ASSIGN(ProbePattern parsed, ProbePattern::ParseFilter(pattern));
+  selection_.pinned.push_back(std::move(parsed));
+  return {};
+}
+
+Status TraceOptions::AddTo(LiveRequest& request) const {
+  if (exact_ && overhead_)
+    return FailUsage("--exact and --overhead contradict each other", "give one of them");
+  const std::vector<std::string>& command = request.session.target.command;
+  TraceOptions pinned = *this;
+  for (const NamePattern& pattern : request.filters.only) BG_TRY(pinned.Pin(pattern.text()));
+  if (!command.empty()) BG_TRY(CheckProgram(command[0], selection_));
+  const double overhead =
+      overhead_.value_or(command.empty() ? kAttachedOverhead : kLaunchedOverhead);
+  request.instruments.push_back(MakeTracer({pinned.selection_, exact_ ? 0 : overhead}));
+  return {};
+}
+
+}  // namespace bg

@@ -1,0 +1,28 @@
+// What to probe and what it may cost, for every command that traces calls.
+#pragma once
+
+#include "userspace/capture/tracer.h"
+#include "userspace/cli/live_run.h"
+
+namespace bg {
+
+// -P, -U and --libcalls.
+void DeclareSelection(Options& options, Selection& selection);
+
+class TraceOptions {
+ public:
+  // The selection, --overhead and --exact.
+  void Declare(Options& options);
+  // Keeps the budget from muting what a filter's pattern matches.
+  Status Pin(const std::string& pattern);
+
+  // Adds the instruments that these flags ask for. The request has its target and filters by now.
+  Status AddTo(LiveRequest& request) const;
+
+ private:
+  Selection selection_;
+  std::optional<double> overhead_;
+  bool exact_ = false;
+};
+
+}  // namespace bg

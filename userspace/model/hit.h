@@ -1,0 +1,143 @@
+// What capture hands to analysis: raw facts about threads, before any stack is rebuilt.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "userspace/model/event.h"
+#include "userspace/model/probe.h"
+
+namespace bg {
+
+using SiteId = uint32_t;
+
+// A stack address. Those on a signal stack count from its start, so that they lie below all
+// others; those of a goroutine count from its stack's top, so that they survive a move.
+using StackPosition = uint64_t;
+
+// The plan of one file, with ids for its sites. It does not change.
+class ProbeSet {
+ public:
+  virtual ~ProbeSet() = default;
+
+  virtual const ProbePlan& plan() const = 0;
+  virtual SiteId first_site() const = 0;
+  // Names are worked out only for the functions that run.
+  virtual FunctionId Intern(uint32_t function, Catalog& catalog) const = 0;
+};
+
+struct TracedFunction {
+  const ProbeSet* set = nullptr;
+  uint32_t index = 0;
+
+  bool operator==(const TracedFunction&) const = default;
+};
+
+// Starts every record. A thread numbers its records, lost ones too, so a jump marks a gap.
+struct RecordHead {
+  Timestamp time;
+  Pid tid = 0;
+  uint32_t sequence = 0;
+};
+
+// Comes before a thread's first record, and again when its name has changed.
+struct ThreadFacts {
+  Pid pid = 0;
+  bool is_first = true;
+  std::string_view name;
+  std::string_view program;
+  StackPosition stack_low = 0;  // Of the thread's own stack.
+  StackPosition stack_high = 0;
+};
+
+// Where a thread is.
+struct StackPoint {
+  StackPosition pointer = 0;
+  uint64_t goroutine = 0;  // Any number that tells them apart; 0 outside Go.
+  bool on_signal_stack = false;
+};
+
+struct Hit {
+  SiteId site = 0;
+  StackPoint at;
+  Address return_address = 0;        // Of the frame that the site enters, if it enters one.
+  uint8_t flags = 0;                 // The condition flags, packed for a Condition.
+  bool is_partial = false;           // Muted functions have no probes at present.
+  std::span<const Value> arguments;  // Of the function that the site enters.
+  std::span<const Value> results;    // Of the function that it exits.
+};
+
+struct FoundFrame {
+  StackPosition slot = 0;
+  Address return_address = 0;
+  std::optional<TracedFunction> function;
+};
+
+// The stack as the thread's next record will find it.
+struct Snapshot {
+  StackPoint at;
+  std::span<const FoundFrame> frames;  // Innermost first.
+  bool complete = false;
+  bool is_partial = false;  // As in Hit.
+  // It was taken at a fault, or for some other reason that no Hit follows, so it applies at once.
+  bool stands_alone = false;
+  // The innermost frame is a call that has not reached its entry probe.
+  bool is_before_entry = false;
+};
+
+// What is known of the code at a return address.
+struct ReturnPlace {
+  std::optional<TracedFunction> function;  // That it lies in.
+  std::span<const WatchedReturn> watchers;
+  const ProbeSet* watchers_set = nullptr;
+  bool starts_stack = false;  // No call leads here, so somebody made the frame by hand.
+};
+
+class CodeMap {
+ public:
+  virtual ~CodeMap() = default;
+  virtual const ReturnPlace& Describe(Pid pid, Address return_address) = 0;
+};
+
+class HitSink {
+ public:
+  virtual ~HitSink() = default;
+
+  // From threads, each in its own order.
+  virtual void OnThread(const RecordHead& head, const ThreadFacts& facts) = 0;
+  virtual void OnHit(const RecordHead& head, const Hit& hit) = 0;
+  virtual void OnSnapshot(const RecordHead& head, const Snapshot& snapshot) = 0;
+  virtual void OnSample(const RecordHead& head, std::span<const SampledFrame> frames,
+                        Duration span) = 0;
+  virtual void OnFork(const RecordHead& head, Pid child) = 0;
+  virtual void OnExec(const RecordHead& head, Pid pid) = 0;
+  virtual void OnThreadEnd(const RecordHead& head, Pid pid, bool process_ended) = 0;
+
+  // From the tracer itself.
+  virtual void OnProbesAdded(std::shared_ptr<const ProbeSet> set, CodeMap& code) = 0;
+  virtual void OnProbesRemoved(const ProbeSet& set) = 0;
+  virtual void OnMuted(TracedFunction function, Timestamp time) = 0;
+  // Muted functions lose their probes from here on. What they did since `sample_start` stands for
+  // the time until the OnWindowWeight that follows.
+  virtual void OnWindowEnd(Timestamp sample_start, Timestamp time) = 0;
+  virtual void OnWindowWeight(float weight) = 0;
+  virtual void OnNotice(const Notice& notice) = 0;
+};
+
+// Records in the order in which they were written: one CPU's ring, or the tracer's own messages.
+class RecordQueue {
+ public:
+  static constexpr Timestamp kEmpty = Timestamp::max();
+  // A record is still being written, and those behind it cannot be seen.
+  static constexpr Timestamp kBlocked = Timestamp::min();
+
+  virtual ~RecordQueue() = default;
+  // The time of the first record.
+  virtual Timestamp Peek() = 0;
+  // Hands on the first record, and then peeks.
+  virtual Timestamp Deliver(HitSink& sink) = 0;
+};
+
+}  // namespace bg

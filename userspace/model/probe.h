@@ -1,0 +1,116 @@
+// What a probe means: the plain data that the planner makes and stack rebuilding interprets.
+//
+// A frame is known by its slot, the address at which its return address is stored. Every hit
+// tells where the stack pointer is, and so ends every frame whose slot lies below it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "userspace/base/units.h"
+
+namespace bg {
+
+// Bit n is set if a branch goes our way when the packed condition flags equal n.
+using Condition = uint32_t;
+inline constexpr Condition kAlways = ~Condition{0};
+
+// In the order in which the actions of one site apply.
+enum class ActionKind : uint8_t {
+  kArrive,     // A call has returned a moment ago.
+  kUnwind,     // An exception or longjmp has landed here.
+  kEnter,      // The function around the site has been entered.
+  kLeave,      // It is about to jump to code that may have no probes, never to come back.
+  kHandOver,   // It is about to jump to a traced function, which the budget may have muted.
+  kEnterNext,  // The function that this instruction calls or jumps to is being entered.
+  kExit,       // A function is about to return.
+};
+
+struct Action {
+  static constexpr int32_t kUnknownDepth = INT32_MIN;
+
+  ActionKind kind = ActionKind::kArrive;
+  uint32_t function = 0;  // An index into the plan's functions.
+  // The slot concerned is this far above the stack pointer. For kArrive and kUnwind, the frames
+  // below that address have ended.
+  int32_t depth = 0;
+  Condition when = kAlways;
+  // For kLeave: the NameHash of the import that it jumps to, or 0 if the target is computed.
+  // For kHandOver: the function that it jumps to.
+  uint32_t destination = 0;
+
+  auto operator<=>(const Action&) const = default;
+};
+
+enum class SiteKind : uint8_t {
+  kEmulated,  // The kernel does the instruction's work itself.
+  kStepped,   // It single-steps a copy, which takes a second trap.
+  kReturn,    // A uretprobe.
+};
+
+struct Site {
+  Address address = 0;
+  FileOffset offset{};
+  SiteKind kind = SiteKind::kEmulated;
+  uint8_t length = 0;         // Of the instruction.
+  bool on_goroutine = false;  // Go code, whose stack may move.
+  std::vector<Action> actions;
+};
+
+enum class ExitMethod : uint8_t {
+  kInside,       // Probes on the way to each return.
+  kReturnProbe,  // A uretprobe.
+  kInCallers,    // The next hit after each of its calls.
+  kNone,         // It never returns.
+};
+
+struct PlannedFunction {
+  Address address = 0;  // 0 for a library function that is probed where it is called.
+  ExitMethod exit = ExitMethod::kInside;
+  bool entry_repeats = false;  // A loop passes through its entry probe.
+  // With kInCallers: a kArrive follows each of its returns, so any other ending is an unwinding.
+  bool always_arrives = false;
+  bool jumps_away = false;  // It has tail calls.
+  // A tail call may lead to code with no probes, whose return only its callers can see.
+  bool escapes = false;
+  std::vector<uint32_t> name_hashes;    // If other modules can call it.
+  std::vector<uint32_t> sites;          // Those placed for its sake.
+  std::vector<uint32_t> relies_on;      // Functions whose sites it needs as well.
+  std::vector<uint32_t> hands_over_to;  // Without these, its end is only a guess.
+};
+
+// A return address after which a probe follows at once, as long as `function` is probed.
+struct WatchedReturn {
+  Address address = 0;
+  uint32_t function = 0;
+
+  auto operator<=>(const WatchedReturn&) const = default;
+};
+
+// A function's code, or one of its cold parts.
+struct CodeRange {
+  Address address = 0;
+  uint64_t size = 0;
+  uint32_t function = 0;
+
+  auto operator<=>(const CodeRange&) const = default;
+};
+
+struct ProbePlan {
+  std::vector<PlannedFunction> functions;
+  std::vector<Site> sites;
+  std::vector<WatchedReturn> watched_returns;  // Sorted.
+  std::vector<CodeRange> ranges;               // Sorted.
+
+  std::optional<uint32_t> FunctionAround(Address address) const;
+  std::span<const WatchedReturn> WatchersOf(Address return_address) const;
+};
+
+inline uint32_t NameHash(std::string_view name) {
+  return static_cast<uint32_t>(std::hash<std::string_view>()(name)) | 1;
+}
+
+}  // namespace bg

@@ -1,0 +1,62 @@
+// Who calls whom inside one file, as far as its code shows.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "symbolizer/binary.h"
+#include "userspace/plan/body.h"
+
+namespace bg {
+
+// A direct call, or a tail jump.
+struct CallSite {
+  const Body* caller = nullptr;
+  Index index = 0;
+
+  const Instruction& instruction() const { return caller->code[index]; }
+};
+
+// Decodes only the functions of interest and those that refer to them, so that picking one
+// function of a huge file stays quick.
+class CallGraph {
+ public:
+  CallGraph(const Binary& binary, std::span<const Symbol* const> of_interest);
+
+  const Binary& binary() const { return binary_; }
+  const Body& BodyOf(const Symbol& symbol);
+  // The function that starts at `address`, or null.
+  const Symbol* FunctionAt(Address address) const;
+
+  // These two are for the functions of interest.
+  std::span<const CallSite> CallersOf(const Symbol& symbol) const;
+  // Whether it may be entered other than from CallersOf: through a pointer, from another module,
+  // or from code that could not be decoded.
+  bool IsOpen(const Symbol& symbol) const;
+
+ private:
+  struct Entry {
+    std::unique_ptr<Body> body;
+    const Body* owner = nullptr;  // Of a cold part.
+    std::vector<CallSite> callers;
+    bool is_open = false;
+  };
+
+  size_t IndexOf(const Symbol& symbol) const { return &symbol - binary_.symbols().data(); }
+  void Open(Address address);
+  const Body* BodyAround(Address address);
+  void DecodeNeighbours(const Symbol& symbol);
+  void FindReferencesInCode();
+  void FindPointers();
+  void CollectCallSites();
+
+  const Binary& binary_;
+  std::vector<Entry> entries_;
+  std::unordered_map<std::string_view, const Symbol*> cold_parts_by_owner_;
+  CodeAddress base_ = 0;
+  std::vector<bool> is_of_interest_;  // By address, from `base_`.
+};
+
+}  // namespace bg

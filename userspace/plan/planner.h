@@ -1,0 +1,71 @@
+// Decides where the probes of one file go. docs/how-it-works.md tells the method.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "symbolizer/binary.h"
+#include "userspace/model/probe.h"
+#include "userspace/plan/placement.h"
+#include "userspace/plan/return_probes.h"
+
+namespace bg {
+
+using SymbolNames = std::set<std::string, std::less<>>;
+
+struct WantedFunction {
+  const Symbol* symbol = nullptr;
+  bool with_arguments = false;  // Its entry probe must see the arguments as they were passed.
+  bool with_result = false;     // Its exit probes must see the result.
+};
+
+struct PlanOptions {
+  PlacementRules rules;
+  ReturnProbes return_probes = ReturnProbes::kNever;
+  // Lets one function's probe also tell that another has returned. That saves hits, but then the
+  // one cannot be muted without the other.
+  bool share_probes = true;
+};
+
+// What the other files of the process mean for this one.
+struct PlanContext {
+  SymbolNames escaping_imports;  // Traced functions whose return only their callers can see.
+  // Which imports to trace where they are called. May be empty.
+  std::function<bool(std::string_view)> traces_import;
+};
+
+struct Plan {
+  struct Origin {
+    const Symbol* symbol = nullptr;  // Null for an import.
+    std::string_view import;
+    Cost cost = 0;
+  };
+  struct Skipped {
+    const Symbol* symbol = nullptr;
+    std::string_view reason;
+  };
+
+  ProbePlan probes;
+  std::vector<Origin> origins;  // One for each of `probes.functions`.
+  std::vector<Skipped> skipped;
+};
+
+class Planner {
+ public:
+  // `wanted` is in order of address.
+  Planner(const Binary& binary, const std::vector<WantedFunction>& wanted, PlanOptions options);
+  ~Planner();
+
+  // The names under which other files import this one's escaping functions.
+  SymbolNames EscapingExports() const;
+  Plan Finish(const PlanContext& context) &&;
+
+ private:
+  class Work;
+  std::unique_ptr<Work> work_;
+};
+
+}  // namespace bg

@@ -1,0 +1,122 @@
+#include "userspace/plan/process_plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "userspace/base/file.h"
+#include "userspace/plan/eligibility.h"
+
+namespace bg {
+namespace {
+
+// The rest of the line of /proc/PID/status that starts with `key`.
+std::string_view StatusField(std::string_view status, std::string_view key) {
+  const size_t start = status.find(fmt::format("\n{}:\t", key));
+  if (start == std::string_view::npos) return {};
+  status.remove_prefix(start + key.size() + 3);
+  return status.substr(0, status.find('\n'));
+}
+
+std::unordered_set<std::string_view> ExportsOf(const std::vector<FilePlan>& plans,
+                                               std::span<const FilePlan* const> neighbours) {
+  std::unordered_set<std::string_view> names;
+  const auto add = [&](const FilePlan& plan) {
+    for (const Symbol& symbol : plan.binary->symbols()) {
+      if (!symbol.exported) continue;
+      names.insert(symbol.name);
+      names.insert(symbol.aliases.begin(), symbol.aliases.end());
+    }
+  };
+  std::for_each(plans.begin(), plans.end(), add);
+  for (const FilePlan* neighbour : neighbours) add(*neighbour);
+  return names;
+}
+
+}  // namespace
+
+Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
+  BG_ASSIGN(const std::vector<Mapping> mappings, ReadCodeMappings(pid));
+  const std::string folder = LiveProcFolder(pid);
+  BG_ASSIGN(const std::string link, ReadLink(folder + "/exe"));
+  BG_ASSIGN(const std::string status, ReadFile(folder + "/status"));
+  const std::string_view program = WithoutDeletedMark(link);
+
+  ProcessCode code;
+  code.has_main_thread = folder == fmt::format("/proc/{}", pid);
+  code.has_shadow_stack =
+      StatusField(status, "x86_Thread_features").find("shstk") != std::string::npos;
+  if (code.has_shadow_stack) code.return_probe_hazard = "the process has a shadow stack";
+  if (const auto mode = StatusField(status, "Seccomp"); !mode.empty() && mode != "0") {
+    code.return_probe_hazard = "the process has a seccomp filter";
+  }
+  for (const Mapping& mapping : mappings) {
+    if (!mapping.is_file()) continue;
+    const FileRole role = RoleOf(mapping.path, program);
+    auto binary = cache.Open(pid, mapping);
+    if (!binary && role == FileRole::kProgram) return Failure(std::move(binary.error()));
+    if (!binary) {
+      if (role == FileRole::kShipped) code.unreadable.push_back(binary.error().message);
+      code.return_probe_hazard = fmt::format("{} cannot be read", mapping.path);
+      continue;
+    }
+    const auto is_same = [&](const MappedFile& file) { return file.binary == *binary; };
+    if (std::any_of(code.files.begin(), code.files.end(), is_same)) continue;
+    if (!code.return_probe_hazard) code.return_probe_hazard = ReturnProbeHazard(**binary);
+    code.files.insert(role == FileRole::kProgram ? code.files.begin() : code.files.end(),
+                      {.binary = *binary, .role = role});
+  }
+  return code;
+}
+
+PlanOptions Restricted(PlanOptions options, const ProcessCode& code) {
+  if (code.return_probe_hazard) options.return_probes = ReturnProbes::kNever;
+  if (code.has_shadow_stack) options.rules.may_probe_calls = false;
+  return options;
+}
+
+std::string FilePlan::NameOf(uint32_t function) const {
+  const Plan::Origin& origin = plan.origins[function];
+  if (origin.symbol != nullptr) return binary->DisplayName(*origin.symbol);
+  return binary->DisplayName({.name = origin.import});
+}
+
+std::vector<FilePlan> PlanFiles(std::span<const MappedFile> files,
+                                std::span<const FilePlan* const> neighbours,
+                                const Selection& selection, const PlanOptions& options) {
+  PlanContext context;
+  for (const FilePlan* neighbour : neighbours) {
+    context.escaping_imports.insert(neighbour->escaping_exports.begin(),
+                                    neighbour->escaping_exports.end());
+  }
+  std::vector<FilePlan> plans;
+  std::vector<std::unique_ptr<Planner>> planners;
+  for (const MappedFile& file : files) {
+    FilePlan& plan = plans.emplace_back(FilePlan{file.binary, WhyNotProbeFile(*file.binary)});
+    PlanOptions own = options;
+    own.rules.refused = file.refused;
+    planners.push_back(std::make_unique<Planner>(
+        *file.binary,
+        plan.problem.empty() ? SelectFunctions(selection, *file.binary, file.role)
+                             : std::vector<WantedFunction>(),
+        std::move(own)));
+    plan.escaping_exports = planners.back()->EscapingExports();
+    context.escaping_imports.insert(plan.escaping_exports.begin(), plan.escaping_exports.end());
+  }
+  std::unordered_set<std::string_view> traced;
+  if (selection.library_calls) traced = ExportsOf(plans, neighbours);
+  for (size_t i = 0; i < plans.size(); ++i) {
+    if (selection.library_calls) {
+      context.traces_import = [&](std::string_view import) {
+        return !traced.contains(import) &&
+               !AnyMatches(selection.excluded, *plans[i].binary, import);
+      };
+    }
+    plans[i].plan = std::move(*planners[i]).Finish(context);
+    planners[i].reset();
+  }
+  return plans;
+}
+
+}  // namespace bg

@@ -1,0 +1,49 @@
+// Plans the files of one process together: what one file does limits the probes of the others.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "symbolizer/address_space.h"
+#include "userspace/plan/selection.h"
+
+namespace bg {
+
+struct MappedFile {
+  std::shared_ptr<const Binary> binary;
+  FileRole role = FileRole::kProgram;
+  std::set<Address> refused;  // Instructions that the kernel would not probe.
+};
+
+struct ProcessCode {
+  std::vector<MappedFile> files;        // The program first.
+  std::vector<std::string> unreadable;  // A sentence for each file that could not be opened.
+  std::optional<std::string> return_probe_hazard;
+  bool has_shadow_stack = false;
+  bool has_main_thread = true;
+};
+
+// Fails if the process is gone, or its program is not one that can be traced.
+Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache);
+
+// `options`, less what this process rules out.
+PlanOptions Restricted(PlanOptions options, const ProcessCode& code);
+
+struct FilePlan {
+  std::shared_ptr<const Binary> binary;
+  std::string_view problem;  // Why the whole file is left alone.
+  Plan plan;
+  SymbolNames escaping_exports;
+
+  std::string NameOf(uint32_t function) const;
+};
+
+// One plan for each of `files`. `neighbours` are the process's files that have a plan already.
+std::vector<FilePlan> PlanFiles(std::span<const MappedFile> files,
+                                std::span<const FilePlan* const> neighbours,
+                                const Selection& selection, const PlanOptions& options);
+
+}  // namespace bg

@@ -1,0 +1,174 @@
+#include "userspace/plan/selection.h"
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "userspace/base/text.h"
+#include "userspace/plan/known_functions.h"
+
+namespace bg {
+namespace {
+
+bool StartsWithAny(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return text.starts_with(prefix); });
+}
+
+bool IsRuntimeLibrary(std::string_view name) {
+  return StartsWithAny(
+      name, {"ld-",      "libc.",     "libc-",     "libm.",       "libm-",      "libmvec",
+             "libdl.",   "libdl-",    "librt.",    "librt-",      "libpthread", "libutil.",
+             "libnss_",  "libresolv", "libstdc++", "libc++",      "libgcc_s",   "libgomp",
+             "libomp",   "libiomp",   "libatomic", "libunwind",   "libasan",    "libtsan",
+             "libubsan", "liblsan",   "libstd-",   "libgfortran", "libquadmath"});
+}
+
+// A package keeps its private libraries in a folder of its own, such as /usr/lib/nginx/modules.
+bool IsSharedLibraryFolder(std::string_view folder) {
+  if (folder.starts_with("/usr/")) folder.remove_prefix(4);
+  for (const std::string_view top : {"/lib/x86_64-linux-gnu", "/lib64", "/lib"}) {
+    if (!folder.starts_with(top)) continue;
+    const std::string_view rest = folder.substr(top.size());
+    return rest.empty() || StartsWithAny(rest, {"/gconv", "/security", "/engines-", "/ossl-modules",
+                                                "/glibc-hwcaps", "/dri", "/gcc/"});
+  }
+  return false;
+}
+
+// Go's scheduler runs on stacks of its own, and for every goroutine.
+bool IsLeftOutByDefault(const Binary& binary, const Symbol& symbol) {
+  return IsInstrumentationHook(symbol.name) ||
+         (binary.is_go() && StartsWithAny(symbol.name, {"runtime.", "runtime/", "internal/"})) ||
+         (binary.is_go() && !binary.HasUnwindInfo(symbol.address) &&
+          symbol.name.find('.') == std::string_view::npos);
+}
+
+bool Reaches(const ProbePattern& pattern, const Binary& binary, FileRole role) {
+  return pattern.has_module() ? pattern.AppliesTo(binary) : role != FileRole::kSystem;
+}
+
+}  // namespace
+
+FileRole RoleOf(std::string_view path, std::string_view program_path) {
+  if (path == program_path) return FileRole::kProgram;
+  const std::string_view name = BaseName(path);
+  if (!path.starts_with('/') || IsRuntimeLibrary(name)) return FileRole::kSystem;
+  // As libcurl is to curl.
+  if (name.starts_with(fmt::format("lib{}.so", BaseName(program_path)))) return FileRole::kShipped;
+  return IsSharedLibraryFolder(path.substr(0, path.rfind('/'))) ? FileRole::kSystem
+                                                                : FileRole::kShipped;
+}
+
+bool IsInSystemFolder(std::string_view path) {
+  return StartsWithAny(path, {"/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/snap/", "/nix/"});
+}
+
+Result<ProbePattern> ProbePattern::Parse(const std::string& text) {
+  ProbePattern pattern;
+  pattern.text_ = text;
+  const size_t at = std::min(text.find("@/"), text.rfind('@'));
+  pattern.name_ = text.substr(0, at);
+  if (at != std::string::npos) pattern.module_ = text.substr(at + 1);
+  if (pattern.name_.empty()) {
+    return FailUsage(fmt::format("'{}' names no function", text), "'.' matches every function");
+  }
+  if (struct stat status{};
+      !pattern.path().empty() && stat(pattern.module_.c_str(), &status) == 0) {
+    pattern.identity_ = FileIdentity{status.st_dev, status.st_ino};
+  }
+  RE2::Options options(RE2::Quiet);
+  options.set_encoding(RE2::Options::EncodingLatin1);
+  pattern.regex_ = std::make_shared<const RE2>(pattern.name_, options);
+  if (pattern.regex_->ok()) return pattern;
+  return FailUsage(
+      fmt::format("'{}' is not a regular expression: {}", pattern.name_, pattern.regex_->error()),
+      "put a backslash before any of .?*+^$|()[]{} that is part of the name");
+}
+
+Result<ProbePattern> ProbePattern::ParseFilter(const std::string& text) {
+  Result<ProbePattern> pattern = Parse(text);
+  if (!pattern) pattern = Parse(RE2::QuoteMeta(text));  // Such as "operator[]".
+  if (!pattern) return pattern;
+  pattern->prefers_exact_name_ = false;
+  if (pattern->name_.find_first_of(".?*+-^$|()[]{}") == std::string::npos) pattern->regex_.reset();
+  return pattern;
+}
+
+std::string_view ProbePattern::path() const {
+  return module_.starts_with('/') ? std::string_view(module_) : std::string_view();
+}
+
+bool ProbePattern::AppliesTo(const Binary& binary) const {
+  if (path().empty()) return binary.name().starts_with(module_);
+  return binary.path() == module_ || binary.identity() == identity_;
+}
+
+bool ProbePattern::Matches(std::string_view name) const {
+  return name == name_ || (regex_ && RE2::PartialMatch(name, *regex_));
+}
+
+void ProbePattern::Mark(const std::vector<std::string>& names, std::vector<bool>& matched) const {
+  const bool is_exact =
+      prefers_exact_name_ && std::find(names.begin(), names.end(), name_) != names.end();
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (is_exact ? names[i] == name_ : Matches(names[i])) matched[i] = true;
+  }
+}
+
+bool MaySelect(const Selection& selection, const Binary& binary, FileRole role) {
+  if (selection.included.empty()) return role != FileRole::kSystem;
+  const auto reaches = [&](const ProbePattern& pattern) { return Reaches(pattern, binary, role); };
+  return std::any_of(selection.included.begin(), selection.included.end(), reaches) ||
+         std::any_of(selection.pinned.begin(), selection.pinned.end(), reaches);
+}
+
+std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Binary& binary,
+                                            FileRole role) {
+  std::vector<const Symbol*> candidates;
+  std::vector<std::string> names;  // A function's aliases follow its name.
+  const bool needs_names = !selection.included.empty() || !selection.excluded.empty();
+  for (const Symbol& symbol : binary.symbols()) {
+    if (symbol.kind == SymbolKind::kColdPart || symbol.kind == SymbolKind::kPltStub) continue;
+    candidates.push_back(&symbol);
+    if (!needs_names) continue;
+    names.push_back(binary.DisplayName(symbol));
+    names.insert(names.end(), symbol.aliases.begin(), symbol.aliases.end());
+    candidates.resize(names.size(), &symbol);
+  }
+  std::vector<bool> included(candidates.size());
+  std::vector<bool> excluded(candidates.size());
+  for (const auto* patterns : {&selection.included, &selection.pinned}) {
+    for (const ProbePattern& pattern : *patterns) {
+      if (Reaches(pattern, binary, role)) pattern.Mark(names, included);
+    }
+  }
+  for (const ProbePattern& pattern : selection.excluded) {
+    if (pattern.AppliesTo(binary)) pattern.Mark(names, excluded);
+  }
+
+  std::vector<WantedFunction> wanted;
+  for (size_t i = 0; i < candidates.size();) {
+    const Symbol* symbol = candidates[i];
+    bool is_in = selection.included.empty() && role != FileRole::kSystem &&
+                 !IsLeftOutByDefault(binary, *symbol);
+    bool is_out = false;
+    for (; i < candidates.size() && candidates[i] == symbol; ++i) {
+      is_in |= included[i];
+      is_out |= excluded[i];
+    }
+    if (is_in && !is_out) wanted.push_back({.symbol = symbol});
+  }
+  return wanted;
+}
+
+bool AnyMatches(const std::vector<ProbePattern>& patterns, const Binary& binary,
+                std::string_view name) {
+  return std::any_of(patterns.begin(), patterns.end(), [&](const ProbePattern& pattern) {
+    return pattern.AppliesTo(binary) && pattern.Matches(name);
+  });
+}
+
+}  // namespace bg
