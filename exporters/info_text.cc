@@ -83,11 +83,14 @@ void WriteInfo(const Profile& profile, uint64_t size, Output& output) {
   info.Line("target", run.target);
   info.Line("command", Joined(run.command_line, " "));
   info.Line("version", run.tracer_version);
-  info.Line("machine",
-            fmt::format("{}, Linux {}, {}", run.host, run.kernel, CountOf(run.cpus, "CPU")));
-  info.Line("started", StartDate(run));
-  info.Line("lasted",
-            FormatDuration(RunLength(profile)) + (profile.outcome.complete ? "" : " or more"));
+  // A recording with no whole block has nothing to say of its run.
+  if (run != Run()) {
+    info.Line("machine",
+              fmt::format("{}, Linux {}, {}", run.host, run.kernel, CountOf(run.cpus, "CPU")));
+    info.Line("started", StartDate(run));
+    info.Line("lasted",
+              FormatDuration(RunLength(profile)) + (profile.outcome.complete ? "" : " or more"));
+  }
   if (const auto status = profile.outcome.exit_status)
     info.Line("exit status", std::to_string(*status));
   info.Line("file size", FormatSize(size));

@@ -1,6 +1,7 @@
 #include "exporters/replay_text.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "userspace/base/text.h"
 
@@ -10,11 +11,19 @@ namespace {
 constexpr size_t kWindowLines = 64 << 10;
 constexpr Duration kLongestWait = std::chrono::milliseconds(300);
 constexpr size_t kLongestPeriod = 8;
+// A repeat that is this long, and this many times the usual, is what the reader came to find.
+constexpr Duration kLeastOutlier = std::chrono::milliseconds(1);
+constexpr int kOutlierFactor = 10;
 // Deeper than this, the indentation starts again from the left.
 constexpr uint32_t kReplayIndentLevels = 64;
 
+// A call's shape starts from 0. Gaps and counts start elsewhere, so that none looks like a call.
+constexpr uint64_t kGapShape = 0x6a09e667f3bcc908;
+constexpr uint64_t kCountShape = 0xbb67ae8584caa73b;
+
 uint64_t MixShape(uint64_t shape, uint64_t part) {
-  shape = (shape ^ part) * 0x9e3779b97f4a7c15 + 1;
+  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+  shape = (shape * kOdd + part + 1) * kOdd;
   return shape ^ (shape >> 29);
 }
 
@@ -53,6 +62,7 @@ void ReplayPrinter::OnSpanBegin(Span& span, const Span* /*parent*/) {
                             .beginning = span.beginning,
                             .depth = span.depth,
                             .function = span.function,
+                            .weight = span.weight,
                             .time = span.start,
                             .arguments = ValueList(span.arguments)});
 }
@@ -78,6 +88,7 @@ void ReplayPrinter::OnSpanEnd(const Span& span, const Span* /*parent*/) {
   uint64_t shape = MixShape(track.levels[span.depth + 1].shape, span.function);
   shape = MixShape(shape,
                    static_cast<uint64_t>(span.beginning) << 8 | static_cast<uint64_t>(span.ending));
+  if (span.weight != 1) shape = MixShape(shape, 1);
   if (!span.arguments.empty() || !span.results.empty()) {
     shape =
         MixShape(shape, std::hash<std::string>()(ValueList(span.arguments) + ")" + line->results));
@@ -93,7 +104,7 @@ void ReplayPrinter::OnGap(const Gap& gap) {
       {.kind = Line::Kind::kGap, .depth = depth, .time = gap.time, .count = gap.lost_events});
   // No gap is like another, so neither it nor a call around it is folded away.
   if (options_.fold)
-    AddItem(track, depth, {.shape = MixShape(~uint64_t{0}, ++gaps_), .first_line = line});
+    AddItem(track, depth, {.shape = MixShape(kGapShape, ++unique_shapes_), .first_line = line});
 }
 
 void ReplayPrinter::OnProgress(const Progress& progress) {
@@ -147,6 +158,10 @@ bool ReplayPrinter::FoldTail(TrackState& track, uint32_t depth, size_t period) {
                   [](const Item& a, const Item& b) { return a.shape == b.shape; })) {
     return false;
   }
+  if (StandsOut(items, period, has_count)) {
+    items.back().shape = MixShape(items.back().shape, ++unique_shapes_);
+    return false;
+  }
   Item repeat{.calls = 0, .period = period};
   for (auto item = tail; item != items.end(); ++item) {
     repeat.calls += item->calls;
@@ -164,7 +179,7 @@ bool ReplayPrinter::FoldTail(TrackState& track, uint32_t depth, size_t period) {
   while (!window_.empty() && window_.back().kind == Line::Kind::kRemoved) window_.pop_back();
   items.erase(tail, items.end());
 
-  if (!has_count) items.push_back({.calls = 0, .period = period});
+  if (!has_count) items.push_back({.shape = kCountShape, .calls = 0, .period = period});
   Item& count = items.back();
   if (Waiting(count.first_line) == nullptr) count.first_line = Append(track, std::move(fresh));
   count.calls += repeat.calls;
@@ -175,6 +190,21 @@ bool ReplayPrinter::FoldTail(TrackState& track, uint32_t depth, size_t period) {
   line.duration += repeat.duration;
   line.slowest = std::max(line.slowest, repeat.duration);
   return true;
+}
+
+bool ReplayPrinter::StandsOut(std::span<const Item> items, size_t period, bool has_count) {
+  const auto time_per_call = [](std::span<const Item> some) {
+    Item sum{.calls = 0};
+    for (const Item& item : some) {
+      sum.calls += item.calls;
+      sum.duration += item.duration;
+    }
+    return std::pair(sum.duration, sum.duration / static_cast<double>(sum.calls));
+  };
+  const auto [time, latest] = time_per_call(items.last(period));
+  if (time < kLeastOutlier) return false;
+  const auto earlier = items.first(items.size() - period).last(period + (has_count ? 1 : 0));
+  return latest > kOutlierFactor * time_per_call(earlier).second;
 }
 
 std::string ReplayPrinter::Describe(const Line& line) {
@@ -202,6 +232,9 @@ std::string ReplayPrinter::Describe(const Line& line) {
         function.kind != FunctionKind::kMarker && function.kind != FunctionKind::kOffCpu;
     text = is_code || !line.arguments.empty() ? name + "(" + line.arguments + ")" : name;
     if (line.beginning == Beginning::kUnderWay && is_code) remarks.emplace_back("under way");
+    if (line.weight != 1) {
+      remarks.push_back(fmt::format("stands for ~{}", CountOf(std::llround(line.weight), "call")));
+    }
   }
   if (!line.results.empty()) text += " = " + line.results;
   if (line.kind == Line::Kind::kOpen) {

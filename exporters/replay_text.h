@@ -1,7 +1,8 @@
 // Prints calls one by one, like a C program, as a stream brings them.
 //
 // Lines wait in a window before they are printed. There a call with no callees becomes one line,
-// and calls that only repeat the ones before them give way to a count.
+// and calls that only repeat the ones before them give way to a count, unless they took far
+// longer.
 #pragma once
 
 #include <deque>
@@ -44,6 +45,7 @@ class ReplayPrinter final : public SpanSink {
     uint32_t stack_number = 0;  // The tid, or the number of a fiber or goroutine.
     uint32_t depth = 0;
     FunctionId function = 0;
+    float weight = 1;
     LineNumber previous = 0;  // On the same track.
     Timestamp time;
     Duration duration{};
@@ -79,6 +81,7 @@ class ReplayPrinter final : public SpanSink {
   LineNumber Append(TrackState& track, Line line);
   void AddItem(TrackState& track, uint32_t depth, const Item& item);
   bool FoldTail(TrackState& track, uint32_t depth, size_t period);
+  static bool StandsOut(std::span<const Item> items, size_t period, bool has_count);
   Line* Waiting(LineNumber number);
   void PrintOldest();
   std::string Describe(const Line& line);
@@ -92,7 +95,7 @@ class ReplayPrinter final : public SpanSink {
   std::vector<std::string> names_;
   std::deque<Line> window_;
   LineNumber oldest_ = 1;
-  uint64_t gaps_ = 0;
+  uint64_t unique_shapes_ = 0;
   bool has_heading_ = false;
   bool has_subtracted_ = false;
 };

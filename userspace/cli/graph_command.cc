@@ -18,6 +18,7 @@ class GraphCommand : public Command {
 
   Result<int> Execute() override {
     Catalog catalog;
+    input_.warns = false;
     BG_ASSIGN(const Profile profile, input_.Read(catalog));
     GraphOptions graph = view_.graph();
     if (!focus_.empty()) {
@@ -27,6 +28,7 @@ class GraphCommand : public Command {
     Output output(STDOUT_FILENO, "standard output");
     WriteGraph(profile, graph, output);
     BG_TRY(output.Flush());
+    WarnOfCaveats(profile);
     return 0;
   }
 

@@ -25,7 +25,7 @@ void InputOptions::Declare(Options& options) {
   DeclareFilters(options, filters);
 }
 
-Result<Profile> InputOptions::Read(Catalog& catalog, EventSink* sink, const Output* output) {
+Result<Profile> InputOptions::Read(Catalog& catalog, EventSink* sink, Output* output) {
   BG_TRY(CheckFilters(filters));
   Aggregator aggregator(catalog);
   std::optional<Tee> both;
@@ -48,12 +48,15 @@ Result<Profile> InputOptions::Read(Catalog& catalog, EventSink* sink, const Outp
   BG_TRY(status);
 
   Profile profile = aggregator.Snapshot();
-  if (output != nullptr && output->failed()) return profile;
+  // A failure stays with the output, for its owner to report.
+  if (output != nullptr && !output->Flush()) return profile;
   WarnOfUnmatched(chain);
-  if (warns) {
-    for (const std::string& caveat : Caveats(profile)) LogWarning(caveat);
-  }
+  if (warns) WarnOfCaveats(profile);
   return profile;
+}
+
+void WarnOfCaveats(const Profile& profile) {
+  for (const std::string& caveat : Caveats(profile)) LogWarning(caveat);
 }
 
 Result<std::vector<FunctionProfile>> FunctionsMatching(const NamePattern& pattern,

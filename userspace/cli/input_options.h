@@ -18,13 +18,16 @@ struct InputOptions {
   // Reads the recording through the filters, and warns of what it is missing. The profile points
   // to `catalog`. If there is a `sink`, it gets the filtered stream too, and if it prints, passing
   // its `output` stops the reading once that has failed.
-  Result<Profile> Read(Catalog& catalog, EventSink* sink = nullptr, const Output* output = nullptr);
+  Result<Profile> Read(Catalog& catalog, EventSink* sink = nullptr, Output* output = nullptr);
 
   std::string path = kDefaultRecording;
   Filters filters;
   bool warns = true;
   uint64_t bytes_read = 0;
 };
+
+// For a command that turned `warns` off: below a long result the warnings stay in sight.
+void WarnOfCaveats(const Profile& profile);
 
 // The rows of the functions that a user asked about; an error if there is none.
 Result<std::vector<FunctionProfile>> FunctionsMatching(const NamePattern& pattern,

@@ -27,6 +27,7 @@ class ReportCommand : public Command {
 
   Result<int> Execute() override {
     Catalog catalog;
+    input_.warns = false;
     ThreadProfiles threads(catalog);
     BG_ASSIGN(Profile profile, input_.Read(catalog, by_thread_ ? &threads : nullptr));
     std::vector<Profile> by_thread = threads.Snapshot();
@@ -54,6 +55,7 @@ class ReportCommand : public Command {
       WriteLegend(profile, output);
     }
     BG_TRY(output.Flush());
+    WarnOfCaveats(profile);
     return 0;
   }
 

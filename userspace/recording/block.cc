@@ -16,7 +16,7 @@ constexpr std::string_view kMagic =
     "\x89"
     "BGRPH\r\n";
 constexpr int kCompressionLevel = 1;
-constexpr size_t kReadSize = 256 << 10;
+constexpr size_t kReadSize = 64 << 10;
 // Past this, a file with no block in it yet is something else.
 constexpr uint64_t kFirstBlockWithin = 16 << 20;
 
@@ -125,6 +125,14 @@ Result<std::optional<Block>> BlockScanner::Next() {
       return Block{.kind = header.kind, .sequence = header.sequence, .payload = payload_};
   }
   return std::nullopt;
+}
+
+BlockScanner::Source MemorySource(std::string_view bytes) {
+  return [bytes](char* buffer, size_t size) mutable -> Result<size_t> {
+    const size_t count = bytes.copy(buffer, size);
+    bytes.remove_prefix(count);
+    return count;
+  };
 }
 
 }  // namespace bg::recording

@@ -65,4 +65,7 @@ class BlockScanner {
   bool saw_magic_ = false;
 };
 
+// `bytes` must outlive it.
+BlockScanner::Source MemorySource(std::string_view bytes);
+
 }  // namespace bg::recording

@@ -85,12 +85,7 @@ Status ReadRecording(const std::string& path, Catalog& catalog, EventSink& sink,
 }
 
 Status DecodeRecording(std::string_view bytes, Catalog& catalog, EventSink& sink) {
-  const auto source = [&](char* buffer, size_t size) -> Result<size_t> {
-    const size_t count = bytes.copy(buffer, size);
-    bytes.remove_prefix(count);
-    return count;
-  };
-  return ReadSource(source, bytes.size(), catalog, sink, {});
+  return ReadSource(recording::MemorySource(bytes), bytes.size(), catalog, sink, {});
 }
 
 }  // namespace bg

@@ -1,0 +1,176 @@
+#include "userspace/analysis/filters.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "tests/support/call_script.h"
+#include "tests/support/stream_log.h"
+#include "userspace/analysis/slow_call_watch.h"
+
+namespace bg {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::vector<NamePattern> Patterns(const std::vector<std::string>& texts) {
+  std::vector<NamePattern> patterns;
+  patterns.reserve(texts.size());
+  for (const std::string& text : texts) patterns.push_back(NamePattern::Parse(text).value());
+  return patterns;
+}
+
+struct FilteredScript {
+  FilteredScript(const Filters& filters, std::string_view script) : chain(filters, catalog, log) {
+    PlayScript(script, catalog, chain.input());
+  }
+
+  Catalog catalog;
+  StreamLog log{catalog};
+  FilterChain chain;
+};
+
+constexpr std::string_view kSmallProgram =
+    "main{ a{ b{ c{ +5us } } d; } b{ c{ +1us } } e{ +9us } }";
+
+std::string Kept(const Filters& filters, std::string_view script = kSmallProgram) {
+  return FilteredScript(filters, script).log.words;
+}
+
+TEST(Filters, NoneKeepsEverything) { EXPECT_EQ(Kept({}), "main{ a{ b{ c; } d; } b{ c; } e; }"); }
+
+TEST(Filters, OnlyKeepsAFunctionAndAllBelow) {
+  EXPECT_EQ(Kept({.only = Patterns({"b"})}), "b{ c; } b{ c; }");
+  EXPECT_EQ(Kept({.only = Patterns({"d", "e"})}), "d; e;");
+}
+
+TEST(Filters, NeverDropsAFunctionAndAllBelow) {
+  EXPECT_EQ(Kept({.never = Patterns({"b"})}), "main{ a{ d; } e; }");
+  EXPECT_EQ(Kept({.only = Patterns({"b"}), .never = Patterns({"a"})}), "b{ c; }");
+}
+
+TEST(Filters, HideKeepsTheCallees) {
+  EXPECT_EQ(Kept({.hidden = Patterns({"b"})}), "main{ a{ c; d; } c; e; }");
+}
+
+TEST(Filters, CallerFilterKeepsThePathsToAFunction) {
+  EXPECT_EQ(Kept({.paths_to = Patterns({"b"})}), "main{ a{ b; } b; }");
+  EXPECT_EQ(Kept({.paths_to = Patterns({"b"}), .min_time = 2us}), "main{ a{ b; } }");
+}
+
+TEST(Filters, DepthCountsFromEachChosenFunction) {
+  EXPECT_EQ(Kept({.depth = 2}), "main{ a; b; e; }");
+  EXPECT_EQ(Kept({.only = Patterns({"a"}), .depth = 2}), "a{ b; d; }");
+  EXPECT_EQ(Kept({.only = Patterns({"main", "c"}), .depth = 1}), "main{ c; c; }");
+}
+
+TEST(Filters, TimeDropsShorterCalls) {
+  EXPECT_EQ(Kept({.min_time = 5us}), "main{ a{ b{ c; } } e; }");
+  EXPECT_EQ(Kept({.min_time = 1s}), "");
+}
+
+TEST(Filters, TimeLeavesOutProbeCostUnlessRaw) {
+  constexpr std::string_view kScript = "probed{ cost:9us +1us }";
+  EXPECT_EQ(Kept({.min_time = 5us}, kScript), "");
+  EXPECT_EQ(Kept({.min_time = 5us, .raw = true}, kScript), "probed;");
+}
+
+TEST(Filters, RangeMarksTheCallsThatReachIntoIt) {
+  constexpr std::string_view kScript = "main{ a; b{ +2ms c; } d{ +2ms e; } }";
+  EXPECT_EQ(Kept({.from = Moment{1ms}, .until = Moment{3ms}}, kScript), "^main{ ^b{ c; } d{ }~ }~");
+  EXPECT_EQ(Kept({.until = Moment{1ms}}, kScript), "main{ a; b{ }~ }~");
+  const Moment by_clock{.time = kScriptStart.time_since_epoch() + 3ms, .is_elapsed = false};
+  EXPECT_EQ(Kept({.from = by_clock}, kScript), "^main{ ^d{ e; } }");
+}
+
+TEST(Filters, ThreadsAreChosenAfreshWhenAnIdIsUsedAgain) {
+  EXPECT_EQ(Kept({.tids = {7, 9}}, "@7 a; end @8 b; end @9 c; @100 d;"), "a; c;");
+}
+
+TEST(Filters, SlowerThanKeepsEachSlowCallWhole) {
+  const Filters filters{.only = Patterns({"handle"}), .slower_than = 20ms};
+  EXPECT_EQ(Kept(filters,
+                 "main{ handle{ get; } handle(\"x\"){ tiny; gap:2 sample:main/handle "
+                 "@7 handle{ get; } @100 sleep{ +50ms }=0 } handle{ +20ms } }"),
+            "handle(\"x\"){ tiny; gap:2 sample:handle sleep{ }=0 }");
+}
+
+TEST(Filters, SlowerThanDropsCalleesWhenItsMemoryIsFullAndSaysSo) {
+  std::string many;
+  for (int i = 0; i < 1000; ++i) many += "early; ";
+  const FilteredScript run(
+      {.only = Patterns({"handle"}), .slower_than = 20ms, .held_bytes_limit = 4096},
+      "handle{ " + many + "} handle{ " + many + "+30ms late; } handle{ next; +30ms }");
+  EXPECT_THAT(run.log.words, testing::StartsWith("handle{ early;"));
+  EXPECT_THAT(run.log.words, testing::EndsWith("early; late; } handle{ next; }"));
+  const auto kept = std::count(run.log.words.begin(), run.log.words.end(), 'y');
+  EXPECT_LT(kept, 100);
+  EXPECT_EQ(kept + run.log.Noticed(Anomaly::kCallsDropped), 1000U);
+}
+
+TEST(Filters, ApplyToSampledStacks) {
+  constexpr std::string_view kScript = "sample:main/a/b sample:main/c";
+  EXPECT_EQ(Kept({.only = Patterns({"a"})}, kScript), "sample:a/b");
+  EXPECT_EQ(Kept({.never = Patterns({"a"})}, kScript), "sample:main sample:main/c");
+  EXPECT_EQ(Kept({.hidden = Patterns({"main"})}, kScript), "sample:a/b sample:c");
+  EXPECT_EQ(Kept({.paths_to = Patterns({"a"})}, kScript), "sample:main/a");
+}
+
+TEST(Filters, SayWhatMatchedNothing) {
+  const FilteredScript run({.only = Patterns({"a", "typo"}), .tids = {100, 5}}, kSmallProgram);
+  EXPECT_THAT(run.chain.Unmatched(),
+              testing::ElementsAre(testing::StartsWith("-F typo"), testing::StartsWith("--tid 5")));
+}
+
+TEST(Filters, AnyCombinationKeepsTheRulesOfAStream) {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    std::mt19937_64 random(seed);
+    const auto maybe = [&] { return random() % 3 == 0; };
+    const auto pattern = [&] { return Patterns({"f" + std::to_string(random() % 12)}); };
+    Filters filters{.raw = maybe(), .held_bytes_limit = random() % 2000};
+    for (auto* list : {&filters.only, &filters.never, &filters.hidden, &filters.paths_to}) {
+      if (maybe()) *list = pattern();
+    }
+    if (maybe()) filters.depth = 1 + random() % 4;
+    if (maybe()) filters.min_time = 100us;
+    if (!filters.only.empty() && !maybe()) filters.slower_than = 1ms;
+    if (maybe()) filters.from = Moment{Duration(random() % 4'000'000'000)};
+    if (maybe()) filters.until = Moment{Duration(random() % 8'000'000'000)};
+    if (maybe()) filters.tids = {100, 102};
+    Catalog catalog;
+    StreamRules rules(catalog);
+    PlayRandomStream(seed, 300, catalog, FilterChain(filters, catalog, rules).input());
+    EXPECT_TRUE(rules.has_ended());
+  }
+}
+
+TEST(NamePattern, IsAWholeNameUnlessItHasASign) {
+  const auto only = [](const std::string& text) {
+    return Kept({.only = Patterns({text})},
+                "read; reader; lib_read; sys_read; operator+; main.Run; [gap];");
+  };
+  EXPECT_EQ(only("read"), "read;");
+  EXPECT_EQ(only("^read"), "read; reader;");
+  EXPECT_EQ(only("read$@libz"), "lib_read;");
+  EXPECT_EQ(only(".@kernel"), "sys_read;");
+  EXPECT_EQ(only("sys_read_[k]"), "sys_read;");
+  EXPECT_EQ(only("operator+"), "operator+;");
+  EXPECT_EQ(only("[gap]"), "[gap];");
+  EXPECT_TRUE(NamePattern::Parse("main.(*Server).Run"));
+  EXPECT_THAT(NamePattern::Parse("*read").error().message,
+              testing::HasSubstr("not a regular expression"));
+  EXPECT_FALSE(NamePattern::Parse("@libz"));
+}
+
+TEST(SlowCallWatch, TellsOfCallsThatEndPastTheirOwnLimit) {
+  Catalog catalog;
+  std::vector<Duration> slow;
+  SlowCallWatch watch({{Patterns({"a"})[0], 1ms}, {Patterns({"b"})[0], 5ms}}, catalog,
+                      [&](const Span& span) { slow.push_back(span.duration); });
+  PlayScript("a{ +1ms } a{ +2ms } b{ +3ms } b{ +6ms }! c{ +1s } a{ +1s }? a{ +1s", catalog, watch);
+  EXPECT_THAT(slow, testing::ElementsAre(2ms, 6ms));
+}
+
+}  // namespace
+}  // namespace bg
