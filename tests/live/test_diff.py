@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 import scripted
-from harness import functions, tracer
+from harness import build, functions, tracer
 
 
 def changes(*options):
@@ -24,6 +24,14 @@ def test_the_function_that_became_twice_as_slow_comes_first(slower):
         assert result["functions"][0][side] == {"calls": row["calls"], "total": row["total_ns"],
                                                 "self": row["self_ns"]}
     assert tracer("diff", "before", "after").stdout.splitlines()[3].endswith(f"  {name}")
+
+
+def test_between_two_real_builds():
+    tracer("record", "-o", "before", "--", build("two_builds.c", output="old"))
+    tracer("record", "-o", "after", "--", build("two_builds.c", "-DCHECKSUM_MS=20", output="new"))
+    result = changes()
+    assert result["functions"][0]["name"] == "checksum"
+    assert result["paths"][0]["path"][-3:] == ["main", "render", "checksum"]
 
 
 def test_paths_are_ranked_and_coloured_in_both_directions():

@@ -1,12 +1,13 @@
 """`tui`, in a tmux server of the test's own."""
 import os
 import shlex
+import time
 from pathlib import Path
 
 import pytest
 
 import scripted
-from harness import TRACER, run, tracer, wait_until
+from harness import TRACER, build, run, tracer, wait_until
 
 
 class Tmux:
@@ -100,6 +101,31 @@ def test_hostile_names_stay_text(tmux):
     assert lines[3].endswith("ggg") and len(lines[3]) == 80
     assert "\\x1b[2J\\x1b]0;pwned\\x07" in lines[6]
     assert "pwned" not in tmux("display-message", "-p", "#{pane_title}")
+
+
+def calls_shown(lines, name):
+    rows = [line.split() for line in lines if name in line.split()]
+    return int(rows[0][5].replace(",", "")) if rows else 0
+
+
+def test_a_live_view_refreshes_pauses_and_leaves_the_target_running(tmux, processes):
+    target = processes.start(build("two_builds.c", "-DREQUESTS=100000"))
+    tmux.start("-p", target.pid)
+    first = calls_shown(tmux.press(until=lambda lines: calls_shown(lines, "checksum")), "checksum")
+    lines = tmux.press(until=lambda lines: calls_shown(lines, "checksum") > first)
+    assert " live " in lines[0]
+    paused = tmux.press("p", until="paused")
+    time.sleep(1.2)
+    assert tmux.lines() == paused
+    tmux.press("p", "/", "render", "Enter", "w", until="Slowest call of render")
+    tmux.press("C-c", until="left with 0")
+    assert target.poll() is None
+
+
+def test_a_launched_command_stays_on_the_screen_after_its_end(tmux):
+    tmux.start("--", build("two_builds.c"))
+    assert calls_shown(tmux.press(until=" recorded "), "checksum") == 15
+    tmux.press("q", until="left with 0")
 
 
 def test_without_a_terminal_it_names_the_alternatives():

@@ -4,6 +4,9 @@
 #ifndef CHECKSUM_MS
 #define CHECKSUM_MS 10
 #endif
+#ifndef REQUESTS
+#define REQUESTS 15
+#endif
 
 static inline __attribute__((always_inline)) void take(long ms) {
   nanosleep(&(struct timespec){.tv_nsec = ms * 1000000}, NULL);
@@ -19,7 +22,7 @@ __attribute__((noipa)) void render(void) {
 }
 
 int main(void) {
-  for (int request = 0; request < 15; ++request) {
+  for (int request = 0; request < REQUESTS; ++request) {
     parse();
     render();
   }

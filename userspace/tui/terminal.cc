@@ -7,6 +7,7 @@
 #include <bit>
 #include <cerrno>
 #include <clocale>
+#include <csignal>
 #include <cstdlib>
 #include <cwchar>
 
@@ -21,6 +22,8 @@ namespace bg {
 namespace {
 
 constexpr const char* kWithoutTerminal = "run it on a terminal, or use `report` or `graph`";
+
+volatile std::sig_atomic_t pressed_ctrl_c = 0;
 
 struct InkLook {
   short colour;  // -1 is the terminal's own.
@@ -80,16 +83,21 @@ Result<std::unique_ptr<Terminal>> Terminal::Open() {
   FILE* device = std::fopen("/dev/tty", "r+e");
   if (device == nullptr) return FailSystem(errno, "cannot open /dev/tty", kWithoutTerminal);
   std::setlocale(LC_CTYPE, "");
+  // Before ncurses, which would make Ctrl-C end the program with a failure.
+  const auto earlier = std::signal(SIGINT, [](int) { pressed_ctrl_c = 1; });
   SCREEN* curses = newterm(nullptr, device, device);
   if (curses == nullptr) {
     std::fclose(device);
     return Fail("the terminal's type is not known", "set TERM, for instance to xterm");
   }
-  return std::unique_ptr<Terminal>(new Terminal(device, curses));
+  return std::unique_ptr<Terminal>(new Terminal(device, curses, earlier));
 }
 
-Terminal::Terminal(FILE* device, screen* curses)
-    : device_(device), curses_(curses), has_colour_(WantsColour(fileno(device)) && has_colors()) {
+Terminal::Terminal(FILE* device, screen* curses, void (*earlier_on_interrupt)(int))
+    : device_(device),
+      curses_(curses),
+      has_colour_(WantsColour(fileno(device)) && has_colors()),
+      earlier_on_interrupt_(earlier_on_interrupt) {
   cbreak();
   noecho();
   keypad(stdscr, true);
@@ -107,6 +115,7 @@ Terminal::~Terminal() {
   endwin();
   delscreen(curses_);
   std::fclose(device_);
+  std::signal(SIGINT, earlier_on_interrupt_);
 }
 
 ScreenSize Terminal::size() const {
@@ -146,9 +155,9 @@ std::optional<int> Terminal::ReadKey(Duration patience) {
   return key > 0 && key <= 0xff ? std::optional(key) : std::nullopt;
 }
 
-bool Terminal::hung_up() const {
+bool Terminal::is_abandoned() const {
   pollfd state{.fd = fileno(device_), .events = 0};
-  return ::poll(&state, 1, 0) > 0;
+  return pressed_ctrl_c != 0 || ::poll(&state, 1, 0) > 0;
 }
 
 }  // namespace bg

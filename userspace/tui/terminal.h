@@ -27,15 +27,16 @@ class Terminal {
   void Draw(const std::vector<ScreenLine>& lines, bool repaint);
   // Waits up to `patience` for a key.
   std::optional<int> ReadKey(Duration patience);
-  // Whether the terminal has gone away, so that no key will ever come.
-  bool hung_up() const;
+  // Whether Ctrl-C was pressed, or the terminal has gone away.
+  bool is_abandoned() const;
 
  private:
-  Terminal(FILE* device, screen* curses);
+  Terminal(FILE* device, screen* curses, void (*earlier_on_interrupt)(int));
 
   FILE* device_;
   screen* curses_;
   bool has_colour_;
+  void (*earlier_on_interrupt_)(int);
 };
 
 }  // namespace bg
