@@ -66,6 +66,7 @@ struct pid {
 struct mm_struct {
   unsigned long mmap_base;
   unsigned long start_stack;
+  unsigned long end_code;
 };
 
 struct vm_area_struct {
@@ -81,6 +82,18 @@ struct thread_struct {
   unsigned long fsbase;
 };
 
+struct return_instance {
+  unsigned long stack;
+  unsigned long orig_ret_vaddr;
+  struct return_instance* next;
+};
+
+struct uprobe_task {
+  unsigned long vaddr;
+  unsigned long xol_vaddr;
+  struct return_instance* return_instances;
+};
+
 struct task_struct {
   int pid;
   int tgid;
@@ -92,7 +105,17 @@ struct task_struct {
   struct signal_struct* signal;
   unsigned long sas_ss_sp;
   unsigned long sas_ss_size;
+  unsigned int __state;
+  unsigned int flags;
+  int on_cpu;
+  unsigned long nvcsw;
+  unsigned long nivcsw;
+  struct uprobe_task* utask;
   struct thread_struct thread;
+};
+
+struct bpf_iter__task {
+  struct task_struct* task;
 };
 
 #pragma clang attribute pop

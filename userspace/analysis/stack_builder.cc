@@ -114,16 +114,6 @@ void StackBuilder::OnSnapshot(const RecordHead& head, const Snapshot& snapshot) 
   thread->snapshot->frames = thread->snapshot_frames;
 }
 
-void StackBuilder::OnSample(const RecordHead& head, std::span<const SampledFrame> frames,
-                            Duration span) {
-  Thread* thread = Accept(head);
-  if (thread == nullptr) return;
-  CallStack& stack = OwnStack(*thread);
-  stack.Advance(head.time);
-  stack.Settle();
-  sink_.OnSample({.track = stack.track(), .time = stack.now(), .frames = frames, .span = span});
-}
-
 CallStack& StackBuilder::StackAt(Thread& thread, const StackPoint& at, Address return_address) {
   Process& process = *thread.process;
   if (at.goroutine != 0) {

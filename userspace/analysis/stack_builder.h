@@ -23,8 +23,6 @@ class StackBuilder final : public HitSink {
   void OnThread(const RecordHead& head, const ThreadFacts& facts) override;
   void OnHit(const RecordHead& head, const Hit& hit) override;
   void OnSnapshot(const RecordHead& head, const Snapshot& snapshot) override;
-  void OnSample(const RecordHead& head, std::span<const SampledFrame> frames,
-                Duration span) override;
   void OnFork(const RecordHead& head, Pid child) override;
   void OnExec(const RecordHead& head, Pid pid) override;
   void OnThreadEnd(const RecordHead& head, Pid pid, bool process_ended) override;

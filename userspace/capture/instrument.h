@@ -64,6 +64,9 @@ class Instrument {
   virtual bool Reads(uint8_t kind) const = 0;
   // `record` starts with `head`.
   virtual void Read(const bg_head& head, Bytes record, HitSink& sink) = 0;
+  // For an instrument with a ring of its own, whose events need no stack rebuilt. It is called
+  // every few milliseconds, and a last time after Stop.
+  virtual void Drain(EventSink& /*sink*/, bool /*is_last*/) {}
   virtual void AddTo(Progress& /*progress*/) const {}
 };
 

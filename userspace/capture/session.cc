@@ -115,6 +115,10 @@ class LiveSession final : public Session {
 
   std::span<RecordQueue* const> queues() override { return queues_; }
 
+  void Drain(EventSink& sink, bool is_last) override {
+    for (const auto& instrument : instruments_) instrument->Drain(sink, is_last);
+  }
+
   Progress progress() const override {
     Progress progress{.time = Now(),
                       .processes = controller_->processes(),

@@ -29,6 +29,8 @@ class Session {
   virtual void Start() = 0;
   // To be merged by time, and emptied every few milliseconds.
   virtual std::span<RecordQueue* const> queues() = 0;
+  // Along with the queues: see Instrument::Drain.
+  virtual void Drain(EventSink& sink, bool is_last) = 0;
   virtual Progress progress() const = 0;
   // Whether the launched command, or all the processes that were named, have ended.
   virtual bool HasEnded() = 0;

@@ -131,9 +131,9 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   CostReporter reporter(request_.is_interactive && !is_launched, chain.input());
   Run run = session_->run();
   run.command_line = OwnCommandLine();
+  EventSink& first_stage = request_.is_interactive ? reporter : chain.input();
   // A call that is kept for being slow has the subtree that it really had.
-  StackBuilder builder(run, catalog_, request_.is_interactive ? reporter : chain.input(),
-                       !request_.filters.slower_than);
+  StackBuilder builder(run, catalog_, first_stage, !request_.filters.slower_than);
   session_->Start();
   if (request_.is_interactive && !is_launched) Announce(*session_);
 
@@ -143,6 +143,7 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
       deadline = std::min(deadline, Now() + (is_launched ? kTimeToEnd : Duration()));
     const Progress progress = session_->progress();
     const size_t delivered = DeliverInOrder(session_->queues(), progress.time, builder);
+    session_->Drain(first_stage, false);
     builder.ReportProgress(progress);
     if (should_stop && should_stop()) break;
     std::this_thread::sleep_until(progress.time +
@@ -153,6 +154,7 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   session_->Stop();
   if (is_launched && outcome.exit_status) command_to_signal = 0;
   DeliverInOrder(session_->queues(), Now(), builder);
+  session_->Drain(first_stage, true);
   outcome.totals.lost_events = session_->progress().lost_events;
   outcome.totals.processes = session_->processes_met();
   outcome = builder.Finish(outcome);

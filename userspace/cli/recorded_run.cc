@@ -49,7 +49,7 @@ class CaveatCollector final : public EventStage {
     profile_.lost_events = outcome.totals.lost_events;
     profile_.nodes.resize(calls_ + samples_ > 0 ? 2 : 1);
     for (const auto& [anomaly, summary] : summaries_) {
-      if (Describe(anomaly).severity == Severity::kWarning || calls_ + samples_ == 0) {
+      if (Describe(anomaly).severity == Severity::kWarning || calls_ == 0) {
         profile_.anomalies.push_back(summary);
       }
     }

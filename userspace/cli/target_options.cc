@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "symbolizer/debug_files.h"
+
 namespace bg {
 
 void TargetOptions::Declare(Options& options) {
@@ -37,6 +39,7 @@ Result<SessionOptions> TargetOptions::Resolve() const {
     return FailUsage(has_target() ? "more than one target is named" : "no target is named",
                      "give one of -p PID, --cgroup PATH, -a and -- COMMAND; --help says more");
   }
+  if (debuginfod_) BG_TRY(CheckDebuginfod());
   Target target{.pids = pids_, .command = command_, .as_root = as_root_, .all = all_};
   if (!cgroup_.empty()) {
     BG_ASSIGN(target, CgroupTarget(cgroup_));

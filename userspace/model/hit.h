@@ -109,8 +109,6 @@ class HitSink {
   virtual void OnThread(const RecordHead& head, const ThreadFacts& facts) = 0;
   virtual void OnHit(const RecordHead& head, const Hit& hit) = 0;
   virtual void OnSnapshot(const RecordHead& head, const Snapshot& snapshot) = 0;
-  virtual void OnSample(const RecordHead& head, std::span<const SampledFrame> frames,
-                        Duration span) = 0;
   virtual void OnFork(const RecordHead& head, Pid child) = 0;
   virtual void OnExec(const RecordHead& head, Pid pid) = 0;
   virtual void OnThreadEnd(const RecordHead& head, Pid pid, bool process_ended) = 0;

@@ -1,0 +1,172 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/* Finds and copies the user stacks of a thread that is at any instruction at all. It may be on a
+ * signal stack or on Go's system stack, and then its callers are on another.
+ *
+ * `sleeper` is null for the current task. Only a program that may sleep can read another. */
+#pragma once
+
+#include "vmlinux.h"
+
+#include "bpf/sample_records.h"
+#include "bpf/stack.h"
+
+struct bg_draft {
+  struct bg_sample sample;
+  char bytes[BG_MAX_SAMPLED_STACK + BG_MAX_OTHER_STACK + 2 * BG_PAGE_SIZE];
+};
+
+struct bg_range {
+  __u64 start;
+  __u64 end;
+};
+
+/* Offsets in Go's runtime.g and runtime.m, the same in every release from 1.16 on. */
+enum { GO_G_THREAD = 48, GO_G_SAVED_POINTER = 56, GO_M_SYSTEM_G = 0, GO_M_WORDS_SEARCHED = 40 };
+
+/* In a signal frame, from its copy of the signal stack's address to the interrupted stack pointer.
+ * Above the frame lie the vector registers, which take under 12 KB. */
+enum { SIGNAL_FRAME_POINTER = 144, SIGNAL_FRAME_SEARCHED = 12 << 10 };
+
+/* Zeroes `to` if it fails. */
+static __always_inline bool read_target(struct task_struct* sleeper, void* to, __u32 size,
+                                        __u64 from) {
+  return (sleeper ? bpf_copy_from_user_task(to, size, (void*)from, sleeper, 0)
+                  : bpf_probe_read_user(to, size, (void*)from)) == 0;
+}
+
+static __always_inline __u64 target_word(struct task_struct* sleeper, __u64 address) {
+  __u64 word = 0;
+  read_target(sleeper, &word, sizeof word, address);
+  return word;
+}
+
+static __always_inline bool holds(const struct bg_range* range, __u64 address) {
+  return address >= range->start && address < range->end;
+}
+
+/* The runtime.m of a Go thread, or 0. Its goroutines, the system's too, point back to it. */
+static __always_inline __u64 go_thread(struct task_struct* task, struct task_struct* sleeper) {
+  const __u64 goroutine = target_word(sleeper, task->thread.fsbase - 8);
+  const __u64 m = goroutine ? target_word(sleeper, goroutine + GO_G_THREAD) : 0;
+  const __u64 system = m ? target_word(sleeper, m + GO_M_SYSTEM_G) : 0;
+  return system && target_word(sleeper, system + GO_G_THREAD) == m ? m : 0;
+}
+
+/* Where runtime.m keeps the user's goroutine differs by release. It is the one that is neither the
+ * system's nor the signal handler's. */
+static __always_inline __u64 user_goroutine(struct task_struct* task, struct task_struct* sleeper,
+                                            __u64 m) {
+  const __u64 system = target_word(sleeper, m + GO_M_SYSTEM_G);
+  for (__u64 i = 1; i < GO_M_WORDS_SEARCHED; i++) {
+    const __u64 g = target_word(sleeper, m + 8 * i);
+    if (g >= BG_PAGE_SIZE && g != system && target_word(sleeper, g + GO_G_THREAD) == m &&
+        target_word(sleeper, g) != task->sas_ss_sp) {
+      return g;
+    }
+  }
+  return 0;
+}
+
+static __always_inline void find_go_stacks(struct task_struct* task, struct task_struct* sleeper,
+                                           __u64 m, __u64 pointer, struct bg_range* own,
+                                           struct bg_range* other) {
+  struct bg_range bounds = {};
+  read_target(sleeper, &bounds, sizeof bounds, target_word(sleeper, m + GO_M_SYSTEM_G));
+  /* The top that Go notes for a stack that the C library made leaves out the thread's start. */
+  if (holds(&bounds, pointer) && own->end - bounds.end > 2 * BG_PAGE_SIZE) {
+    own->end = bounds.end + BG_PAGE_SIZE;
+  }
+  const __u64 goroutine = user_goroutine(task, sleeper, m);
+  if (!goroutine || !read_target(sleeper, &bounds, sizeof bounds, goroutine)) return;
+  if (holds(&bounds, pointer)) {
+    own->end = bounds.end;
+    return;
+  }
+  const __u64 saved = target_word(sleeper, goroutine + GO_G_SAVED_POINTER);
+  other->end = bounds.end;
+  other->start = bounds.end - bounds.start <= BG_MAX_OTHER_STACK ? bounds.start
+                 : holds(&bounds, saved)                         ? saved - BG_RED_ZONE
+                                                                 : bounds.end - BG_MAX_OTHER_STACK;
+}
+
+/* The stack pointer that the outermost signal on the signal stack interrupted, or 0. */
+static __always_inline __u64 interrupted_pointer(struct task_struct* task,
+                                                 struct task_struct* sleeper) {
+  const __u64 top = (task->sas_ss_sp + task->sas_ss_size) & ~15ULL;
+  for (__u64 below = 512; below < SIGNAL_FRAME_SEARCHED; below += 16) {
+    if (target_word(sleeper, top - below) == task->sas_ss_sp) {
+      return target_word(sleeper, top - below + SIGNAL_FRAME_POINTER);
+    }
+  }
+  return 0;
+}
+
+/* `to` has room for `limit` bytes and a page. A read fails as a whole if one page is absent, as
+ * those of an unused buffer are, so then it goes page by page. */
+static __always_inline __u64 copy_range(struct task_struct* sleeper, char* to,
+                                        const struct bg_range* range, const __u64 limit) {
+  __u64 size = range->end - range->start;
+  if (size > limit) size = limit;
+  if (size == 0 || read_target(sleeper, to, size, range->start)) return size;
+
+  __u64 first = BG_PAGE_SIZE - (range->start & (BG_PAGE_SIZE - 1));
+  barrier_var(first);
+  if (first > BG_PAGE_SIZE) return 0;
+  read_target(sleeper, to, first, range->start);
+  for (__u64 at = 0; at < limit && at + first < size; at += BG_PAGE_SIZE) {
+    read_target(sleeper, to + first + at, BG_PAGE_SIZE, range->start + first + at);
+  }
+  return size;
+}
+
+/* What uprobes, ours or anybody's, have changed of the thread's own view. */
+static __always_inline void note_uprobes(struct task_struct* task, struct bg_sample* sample) {
+  if (!bpf_core_field_exists(task->utask)) return;
+  struct uprobe_task* probed = BPF_CORE_READ(task, utask);
+  if (!probed) return;
+  __u64* instruction = &sample->stack.registers[BG_REGISTER_COUNT - 1];
+  const __u64 stepped = *instruction - BPF_CORE_READ(probed, xol_vaddr);
+  if (stepped < 16) *instruction = BPF_CORE_READ(probed, vaddr) + stepped;
+
+  struct return_instance* pending = BPF_CORE_READ(probed, return_instances);
+  for (__u32 i = 0; i < BG_MAX_HIJACKED_RETURNS && pending; i++) {
+    sample->hijacked[i].slot = BPF_CORE_READ(pending, stack);
+    sample->hijacked[i].original = BPF_CORE_READ(pending, orig_ret_vaddr);
+    sample->hijacked_count = i + 1;
+    pending = BPF_CORE_READ(pending, next);
+  }
+}
+
+static __always_inline void copy_user_stacks(struct task_struct* task, struct task_struct* sleeper,
+                                             struct bg_thread* thread, struct bg_draft* draft) {
+  struct bg_sample* sample = &draft->sample;
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  copy_registers(&sample->stack, registers);
+  note_uprobes(task, sample);
+  if ((__u8)target_word(sleeper, registers->ip - 1) == 0xcc) {
+    sample->head.flags |= BG_AFTER_BREAKPOINT;
+  }
+
+  const __u64 pointer = registers->sp;
+  if (!thread->stack_high) find_stack(task, thread);
+  struct bg_range own = {pointer - BG_RED_ZONE, stack_top(task, thread, pointer)};
+  struct bg_range other = {};
+  if (pointer - task->sas_ss_sp < task->sas_ss_size) {
+    const __u64 interrupted = interrupted_pointer(task, sleeper);
+    if (interrupted) {
+      other.start = interrupted - BG_RED_ZONE;
+      other.end = stack_top(task, thread, interrupted);
+    }
+  } else {
+    const __u64 m = go_thread(task, sleeper);
+    if (m) find_go_stacks(task, sleeper, m, pointer, &own, &other);
+  }
+
+  sample->stack.start = own.start;
+  sample->other_start = other.start;
+  sample->stack.size = copy_range(sleeper, draft->bytes, &own, BG_MAX_SAMPLED_STACK);
+  /* Read anew, so that the verifier need not follow each way here any further. */
+  const __u64 used = *(volatile __u64*)&sample->stack.size;
+  if (used > BG_MAX_SAMPLED_STACK) return;
+  sample->other_size = copy_range(sleeper, draft->bytes + used, &other, BG_MAX_OTHER_STACK);
+}

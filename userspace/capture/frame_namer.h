@@ -1,0 +1,57 @@
+// Gives sampled addresses their functions and lines. Each address is looked up once.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "symbolizer/address_space.h"
+#include "symbolizer/kernel_symbols.h"
+#include "userspace/model/event.h"
+
+namespace bg {
+
+// Each Append adds the frames at one address, outermost first.
+class FrameNamer {
+ public:
+  // Lines and inlined frames come from DWARF until `dwarf_limit` bytes of it have been loaded.
+  FrameNamer(Catalog& catalog, uint64_t dwarf_limit);
+
+  void AppendCode(const Location& location, std::vector<SampledFrame>& frames);
+  void AppendKernel(Address address, std::vector<SampledFrame>& frames);
+  void AppendJit(std::string_view name, std::vector<SampledFrame>& frames);
+  // `mapping` may be null.
+  void AppendUnknown(const Mapping* mapping, std::vector<SampledFrame>& frames);
+
+  // Why names or lines are missing, each told once.
+  std::vector<Notice> TakeNotices() { return std::exchange(notices_, {}); }
+
+ private:
+  struct File {
+    ModuleId module = 0;
+    bool has_lines = false;
+    bool was_called_stripped = false;
+  };
+  struct PlaceHash {
+    size_t operator()(const std::pair<uint64_t, Address>& place) const {
+      return place.first << 40 ^ place.second;
+    }
+  };
+
+  File& FileOf(const Binary& binary);
+  std::vector<SampledFrame> NameCode(const Binary& binary, Address address);
+  FunctionId NameKernelCode(Address address);
+  FunctionId InternOnce(Function function);
+
+  Catalog& catalog_;
+  uint64_t dwarf_left_;
+  std::optional<KernelSymbols> kernel_;
+  std::vector<Notice> notices_;
+  std::unordered_map<ModuleId, File> files_;
+  std::unordered_map<std::pair<uint64_t, Address>, std::vector<SampledFrame>, PlaceHash> places_;
+  std::unordered_map<Address, FunctionId> kernel_places_;
+  std::map<std::tuple<ModuleId, std::string, std::string>, FunctionId> functions_;
+};
+
+}  // namespace bg

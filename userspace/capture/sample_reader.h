@@ -1,0 +1,37 @@
+// Turns the sampler's records into named stacks. The copies of the stacks go no further.
+#pragma once
+
+#include "symbolizer/unwinder.h"
+#include "userspace/capture/frame_namer.h"
+#include "userspace/capture/sample_tracks.h"
+#include "userspace/capture/sampled_processes.h"
+
+struct bg_sample;
+
+namespace bg {
+
+class SampleReader {
+ public:
+  SampleReader(SampledProcesses& processes, Catalog& catalog, Duration period, uint64_t dwarf_limit)
+      : processes_(processes), catalog_(catalog), period_(period), namer_(catalog, dwarf_limit) {}
+
+  void Read(Bytes record, EventSink& sink);
+  // About once a second.
+  void Flush(EventSink& sink);
+  void Finish(EventSink& sink);
+
+ private:
+  UnwoundStack Unwind(const bg_sample& sample, Bytes bytes, SampledProcess& process);
+  void AppendUserFrames(const bg_sample& sample, Bytes bytes, Timestamp time);
+
+  SampledProcesses& processes_;
+  Catalog& catalog_;
+  Duration period_;
+  Unwinder unwinder_;
+  FrameNamer namer_;
+  SampleTracks tracks_;
+  std::vector<SampledFrame> frames_;
+  std::map<std::string, uint64_t> cut_off_by_program_;
+};
+
+}  // namespace bg

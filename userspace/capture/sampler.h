@@ -1,0 +1,27 @@
+// The instrument that samples stacks: bpf/sampler.bpf.c, and all that reads what it sends.
+//
+// It numbers its own tracks, so it cannot share a session with an instrument that traces calls.
+// Any number of sessions can observe the same targets.
+#pragma once
+
+#include <memory>
+
+#include "userspace/capture/instrument.h"
+
+namespace bg {
+
+inline constexpr uint64_t kMaxSampleFrequency = 10'000;
+
+struct SamplerOptions {
+  uint64_t frequency = 99;  // Samples a second on each CPU: 1 to kMaxSampleFrequency.
+  bool off_cpu = false;     // Sample blocked threads too.
+  uint64_t dwarf_limit = 48 << 20;
+  std::optional<uint64_t> buffer_size;  // Each CPU's share of the ring.
+};
+
+// Enough for SessionOptions::buffer_size, as the session's rings carry only forks and exits.
+inline constexpr uint64_t kSamplingSessionBufferSize = 256 << 10;
+
+std::unique_ptr<Instrument> MakeSampler(const SamplerOptions& options);
+
+}  // namespace bg
