@@ -224,7 +224,8 @@ static long keep_holding(__u32 lap, void* context) {
 /* Wakes the tracer. With `holds`, the current task then waits here until the tracer has a hold
  * on it (capture/task_hold.h), or `hold_ns` is over. It waits by spinning, as these programs cannot
  * sleep, and a stop signal would show to the process and its parent. */
-static __noinline void tell_tracer(__u32 kind, __u32 pid, __u32 parent, bool holds) {
+static __noinline __attribute__((unused)) void tell_tracer(__u32 kind, __u32 pid, __u32 parent,
+                                                           bool holds) {
   struct bg_shared* state = shared_state();
   if (!state) return;
   struct bg_control* message = bpf_ringbuf_reserve(&control, sizeof *message, 0);

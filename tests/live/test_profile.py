@@ -88,12 +88,12 @@ def test_shares_of_programs_agree_with_perf(whole_system):
 
 
 def test_shares_of_functions_and_a_sleep(built):
-    paths = profile("--off-cpu", "--", built / "shares", 2000, 200, frequency=99)
+    paths = profile("--off-cpu", "--", built / "shares", 2000, 200)
     running = {path: count for path, count in paths.items() if not path.endswith("[off-cpu]")}
     assert under(running, "main;seventy") == pytest.approx(70, abs=3)
     assert under(running, "main;thirty") == pytest.approx(30, abs=3)
     asleep = samples_under(paths, r"main;nap;.*sys_clock_nanosleep_\[k\];.*\[off-cpu\]")
-    assert asleep / 99 == pytest.approx(0.2, abs=0.04)
+    assert asleep / 997 == pytest.approx(0.2, abs=0.04)
     assert all(row["calls"] == row["total_ns"] == 0 for row in report()["functions"])
 
     assert under(profile("--", built / "shares", 100, 200), r"\[off-cpu\]") == 0

@@ -9,6 +9,14 @@ namespace {
 constexpr size_t kMaxNamedPlaces = 256 << 10;
 constexpr const char* kUnknownFrame = "[unknown]";
 
+// A system call's entry may jump to one of its inner layers, and so leave no frame of its own.
+std::string_view SystemCallAround(std::string_view name) {
+  for (const std::string_view layer : {"__se_sys_", "__do_sys_"}) {
+    if (name.starts_with(layer)) return name.substr(layer.size());
+  }
+  return SystemCallOfKernelFunction(name);
+}
+
 }  // namespace
 
 FrameNamer::FrameNamer(Catalog& catalog, uint64_t dwarf_limit)
@@ -93,7 +101,7 @@ FunctionId FrameNamer::NameKernelCode(Address address) {
   // The address is left out: a recording that is passed on must not tell where the kernel lies.
   Function function{Demangle(symbol.name), catalog_.Intern(Module{module, module}),
                     FunctionKind::kKernel};
-  if (const std::string_view call = SystemCallOfKernelFunction(function.name); !call.empty()) {
+  if (const std::string_view call = SystemCallAround(function.name); !call.empty()) {
     function.name = "sys_" + std::string(call);
     function.kind = FunctionKind::kSystemCall;
   }
@@ -104,7 +112,9 @@ void FrameNamer::AppendKernel(Address address, std::vector<SampledFrame>& frames
   if (kernel_places_.size() >= kMaxNamedPlaces) kernel_places_.clear();
   const auto [entry, is_new] = kernel_places_.try_emplace(address);
   if (is_new) entry->second = NameKernelCode(address);
-  frames.push_back({entry->second});
+  const bool is_inner_layer = !frames.empty() && frames.back().function == entry->second &&
+                              catalog_.function(entry->second).kind == FunctionKind::kSystemCall;
+  if (!is_inner_layer) frames.push_back({entry->second});
 }
 
 void FrameNamer::AppendJit(std::string_view name, std::vector<SampledFrame>& frames) {

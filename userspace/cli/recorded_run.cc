@@ -28,6 +28,7 @@ class CaveatCollector final : public EventStage {
   }
   void OnSample(const Sample& sample) override {
     ++samples_;
+    sampled_ += sample.span;
     next().OnSample(sample);
   }
   void OnNotice(const Notice& notice) override {
@@ -57,7 +58,9 @@ class CaveatCollector final : public EventStage {
   }
 
   std::string Contents() const {
-    return profile_.run.traces_calls ? CountOf(calls_, "call") : CountOf(samples_, "sample");
+    const Run& run = profile_.run;
+    return run.traces_calls ? CountOf(calls_, "call")
+                            : CountOf(sampled_ / run.sample_period, "sample");
   }
 
  private:
@@ -65,6 +68,7 @@ class CaveatCollector final : public EventStage {
   std::map<Anomaly, AnomalySummary> summaries_;
   uint64_t calls_ = 0;
   uint64_t samples_ = 0;
+  Duration sampled_{};
 };
 
 }  // namespace
