@@ -59,8 +59,8 @@ def compare_with_perf(seconds: int, options: list[str]) -> None:
     work = shlex.split(output_of(sys.executable, "-B", str(ROOT / "tests/live/profiled.py"),
                                  str(seconds)))
     tracer = start_profile("-o", "ours.data", *options)
-    perf = subprocess.Popen(["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", "99",
-                             "--call-graph", "dwarf", "--", *work])
+    perf = subprocess.Popen(["perf", "record", "-q", "-N", "-o", "perf.data", "-e", "cpu-clock",
+                             "-F", "99", "--call-graph", "dwarf", "--", *work])
     time.sleep(WARM_UP_S)
     before = time.monotonic(), cpu_seconds(tracer.pid), idle_seconds()
     time.sleep(seconds - WARM_UP_S - 1)
@@ -72,8 +72,8 @@ def compare_with_perf(seconds: int, options: list[str]) -> None:
     peak = stop_profile(tracer)
     output_of(TRACER, "export", "-i", "ours.data", "--format", "flamegraph", "-o", "flame.svg")
     our_wait = time.monotonic() - ended
-    subprocess.run(["perf", "script"], check=True, stdout=subprocess.DEVNULL,
-                   stderr=subprocess.DEVNULL)
+    subprocess.run(["perf", "script", "-i", "perf.data"], check=True,
+                   stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     their_wait = time.monotonic() - ended - our_wait
 
     ours, theirs = (Path(name).stat().st_size / 1024 for name in ("ours.data", "perf.data"))

@@ -49,7 +49,7 @@ def whole_system(tmp_path_factory):
     profiled.prepare(folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        work = shlex.join(["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", "3001", "--",
+        work = shlex.join(["perf", "record", "-q", "-N", "-o", "perf.data", "-e", "cpu-clock", "-F", "3001", "--",
                            *profiled.side_by_side(folder, 5)])
         run(*IN_OWN_PID_NAMESPACE, "bash", "-ec", f"""
             {TRACER} profile -a --frequency 997 2>log &
@@ -116,13 +116,17 @@ def test_a_thread_that_was_blocked_all_along(built, processes):
     ("signal", "main;signalled;.*;handler;busy"),
     ("signal-stack", "main;signalled;.*;handler;busy"),
     ("deep", "main(;descend){11};busy"),
-    ("jit", r"main;compile_and_run;JS:\*compiled app\.js:1;busy"),
     ("plugin", "main;in_plugin;seventy")])
 def test_unwinds_through(built, place, frames):
     shutil.copy(built / "plugin.so", ".")
     paths = profile("--", built / "places", place)
     assert under(paths, frames) > 90, paths
     assert share(paths, reaches_first_frame) >= 99, paths
+
+
+def test_jit_code_is_named_by_its_perf_map(built):
+    os.unlink(tracer("profile", "--frequency", 997, "--", built / "places", "jit").stdout.strip())
+    assert under(folded("samples"), r"main;compile_and_run;JS:\*compiled app\.js:1;busy") > 90
 
 
 def test_a_stack_too_large_to_copy_is_marked(built):

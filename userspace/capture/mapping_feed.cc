@@ -144,16 +144,13 @@ void MappingFeed::Read(Buffer& buffer) {
   std::atomic_ref(control->data_tail).store(head, std::memory_order_release);
 }
 
-std::optional<MappingChange> MappingFeed::TakeUpTo(Timestamp time) {
-  if (time > read_at_) {
-    read_at_ = Now();
-    for (Buffer& buffer : buffers_) Read(buffer);
-    std::ranges::stable_sort(changes_, {}, &MappingChange::time);
-  }
-  if (changes_.empty() || changes_.front().time > time) return std::nullopt;
-  MappingChange change = std::move(changes_.front());
-  changes_.pop_front();
-  return change;
+std::vector<MappingChange> MappingFeed::TakeUpTo(Timestamp time) {
+  for (Buffer& buffer : buffers_) Read(buffer);
+  std::ranges::stable_sort(changes_, {}, &MappingChange::time);
+  const auto later = std::ranges::upper_bound(changes_, time, {}, &MappingChange::time);
+  std::vector<MappingChange> taken(std::move_iterator(changes_.begin()), std::move_iterator{later});
+  changes_.erase(changes_.begin(), later);
+  return taken;
 }
 
 }  // namespace bg

@@ -2,9 +2,7 @@
 // Unlike /proc, it still tells of a process that has gone, and it holds no process up.
 #pragma once
 
-#include <deque>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "symbolizer/address_space.h"
@@ -30,8 +28,9 @@ class MappingFeed {
   // Of every process in our PID namespace.
   Status WatchAll();
 
-  // The oldest change that has not been taken, if it came no later than `time`.
-  std::optional<MappingChange> TakeUpTo(Timestamp time);
+  // The changes up to `time`, which has passed, oldest first. Later ones are kept for the next
+  // call, as what led to them may be in a buffer that was read a moment too soon.
+  std::vector<MappingChange> TakeUpTo(Timestamp time);
 
  private:
   struct Unmap {
@@ -49,8 +48,7 @@ class MappingFeed {
   std::vector<Buffer> buffers_;
   std::vector<UniqueFd> events_;
   bool watches_all_ = false;
-  Timestamp read_at_;
-  std::deque<MappingChange> changes_;  // By time.
+  std::vector<MappingChange> changes_;
 };
 
 }  // namespace bg

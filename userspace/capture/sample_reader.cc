@@ -28,12 +28,12 @@ UnwoundStack SampleReader::Unwind(const bg_sample& sample, Bytes bytes, SampledP
   uint64_t& instruction = stack.registers.values[Registers::kInstructionPointer];
 
   // The kernel tells of no mapping that mremap moves, nor of any after a set-user-id exec.
-  if (!process.space().MappingAt(instruction)) process.Resynchronize();
-  UnwoundStack unwound = unwinder_.Unwind(stack, process.space());
+  if (!process.space.MappingAt(instruction)) process.Resynchronize();
+  UnwoundStack unwound = unwinder_.Unwind(stack, process.space);
   // From a uprobe's trap until its handler runs, the probed instruction only seems to have run.
   if (!unwound.complete && (sample.head.flags & BG_AFTER_BREAKPOINT)) {
     --instruction;
-    if (UnwoundStack again = unwinder_.Unwind(stack, process.space()); again.complete) return again;
+    if (UnwoundStack again = unwinder_.Unwind(stack, process.space); again.complete) return again;
   }
   return unwound;
 }
@@ -52,7 +52,7 @@ void SampleReader::AppendUserFrames(const bg_sample& sample, Bytes bytes, Timest
     } else if (const std::string_view name = process.JitNameAt(frame->pc, time); !name.empty()) {
       namer_.AppendJit(name, frames_);
     } else {
-      namer_.AppendUnknown(process.space().MappingAt(frame->pc), frames_);
+      namer_.AppendUnknown(process.space.MappingAt(frame->pc), frames_);
     }
   }
 }
@@ -93,6 +93,11 @@ void SampleReader::Read(Bytes record, EventSink& sink) {
 void SampleReader::Flush(EventSink& sink) {
   tracks_.Flush(sink);
   for (const Notice& notice : namer_.TakeNotices()) sink.OnNotice(notice);
+}
+
+void SampleReader::ForgetEnded(EventSink& sink) {
+  tracks_.ForgetEnded(sink);
+  processes_.ForgetEnded();
 }
 
 void SampleReader::Finish(EventSink& sink) {

@@ -12,19 +12,26 @@ namespace bg {
 
 class SampleReader {
  public:
-  SampleReader(SampledProcesses& processes, Catalog& catalog, Duration period, uint64_t dwarf_limit)
-      : processes_(processes), catalog_(catalog), period_(period), namer_(catalog, dwarf_limit) {}
+  SampleReader(ProcessJournal& journal, BinaryCache& binaries, Catalog& catalog, Duration period,
+               uint64_t dwarf_limit)
+      : processes_(journal, binaries),
+        catalog_(catalog),
+        period_(period),
+        namer_(catalog, dwarf_limit) {}
 
   void Read(Bytes record, EventSink& sink);
-  // About once a second.
+  // No record from before `time` is left.
+  void OnCaughtUp(Timestamp time) { processes_.AdvanceTo(time); }
+  // Each about once a second, the second only when all records have been read.
   void Flush(EventSink& sink);
+  void ForgetEnded(EventSink& sink);
   void Finish(EventSink& sink);
 
  private:
   UnwoundStack Unwind(const bg_sample& sample, Bytes bytes, SampledProcess& process);
   void AppendUserFrames(const bg_sample& sample, Bytes bytes, Timestamp time);
 
-  SampledProcesses& processes_;
+  SampledProcesses processes_;
   Catalog& catalog_;
   Duration period_;
   Unwinder unwinder_;

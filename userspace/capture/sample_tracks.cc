@@ -1,6 +1,6 @@
 #include "userspace/capture/sample_tracks.h"
 
-#include "userspace/capture/sampled_processes.h"
+#include "userspace/capture/ended_tasks.h"
 
 namespace bg {
 
@@ -63,17 +63,11 @@ void SampleTracks::AddStillBlocked(Pid tid, Timestamp time, Duration span) {
 }
 
 void SampleTracks::Flush(EventSink& sink) {
-  for (auto entry = threads_.begin(); entry != threads_.end();) {
-    Thread& thread = entry->second;
-    const bool is_gone = thread.blocked_span == Duration::zero() && !TaskExists(entry->first);
-    SendBlocked(thread, sink);
-    if (std::exchange(thread.was_gone, is_gone) && is_gone) {
-      End(thread, sink);
-      entry = threads_.erase(entry);
-    } else {
-      ++entry;
-    }
-  }
+  for (auto& [tid, thread] : threads_) SendBlocked(thread, sink);
+}
+
+void SampleTracks::ForgetEnded(EventSink& sink) {
+  EraseEnded(threads_, [&](Thread& thread) { End(thread, sink); });
 }
 
 void SampleTracks::EndAll(EventSink& sink) {

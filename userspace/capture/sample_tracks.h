@@ -15,8 +15,9 @@ class SampleTracks {
   void AddBlocked(const Track& track, const Sample& sample, EventSink& sink);
   void AddStillBlocked(Pid tid, Timestamp time, Duration span);
 
-  // Sends what was held back, and ends the tracks of threads that were gone at the last call too.
+  // Sends what was held back.
   void Flush(EventSink& sink);
+  void ForgetEnded(EventSink& sink);
   void EndAll(EventSink& sink);
 
  private:

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <mutex>
 
 #include "bpf/sample_records.h"
 #include "sampler.skel.h"
@@ -15,6 +14,8 @@
 namespace bg {
 namespace {
 
+// A process that lives this long has its files opened in time, however busy the reading thread is.
+constexpr auto kJournalPeriod = std::chrono::milliseconds(25);
 constexpr auto kSampleFlushInterval = std::chrono::seconds(1);
 // Where there are very many threads, sweeps are spaced out to take this share of a CPU at most.
 constexpr int kSweepShareDivisor = 10;
@@ -52,21 +53,18 @@ class Sampler : public Instrument {
     cpus_ = libbpf_num_possible_cpus();
     BG_TRY(LoadPrograms(parts.maps));
     BG_ASSIGN(MappingFeed feed, MappingFeed::Open(cpus_));
-    processes_ = std::make_unique<SampledProcesses>(std::move(feed), parts.binaries);
-    reader_ =
-        std::make_unique<SampleReader>(*processes_, parts.catalog, period_, options_.dwarf_limit);
-    return parts.target.all ? processes_->FollowAll() : Status();
+    journal_ = std::make_unique<ProcessJournal>(std::move(feed), parts.binaries);
+    reader_ = std::make_unique<SampleReader>(*journal_, parts.binaries, parts.catalog, period_,
+                                             options_.dwarf_limit);
+    return parts.target.all ? journal_->FollowNewcomers() : Status();
   }
 
-  // Once it runs, the mapping feed tells of forks and execs, in step with the samples.
+  // The journal has heard of a fork or an exec itself, and then only opens the new files.
   Status OnProcess(const ProcessChange& change) override {
-    if (has_started_ && change.kind != ProcessChange::Kind::kFound) return {};
-    const std::lock_guard lock(mutex_);
-    return processes_->Follow(change.pid);
+    return change.kind == ProcessChange::Kind::kGone ? Status() : journal_->Follow(change.pid);
   }
 
   Status Start() override {
-    has_started_ = true;
     for (int cpu = 0; cpu < cpus_; ++cpu) BG_TRY(StartClock(cpu));
     if (!options_.off_cpu) return {};
     sweep_.reset(bpf_program__attach_iter(skeleton_->progs.sweep, nullptr));
@@ -76,21 +74,21 @@ class Sampler : public Instrument {
   }
 
   Timestamp OnTick() override {
-    if (!sweep_) return Timestamp::max();
     if (Now() >= next_sweep_) Sweep();
-    return next_sweep_;
+    journal_->Collect();
+    return std::min(next_sweep_, Now() + kJournalPeriod);
   }
 
   void Stop() override {
     clocks_.clear();
     sweep_.reset();
+    next_sweep_ = Timestamp::max();
   }
 
   bool Reads(uint8_t /*kind*/) const override { return false; }
   void Read(const bg_head& /*head*/, Bytes /*record*/, HitSink& /*sink*/) override {}
 
   void Drain(EventSink& sink, bool is_last) override {
-    const std::lock_guard lock(mutex_);
     const Timestamp now = Now();
     Ring::State state = ring_.Peek();
     // Samples may come faster than they are named, and the session has other things to do.
@@ -100,14 +98,13 @@ class Sampler : public Instrument {
       ring_.Pop();
     }
     const bool has_caught_up = state == Ring::State::kEmpty;
-    // New files are opened now, while the process that maps them may still be there.
-    if (has_caught_up) processes_->AdvanceTo(now);
+    if (has_caught_up) reader_->OnCaughtUp(now);
     if (!is_last && now - flushed_at_ < kSampleFlushInterval) return;
     flushed_at_ = now;
     ReportLosses(sink);
     if (is_last) return reader_->Finish(sink);
     reader_->Flush(sink);
-    processes_->ForgetEnded();
+    if (has_caught_up) reader_->ForgetEnded(sink);
   }
 
   void AddTo(Progress& progress) const override { progress.lost_events += reported_losses_; }
@@ -171,16 +168,13 @@ class Sampler : public Instrument {
   int cpus_ = 0;
   Skeleton<sampler_bpf> skeleton_;
   MapMemory state_;
+  std::unique_ptr<ProcessJournal> journal_;
 
   // The control thread's.
-  bool has_started_ = false;
   std::vector<std::unique_ptr<bpf_link, LinkDeleter>> clocks_;
   std::unique_ptr<bpf_link, LinkDeleter> sweep_;
   Timestamp swept_at_;
-  Timestamp next_sweep_;
-
-  std::mutex mutex_;  // For `processes_`, which both threads use.
-  std::unique_ptr<SampledProcesses> processes_;
+  Timestamp next_sweep_ = Timestamp::max();
 
   // The reading thread's.
   Ring ring_;

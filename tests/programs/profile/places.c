@@ -65,7 +65,7 @@ KEPT void compile_and_run(void) {
   fprintf(map, "%lx %zx JS:*compiled app.js:1\n", (unsigned long)code, sizeof kCode);
   fclose(map);
   ((void (*)(void (*)(void)))code)(busy);
-  unlink(path);
+  puts(path);
 }
 
 KEPT void in_plugin(void) {
