@@ -19,11 +19,8 @@ function startFlamePage(symbolRows, data) {
     placeholder: "Search  ( / )",
     "aria-label": "Search",
   });
-  const overlay = svg(
-    "foreignObject",
-    { id: "overlay", width: "100%", height: "100%" },
-    html("div", { id: "controls" }, found, reset, search),
-  );
+  const controls = html("div", { id: "controls" }, found, reset, search);
+  const overlay = svg("foreignObject", { id: "overlay", width: "100%", height: "100%" }, controls);
   page.append(overlay);
   page.removeAttribute("viewBox");
   page.setAttribute("width", "100%");
@@ -45,7 +42,12 @@ function startFlamePage(symbolRows, data) {
   const draw = () => graph.draw(page.getBoundingClientRect().width - 2 * margin);
   graph.load(data);
   draw();
+  // The top of a tall picture is nearly empty, so it opens at the root, and the controls follow.
+  const follow = () => (controls.style.paddingTop = `${12 + scrollY}px`);
+  scrollTo(0, page.getBoundingClientRect().height);
+  follow();
 
+  addEventListener("scroll", follow);
   addEventListener("resize", draw);
   reset.addEventListener("click", () => graph.zoom(graph.frames[0]));
   search.addEventListener("input", () => {

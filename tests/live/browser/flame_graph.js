@@ -39,4 +39,13 @@ visit([process.argv[2]], async (page) => {
   for (const key of ["Escape", "ArrowUp", "ArrowUp", "Enter"]) await page.keyboard.press(key);
   assert.match(await tooltip.innerText(), /^walk\n/);
   assert.equal(await share("visit"), 71);
+
+  await page.setViewportSize({ width: 900, height: 120 });
+  const address = page.url();
+  await page.goto("about:blank");
+  await page.goto(address);
+  for (const part of [box("all"), page.locator("#search")]) {
+    const { y } = await part.boundingBox();
+    assert.ok(y >= 0 && y < 120, "the root and the search stay in a low window");
+  }
 });
