@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kWindowLines = 64 << 10;
 constexpr Duration kLongestWait = std::chrono::milliseconds(300);
-constexpr size_t kLongestPeriod = 8;
+constexpr size_t kLongestPeriod = 64;
 // A repeat that is this long, and this many times the usual, is what the reader came to find.
 constexpr Duration kLeastOutlier = std::chrono::milliseconds(1);
 constexpr int kOutlierFactor = 10;
@@ -137,8 +137,8 @@ ReplayPrinter::Line* ReplayPrinter::Waiting(LineNumber number) {
 void ReplayPrinter::AddItem(TrackState& track, uint32_t depth, const Item& item) {
   Level& level = track.levels[depth];
   level.shape = MixShape(level.shape, item.shape);
-  if (level.items.size() >= 8 * kLongestPeriod) {
-    level.items.erase(level.items.begin(), level.items.end() - 4 * kLongestPeriod);
+  if (level.items.size() >= 4 * kLongestPeriod) {
+    level.items.erase(level.items.begin(), level.items.end() - 3 * kLongestPeriod);
   }
   level.items.push_back(item);
   // A new count can itself complete a longer repeat, so the search starts again after each fold.

@@ -1,5 +1,7 @@
 #include "userspace/cli/input_options.h"
 
+#include <algorithm>
+
 #include "userspace/analysis/aggregator.h"
 #include "userspace/analysis/tee.h"
 #include "userspace/base/log.h"
@@ -56,7 +58,14 @@ Result<Profile> InputOptions::Read(Catalog& catalog, EventSink* sink, Output* ou
 }
 
 void WarnOfCaveats(const Profile& profile) {
-  for (const std::string& caveat : Caveats(profile)) LogWarning(caveat);
+  for (const std::string& caveat : Caveats(profile)) {
+    const bool is_note = std::any_of(
+        profile.anomalies.begin(), profile.anomalies.end(), [&](const AnomalySummary& summary) {
+          const AnomalyInfo& info = Describe(summary.anomaly);
+          return info.severity == Severity::kNote && caveat.starts_with(info.explanation);
+        });
+    (is_note ? LogInfo : LogWarning)(caveat);
+  }
 }
 
 Result<std::vector<FunctionProfile>> FunctionsMatching(const NamePattern& pattern,
