@@ -105,7 +105,7 @@ def test_hostile_names_stay_text(tmux):
 
 def calls_shown(lines, name):
     rows = [line.split() for line in lines if name in line.split()]
-    return int(rows[0][5].replace(",", "")) if rows else 0
+    return int(rows[0][3].replace(",", "")) if rows else 0
 
 
 def test_a_live_view_refreshes_pauses_and_leaves_the_target_running(tmux, processes):

@@ -34,6 +34,8 @@ std::vector<FigureColumn> FigureColumns(const Profile& profile, bool with_latenc
     for (const FigureColumn& column : kTraced) {
       if (with_latency || column.unit != kLatency) columns.push_back(column);
     }
+    // A tree needs the room for its indentation, and a row's children show what is not its own.
+    if (!with_latency) columns[1].least_width = 100;
   }
   if (profile.has_samples())
     columns.insert(columns.end(), std::begin(kSampled), std::end(kSampled));
