@@ -24,7 +24,7 @@ enum bg_sample_kind {
 };
 
 enum bg_sample_flag {
-  BG_NO_USER_STACK = 1,    /* A kernel thread, or one that is exiting or between two programs. */
+  BG_NO_USER_STACK = 1,    /* A kernel thread, or one that is starting, exiting or in an exec. */
   BG_AFTER_BREAKPOINT = 2, /* The instruction pointer may be one past a uprobe's. */
 };
 

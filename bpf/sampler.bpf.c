@@ -8,6 +8,8 @@
 #include "bpf/sampled_stack.h"
 
 enum { PF_EXITING = 0x4, PF_IO_WORKER = 0x10, PF_KTHREAD = 0x200000 };
+enum { TASK_RUNNING = 0, TASK_TRACED = 0x8 };
+enum { SYS_CLONE = 56, SYS_CLONE3 = 435 };
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -46,6 +48,13 @@ static __always_inline struct bg_sampler_state* own_state(void) {
 // The kernel sets end_code as the last step of loading a program.
 static __always_inline bool has_user_stack(struct task_struct* task) {
   return !(task->flags & (PF_EXITING | PF_IO_WORKER | PF_KTHREAD)) && task->mm && task->mm->end_code;
+}
+
+// A thread on its way out of the call that made it has an empty stack.
+static __always_inline bool is_new_thread(struct task_struct* task) {
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  return task->pid != task->tgid && registers->ax == 0 &&
+         (registers->orig_ax == SYS_CLONE || registers->orig_ax == SYS_CLONE3);
 }
 
 static __always_inline void start_sample(struct bg_sample* sample, struct task_struct* task,
@@ -91,7 +100,7 @@ int on_tick(void* context) {
                                       BG_SAMPLE_ON_CPU};
   start_sample(sample, task, &head,
                bpf_get_stack(context, sample->kernel_frames, sizeof sample->kernel_frames, 0));
-  if (has_user_stack(task)) {
+  if (has_user_stack(task) && !is_new_thread(task)) {
     copy_user_stacks(task, 0, thread, draft);
   } else {
     sample->head.flags = BG_NO_USER_STACK;
@@ -100,9 +109,12 @@ int on_tick(void* context) {
   return 0;
 }
 
-// Zero unless the task is blocked. Otherwise a number that changes each time it runs.
+// Zero unless the task is blocked. Otherwise a number that changes each time it runs. A stop
+// under ptrace does not count: that is how we hold a launched command.
 static __always_inline __u64 current_block(struct task_struct* task) {
-  if (BPF_CORE_READ(task, __state) == 0 || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu)) return 0;
+  const __u32 state = BPF_CORE_READ(task, __state);
+  if (state == TASK_RUNNING || (state & TASK_TRACED)) return 0;
+  if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu)) return 0;
   return BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) + 1;
 }
 

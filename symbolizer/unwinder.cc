@@ -246,6 +246,10 @@ class StackWalk {
         function.name == "runtime.morestack") {
       return Step::kFirstFrame;
     }
+    // Go's signal handlers count as first frames, and so does the code that they return to.
+    if (function.name.starts_with("runtime.sigreturn") || function.entry == binary.entry_point()) {
+      return Step::kFirstFrame;
+    }
     if (function.switches_stacks) {
       return depth > 0 ? PopFrameRecord() : FindGoCaller(binary, function);
     }

@@ -17,7 +17,7 @@ MAIN_PROGRAMS = ("redis-server", "python3.11", "git", "gopher", "crab")
 SHORT_LIVED = 200
 FIRST_FRAMES = re.compile(
     r"([^;]+;)?[^;]+;__libc_start_main(;|$)|(_*clone3?|_start|\[ld-linux-x86-64\.so\.2\]|"
-    r"runtime\.(goexit|mstart|mcall|morestack|rt0_go|sigtramp))(;|$)|[^;]*_\[k\]")
+    r"runtime\.(goexit|mstart|mcall|morestack|rt0_go|sig[a-z_]+))(;|$)|[^;]*_\[k\]")
 
 
 def make_repository(folder, commits=200):

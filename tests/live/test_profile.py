@@ -110,6 +110,15 @@ def test_a_thread_that_was_blocked_all_along(built, processes):
     assert "no sample" in said and "--off-cpu" in said
 
 
+def test_many_blocked_threads_outlast_a_small_buffer(built, processes):
+    crowd = processes.start(built / "places", "crowd")
+    wait_until(lambda: len(os.listdir(f"/proc/{crowd.pid}/task")) == 1001, "its threads are there")
+    paths = profile("--off-cpu", "-p", crowd.pid, "--duration", "2s", "--buffer-size", "256KB",
+                    frequency=99)
+    assert samples_under(paths, r"wait_for_ever;.*\[off-cpu\]") / 99 > 1000
+    assert report()["lost_events"] > 0
+
+
 @pytest.mark.parametrize("place, frames", [
     ("main", "main;busy"),
     ("thread", "thread_main;busy"),

@@ -60,10 +60,6 @@ std::vector<SampledFrame> FrameNamer::NameCode(const Binary& binary, Address add
   File& file = FileOf(binary);
   const Symbol* symbol = binary.SymbolAt(address);
   if (!symbol) return {{InternOnce({"[" + std::string(binary.name()) + "]", file.module})}};
-  if (symbol->name.empty() && binary.is_stripped() && binary.path() != "[vdso]" &&
-      !std::exchange(file.was_called_stripped, true)) {
-    notices_.push_back({.anomaly = Anomaly::kNoSymbols, .time = Now(), .detail = binary.path()});
-  }
 
   Function outer{.name = binary.DisplayName(*symbol), .module = file.module};
   if (symbol->kind != SymbolKind::kColdPart) outer.address = symbol->address;
@@ -90,8 +86,17 @@ std::vector<SampledFrame> FrameNamer::NameCode(const Binary& binary, Address add
 void FrameNamer::AppendCode(const Location& location, std::vector<SampledFrame>& frames) {
   if (places_.size() >= kMaxNamedPlaces) places_.clear();
   const auto [entry, is_new] = places_.try_emplace({location.binary->serial(), location.address});
-  if (is_new) entry->second = NameCode(*location.binary, location.address);
-  frames.insert(frames.end(), entry->second.begin(), entry->second.end());
+  Place& place = entry->second;
+  if (is_new) {
+    const Binary& binary = *location.binary;
+    place.frames = NameCode(binary, location.address);
+    const Symbol* symbol = binary.SymbolAt(location.address);
+    if ((!symbol || symbol->name.empty()) && binary.is_stripped() && binary.path() != "[vdso]") {
+      place.stripped_file = &FileOf(binary);
+    }
+  }
+  if (place.stripped_file) ++place.stripped_file->nameless_frames;
+  frames.insert(frames.end(), place.frames.begin(), place.frames.end());
 }
 
 FunctionId FrameNamer::NameKernelCode(Address address) {
@@ -131,6 +136,18 @@ void FrameNamer::AppendUnknown(const Mapping* mapping, std::vector<SampledFrame>
   const ModuleId module = catalog_.Intern(Module{name, mapping->path});
   frames.push_back(
       {catalog_.Intern(Function{mapping->is_file() ? "[" + name + "]" : name, module})});
+}
+
+std::vector<Notice> FrameNamer::Notices() const {
+  std::multimap<uint64_t, ModuleId, std::greater<>> stripped;
+  for (const auto& [module, file] : files_) {
+    if (file.nameless_frames > 0) stripped.emplace(file.nameless_frames, module);
+  }
+  std::vector<Notice> notices = notices_;
+  for (const auto& [frames, module] : stripped) {
+    notices.push_back({Anomaly::kNoSymbols, Now(), 1, catalog_.module(module).path});
+  }
+  return notices;
 }
 
 }  // namespace bg

@@ -24,14 +24,18 @@ class FrameNamer {
   // `mapping` may be null.
   void AppendUnknown(const Mapping* mapping, std::vector<SampledFrame>& frames);
 
-  // Why names or lines are missing, each told once.
-  std::vector<Notice> TakeNotices() { return std::exchange(notices_, {}); }
+  // Why names or lines are missing. The stripped files that matter most come first.
+  std::vector<Notice> Notices() const;
 
  private:
   struct File {
     ModuleId module = 0;
     bool has_lines = false;
-    bool was_called_stripped = false;
+    uint64_t nameless_frames = 0;
+  };
+  struct Place {
+    std::vector<SampledFrame> frames;
+    File* stripped_file = nullptr;  // Set if the place has no name for want of symbols.
   };
   struct PlaceHash {
     size_t operator()(const std::pair<uint64_t, Address>& place) const {
@@ -49,7 +53,7 @@ class FrameNamer {
   std::optional<KernelSymbols> kernel_;
   std::vector<Notice> notices_;
   std::unordered_map<ModuleId, File> files_;
-  std::unordered_map<std::pair<uint64_t, Address>, std::vector<SampledFrame>, PlaceHash> places_;
+  std::unordered_map<std::pair<uint64_t, Address>, Place, PlaceHash> places_;
   std::unordered_map<Address, FunctionId> kernel_places_;
   std::map<std::tuple<ModuleId, std::string, std::string>, FunctionId> functions_;
 };

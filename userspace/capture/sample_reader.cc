@@ -90,20 +90,17 @@ void SampleReader::Read(Bytes record, EventSink& sink) {
   }
 }
 
-void SampleReader::Flush(EventSink& sink) {
-  tracks_.Flush(sink);
-  for (const Notice& notice : namer_.TakeNotices()) sink.OnNotice(notice);
-}
-
 void SampleReader::ForgetEnded(EventSink& sink) {
   tracks_.ForgetEnded(sink);
   processes_.ForgetEnded();
 }
 
 void SampleReader::Finish(EventSink& sink) {
-  Flush(sink);
   tracks_.EndAll(sink);
-  for (const auto& [program, count] : std::exchange(cut_off_by_program_, {})) {
+  for (const Notice& notice : namer_.Notices()) sink.OnNotice(notice);
+  std::multimap<uint64_t, std::string, std::greater<>> most_first;
+  for (const auto& [program, count] : cut_off_by_program_) most_first.emplace(count, program);
+  for (const auto& [count, program] : most_first) {
     sink.OnNotice({Anomaly::kStackCutOff, Now(), count, FormatCount(count) + " in " + program});
   }
 }

@@ -23,7 +23,7 @@ class SampleReader {
   // No record from before `time` is left.
   void OnCaughtUp(Timestamp time) { processes_.AdvanceTo(time); }
   // Each about once a second, the second only when all records have been read.
-  void Flush(EventSink& sink);
+  void Flush(EventSink& sink) { tracks_.Flush(sink); }
   void ForgetEnded(EventSink& sink);
   void Finish(EventSink& sink);
 

@@ -17,6 +17,8 @@ namespace {
 // A process that lives this long has its files opened in time, however busy the reading thread is.
 constexpr auto kJournalPeriod = std::chrono::milliseconds(25);
 constexpr auto kSampleFlushInterval = std::chrono::seconds(1);
+// Samples may come faster than they are named, and the session has other things to do.
+constexpr auto kLongestDrain = std::chrono::milliseconds(100);
 // Where there are very many threads, sweeps are spaced out to take this share of a CPU at most.
 constexpr int kSweepShareDivisor = 10;
 
@@ -91,8 +93,7 @@ class Sampler : public Instrument {
   void Drain(EventSink& sink, bool is_last) override {
     const Timestamp now = Now();
     Ring::State state = ring_.Peek();
-    // Samples may come faster than they are named, and the session has other things to do.
-    for (; state == Ring::State::kReady && (is_last || Now() - now < kSampleFlushInterval / 10);
+    for (; state == Ring::State::kReady && (is_last || Now() - now < kLongestDrain);
          state = ring_.Peek()) {
       reader_->Read(ring_.front(), sink);
       ring_.Pop();

@@ -1,5 +1,5 @@
-// Keeps a CPU busy for a while in the place that its argument names. With a second argument, it
-// first waits for a line of input.
+// Keeps a CPU busy for a while in the place that its argument names, or blocks a crowd of threads.
+// With a second argument, it first waits for a line of input.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
@@ -45,6 +45,11 @@ KEPT void* thread_main(void* unused) {
   return unused;
 }
 
+KEPT void* wait_for_ever(void* unused) {
+  pause();
+  return unused;
+}
+
 // Most pages of these frames are never touched.
 KEPT void descend(int depth) {
   volatile char room[16 << 10];
@@ -87,6 +92,10 @@ int main(int argc, char** argv) {
   if (!strcmp(place, "plugin")) in_plugin();
   if (!strcmp(place, "thread")) {
     pthread_create(&thread, NULL, thread_main, NULL);
+    pthread_join(thread, NULL);
+  }
+  if (!strcmp(place, "crowd")) {
+    for (int i = 0; i < 1000; ++i) pthread_create(&thread, NULL, wait_for_ever, NULL);
     pthread_join(thread, NULL);
   }
   return 0;
