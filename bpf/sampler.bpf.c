@@ -13,7 +13,7 @@ enum { SYS_CLONE = 56, SYS_CLONE3 = 435 };
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
-  __uint(max_entries, 1 << 20); // Set by the tracer.
+  __uint(max_entries, 1 << 20);  // Set by the tracer.
 } samples SEC(".maps");
 
 // The sweep's, and then one for each CPU: a tick does not interrupt another.
@@ -47,7 +47,8 @@ static __always_inline struct bg_sampler_state* own_state(void) {
 
 // The kernel sets end_code as the last step of loading a program.
 static __always_inline bool has_user_stack(struct task_struct* task) {
-  return !(task->flags & (PF_EXITING | PF_IO_WORKER | PF_KTHREAD)) && task->mm && task->mm->end_code;
+  return !(task->flags & (PF_EXITING | PF_IO_WORKER | PF_KTHREAD)) && task->mm &&
+         task->mm->end_code;
 }
 
 // A thread on its way out of the call that made it has an empty stack.
@@ -83,25 +84,41 @@ static __always_inline bool send_sample(struct bg_sample* sample) {
   return send(sample, sizeof *sample + written->stack.size + written->other_size);
 }
 
+// In place of target_thread, which writes to the task's storage: a tick may have interrupted
+// another program that is doing so.
+static __always_inline bool identify_target(struct task_struct* task, const struct bg_shared* state,
+                                            struct bg_thread* thread) {
+  thread->pid = visible_id(task->group_leader, state->pid_namespace);
+  if (follows(state, thread->pid, bpf_map_lookup_elem(&processes, &thread->pid))) {
+    thread->tid = visible_id(task, state->pid_namespace);
+    if (thread->tid) return true;
+  }
+  // Tearing down a target is work done for it, although it has ceased to be one.
+  if (!(task->flags & PF_EXITING)) return false;
+  const struct bg_thread* former = bpf_task_storage_get(&threads, task, 0, 0);
+  if (!former) return false;
+  thread->pid = former->pid;
+  thread->tid = former->tid;
+  return thread->pid != 0;
+}
+
 SEC("perf_event")
 int on_tick(void* context) {
   struct bg_shared* state = shared_state();
   struct task_struct* task = bpf_get_current_task_btf();
   if (!state || !state->running || task->pid == 0) return 0;
-  // Tearing down a target is work done for it, although it has ceased to be one.
-  struct bg_thread* thread = task->flags & PF_EXITING ? bpf_task_storage_get(&threads, task, 0, 0) : 0;
-  if (!thread) thread = target_thread(task, state);
+  struct bg_thread thread = {};
   const __u32 slot = bpf_get_smp_processor_id() + 1;
   struct bg_draft* draft = bpf_map_lookup_elem(&drafts, &slot);
-  if (!thread || !thread->pid || !draft) return 0;
+  if (!draft || !identify_target(task, state, &thread)) return 0;
 
   struct bg_sample* sample = &draft->sample;
-  const struct bg_sample_head head = {bpf_ktime_get_ns(), 0, thread->pid, thread->tid,
+  const struct bg_sample_head head = {bpf_ktime_get_ns(), 0, thread.pid, thread.tid,
                                       BG_SAMPLE_ON_CPU};
   start_sample(sample, task, &head,
                bpf_get_stack(context, sample->kernel_frames, sizeof sample->kernel_frames, 0));
   if (has_user_stack(task) && !is_new_thread(task)) {
-    copy_user_stacks(task, 0, thread, draft);
+    copy_user_stacks(task, 0, &thread, draft);
   } else {
     sample->head.flags = BG_NO_USER_STACK;
   }
