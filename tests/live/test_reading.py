@@ -103,6 +103,19 @@ def test_mistakes_are_explained(words, status, message):
     assert result.stdout == ""
 
 
+def test_a_failed_run_leaves_the_earlier_recording(recording):
+    tracer("record", "--", "./missing", status=127)
+    assert os.listdir() == [recording.name]
+    assert recording.read_bytes() == KEPT.read_bytes()
+
+
+def test_no_recording_is_written_through_a_link(recording):
+    Path("planted").symlink_to(recording)
+    result = tracer("record", "-o", "planted", "--", "true", status=125)
+    assert "symbolic link" in result.stderr
+    assert recording.read_bytes() == KEPT.read_bytes()
+
+
 def test_a_failed_export_leaves_the_earlier_file():
     Path("out").write_text("earlier")
     tracer("export", "--format", "folded", "-i", "missing", "-o", "out", status=1)
