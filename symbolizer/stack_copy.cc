@@ -169,6 +169,15 @@ std::optional<uint64_t> StackCopy::Word(Address address) const {
   return std::nullopt;
 }
 
+bool StackCopy::IsPageBlank(Address address) const {
+  constexpr uint64_t kPageSize = 4096;
+  const Address page = address & -kPageSize;
+  for (uint64_t offset = 0; offset < kPageSize; offset += 8) {
+    if (Word(page + offset).value_or(0) != 0) return false;
+  }
+  return true;
+}
+
 std::optional<uint64_t> EvaluateDwarfExpression(Bytes code, std::optional<uint64_t> initial,
                                                 const Registers& registers,
                                                 const StackCopy& memory) {

@@ -26,6 +26,8 @@ struct StackCopy {
 
   // The eight bytes at `address`, if they were copied.
   std::optional<uint64_t> Word(Address address) const;
+  // Whether all that was copied of the page at `address` is zeros, as when it could not be read.
+  bool IsPageBlank(Address address) const;
 };
 
 // The value of a DWARF expression of call frame information, whose stack starts with `initial`.

@@ -94,7 +94,9 @@ class StackWalk {
       const Address old_ip = ip();
       slot_ = 0;
       const Step step = StepFrom(frame);
-      result.complete = step == Step::kFirstFrame || (step == Step::kCaller && ip() == 0);
+      // Some runtimes end a stack with a null return address.
+      result.complete = step == Step::kFirstFrame ||
+                        (step == Step::kCaller && ip() == 0 && !stack_.IsPageBlank(slot_));
       if (step != Step::kCaller || ip() == 0 || (sp() == old_sp && ip() == old_ip)) break;
       // A return address that leads to no code is wrong, and so would be all above it.
       if (!interrupted_ && (!space_.MappingAt(ip() - 1) || InUprobesPage(ip()))) break;

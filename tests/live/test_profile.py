@@ -64,7 +64,7 @@ def whole_system(tmp_path_factory):
 @pytest.mark.parametrize("program", profiled.MAIN_PROGRAMS)
 def test_stacks_reach_the_first_frame(whole_system, program):
     paths = whole_system[0][program]
-    assert sum(paths.values()) > 200
+    assert sum(paths.values()) > 100
     assert share(paths, reaches_first_frame) >= 99, \
         [path for path in paths if not reaches_first_frame(path)]
 

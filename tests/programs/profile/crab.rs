@@ -12,7 +12,8 @@ fn count_words(end: Instant) -> usize {
                 .entry(format!("{}", number * 7919 % 1009))
                 .or_insert(0) += 1;
         }
-        total += counts.len() + usize::from(std::fs::metadata("/").is_ok());
+        total += counts.len();
+        total += (0..100).filter(|_| std::fs::metadata("/").is_ok()).count();
     }
     total
 }

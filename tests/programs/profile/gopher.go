@@ -27,7 +27,9 @@ func work(done *sync.WaitGroup) {
 	}
 	sort.Strings(words)
 	grow(13)
-	os.Stat("/")
+	for i := 0; i < 100; i++ {
+		os.Stat("/")
+	}
 }
 
 func main() {

@@ -11,4 +11,5 @@ while time.monotonic() < end:
     text = json.dumps([{"number": i, "square": str(i * i)} for i in range(2000)])
     sorted(re.findall(r"\d+", text), key=lambda digits: -int(digits))
     json.loads(zlib.decompress(zlib.compress(text.encode())))
-    os.listdir("/usr/bin")
+    for _ in range(5):
+        os.listdir("/usr/bin")

@@ -164,6 +164,17 @@ TEST_F(Unwinding, FallsBackOnFramePointersAndMarksACutOffStack) {
   EXPECT_EQ(cut.frames[1].return_slot, 0);
 }
 
+TEST_F(Unwinding, TellsANullReturnAddressFromAPageThatWasNotRead) {
+  const auto child = StartAndStop("");
+  const StackCopy stack = child->Stack();
+  const size_t slot = child->Unwind(stack).frames[1].return_slot - stack.start;
+  std::ranges::fill(child->bytes().subspan(slot, 8), 0);
+  child->bytes()[slot + 8] = child->bytes()[slot - 8] = 1;
+  EXPECT_TRUE(child->Unwind(stack).complete);
+  std::ranges::fill(child->bytes(), 0);
+  EXPECT_FALSE(child->Unwind(stack).complete);
+}
+
 TEST_F(Unwinding, SeesThroughUretprobes) {
   constexpr Address kTrampoline = 0x7000;
   const auto child = StartAndStop("");
