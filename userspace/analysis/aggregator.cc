@@ -32,7 +32,7 @@ struct Sums {
   bool estimated = false;
 
   void Add(const Span& span, Duration duration, Ending ending) {
-    time += static_cast<double>(duration.count()) * span.weight;
+    time += span.weight == 1 ? static_cast<double>(duration.count()) : span.weighted_ns;
     estimated |= span.weight != 1;
     if (span.beginning == Beginning::kUnderWay) {
       ++under_way;

@@ -289,8 +289,8 @@ void StackBuilder::OnWindowEnd(Timestamp sample_start, Timestamp time) {
   if (scaler_) scaler_->EndWindow(sample_start);
 }
 
-void StackBuilder::OnWindowWeight(float weight) {
-  if (scaler_) scaler_->Weigh(weight);
+void StackBuilder::OnWindowWeight(float weight, Timestamp time) {
+  if (scaler_) scaler_->Weigh(weight, time);
 }
 
 void StackBuilder::ReportProgress(Progress progress) {

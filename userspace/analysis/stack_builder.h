@@ -31,7 +31,7 @@ class StackBuilder final : public HitSink {
   void OnProbesRemoved(const ProbeSet& set) override;
   void OnMuted(TracedFunction function, Timestamp time) override;
   void OnWindowEnd(Timestamp sample_start, Timestamp time) override;
-  void OnWindowWeight(float weight) override;
+  void OnWindowWeight(float weight, Timestamp time) override;
   void OnNotice(const Notice& notice) override { sink_.OnNotice(notice); }
 
   // These add the hits and their cost to what they are given.

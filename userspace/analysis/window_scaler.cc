@@ -1,7 +1,5 @@
 #include "userspace/analysis/window_scaler.h"
 
-#include <unordered_map>
-
 namespace bg {
 namespace {
 
@@ -18,24 +16,24 @@ Overloaded(Handlers...) -> Overloaded<Handlers...>;
 }  // namespace
 
 void WindowScaler::EndWindow(Timestamp sample_start) {
-  if (awaits_weight_) return;
+  if (window_size_) return;
   ReleaseUntil(sample_start);
-  awaits_weight_ = true;
-  std::unordered_map<TrackId, std::vector<Enter*>> open;
-  for (Held& event : held_) {
-    if (auto* enter = std::get_if<Enter>(&event)) open[enter->track].push_back(enter);
-    const auto* exit = std::get_if<Exit>(&event);
-    if (exit == nullptr || open[exit->track].empty()) continue;
-    Enter* enter = open[exit->track].back();
-    open[exit->track].pop_back();
-    if (enter->function < is_muted_.size() && is_muted_[enter->function]) window_.push_back(enter);
-  }
+  window_size_ = held_.size();
+  window_start_ = sample_start;
 }
 
-void WindowScaler::Weigh(float weight) {
-  for (Enter* enter : window_) enter->weight = weight;
-  window_.clear();
-  if (std::exchange(awaits_weight_, false)) ReleaseUntil(Timestamp::max());
+void WindowScaler::Weigh(float weight, Timestamp now) {
+  if (!window_size_) return;
+  std::vector<WindowWeights::Step> window;
+  std::vector<WindowWeights::Step> rest;
+  for (size_t i = 0; i < held_.size(); ++i) {
+    const WindowWeights::Step step{std::get_if<Enter>(&held_[i]), std::get_if<Exit>(&held_[i])};
+    if (step.enter != nullptr || step.exit != nullptr)
+      (i < *window_size_ ? window : rest).push_back(step);
+  }
+  weights_.Apply(window, rest, weight, now - window_start_);
+  window_size_.reset();
+  ReleaseUntil(Timestamp::max());
 }
 
 void WindowScaler::OnTrack(TrackId id, const Track& track) {
@@ -66,13 +64,12 @@ void WindowScaler::OnSample(const Sample& sample) {
 }
 
 void WindowScaler::OnMuting(const Muting& muting) {
-  if (muting.function >= is_muted_.size()) is_muted_.resize(muting.function + 1);
-  is_muted_[muting.function] = muting.muted;
+  weights_.SetMuted(muting.function, muting.muted);
   next().OnMuting(muting);
 }
 
 void WindowScaler::OnProgress(const Progress& progress) {
-  if (!awaits_weight_) ReleaseUntil(progress.time - kLongestSample);
+  if (!window_size_) ReleaseUntil(progress.time - kLongestSample);
   next().OnProgress(progress);
 }
 
@@ -89,7 +86,7 @@ std::span<const Value> WindowScaler::Keep(std::span<const Value> values) {
 void WindowScaler::Hold(const Held& event) {
   held_.push_back(event);
   if (held_.size() <= kMostHeldEvents) return;
-  window_.clear();
+  window_size_.reset();
   ReleaseOne();
 }
 
@@ -101,11 +98,13 @@ void WindowScaler::ReleaseUntil(Timestamp time) {
 }
 
 void WindowScaler::ReleaseOne() {
-  const Overloaded release{[&](const Enter& enter) {
+  const Overloaded release{[&](Enter& enter) {
+                             weights_.CarryCost(enter.track, enter.probe_cost);
                              next().OnEnter(enter);
                              if (!enter.values.empty()) values_.pop_front();
                            },
-                           [&](const Exit& exit) {
+                           [&](Exit& exit) {
+                             weights_.CarryCost(exit.track, exit.probe_cost);
                              next().OnExit(exit);
                              if (!exit.values.empty()) values_.pop_front();
                            },
@@ -118,7 +117,10 @@ void WindowScaler::ReleaseOne() {
                              next().OnTrack(begin.id, tracks_.front());
                              tracks_.pop_front();
                            },
-                           [&](const TrackEnd& end) { next().OnTrackEnd(end.id); }};
+                           [&](const TrackEnd& end) {
+                             weights_.ForgetTrack(end.id);
+                             next().OnTrackEnd(end.id);
+                           }};
   std::visit(release, held_.front());
   held_.pop_front();
 }

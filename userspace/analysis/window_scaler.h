@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "userspace/model/event.h"
+#include "userspace/analysis/window_weights.h"
 
 namespace bg {
 
@@ -20,7 +20,7 @@ class WindowScaler final : public EventStage {
 
   // The calls that began since `sample_start` and have ended by now are the window.
   void EndWindow(Timestamp sample_start);
-  void Weigh(float weight);
+  void Weigh(float weight, Timestamp now);
 
   void OnTrack(TrackId id, const Track& track) override;
   void OnTrackEnd(TrackId id) override;
@@ -51,9 +51,9 @@ class WindowScaler final : public EventStage {
   std::deque<std::vector<Value>> values_;
   std::deque<std::vector<SampledFrame>> frames_;
   std::deque<Track> tracks_;
-  std::vector<bool> is_muted_;  // By function.
-  std::vector<Enter*> window_;  // The calls that wait for their weight.
-  bool awaits_weight_ = false;
+  WindowWeights weights_;
+  std::optional<size_t> window_size_;  // While the first of the held events await their weights.
+  Timestamp window_start_;
 };
 
 }  // namespace bg

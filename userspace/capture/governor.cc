@@ -87,7 +87,7 @@ Timestamp Governor::Tick() {
   if ((is_partial_ ? between_windows_ : whole_).level() < kEmpty) {
     Shed(now);
   } else if (is_partial_ && !anchor_ && whole_.level() >= window) {
-    OpenWindow(now);
+    OpenWindow();
   } else if (is_partial_ && now >= anchor_due_) {
     StepAnchor(now);
   }
@@ -230,17 +230,22 @@ void Governor::CountWork(Timestamp now) {
   counted_until_ = now;
 }
 
-void Governor::OpenWindow(Timestamp now) {
-  CountWork(now);
+void Governor::OpenWindow() {
   for (auto& [file, marks] : files_) {
     file->SetWindow(true);
     Charge(file->muted_site_count() * file->process_count() * kBreakpointCost);
   }
-  mailbox_.Post([weight = static_cast<float>(1 + windows_missed_)](HitSink& sink) {
-    sink.OnWindowWeight(weight);
-  });
+  PostWeight();
   Mark(Now(), true);
   maps_.SetPartial(is_partial_ = false);
+}
+
+void Governor::PostWeight() {
+  const Timestamp now = Now();
+  CountWork(now);
+  mailbox_.Post([weight = static_cast<float>(1 + windows_missed_), now](HitSink& sink) {
+    sink.OnWindowWeight(weight, now);
+  });
 }
 
 void Governor::Charge(Duration cost) {
@@ -252,11 +257,7 @@ void Governor::Finish() {
   const Timestamp now = Now();
   maps_.state().alarm_at = UINT64_MAX;
   ReportPinnedCost(now);
-  if (!is_partial_) return;
-  CountWork(now);
-  mailbox_.Post([weight = static_cast<float>(1 + windows_missed_)](HitSink& sink) {
-    sink.OnWindowWeight(weight);
-  });
+  if (is_partial_) PostWeight();
 }
 
 void Governor::ReportPinnedCost(Timestamp now) {

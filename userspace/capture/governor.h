@@ -53,7 +53,8 @@ class Governor {
   void ChooseAnchors(const std::vector<Heat>& heat);
   void StepAnchor(Timestamp now);
   void CountWork(Timestamp now);
-  void OpenWindow(Timestamp now);
+  void OpenWindow();
+  void PostWeight();
   void Charge(Duration cost);
   void ReportPinnedCost(Timestamp now);
 

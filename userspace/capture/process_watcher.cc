@@ -50,7 +50,10 @@ ProcessChange::Kind ChangeKindOf(uint32_t control_kind) {
 
 }  // namespace
 
-void RaiseThreadPriority() { setpriority(PRIO_PROCESS, gettid(), kRaisedNiceness); }
+void RaiseThreadPriority() {
+  static const int kNiceness = std::min(getpriority(PRIO_PROCESS, 0), kRaisedNiceness);
+  setpriority(PRIO_PROCESS, gettid(), kNiceness);
+}
 
 ProcessWatcher::ProcessWatcher(SharedMaps& maps, Handlers handlers, bool holds)
     : maps_(maps), handlers_(std::move(handlers)), stop_(eventfd(0, EFD_CLOEXEC)) {

@@ -120,7 +120,7 @@ class HitSink {
   // Muted functions lose their probes from here on. What they did since `sample_start` stands for
   // the time until the OnWindowWeight that follows.
   virtual void OnWindowEnd(Timestamp sample_start, Timestamp time) = 0;
-  virtual void OnWindowWeight(float weight) = 0;
+  virtual void OnWindowWeight(float weight, Timestamp time) = 0;
   virtual void OnNotice(const Notice& notice) = 0;
 };
 

@@ -35,7 +35,13 @@ void SpanSink::OnExit(const Exit& exit) {
   span.duration = std::max(span.end - span.start - probe_cost, inside);
   span.self = span.duration - inside;
   if (!exit.values.empty()) span.results.assign(exit.values.begin(), exit.values.end());
-  if (parent != nullptr) parent->self += span.duration;
+  span.weighted_ns = span.weight == 1
+                         ? static_cast<double>(span.duration.count())
+                         : span.weighted_ns + static_cast<double>(span.self.count()) * span.weight;
+  if (parent != nullptr) {
+    parent->self += span.duration;
+    parent->weighted_ns += span.weighted_ns;
+  }
   OnSpanEnd(span, parent);
   stack.pop_back();
 }

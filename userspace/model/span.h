@@ -19,6 +19,9 @@ struct Span {
   Timestamp end;
   Duration duration{};  // Less the cost of probes, but never less than that of the calls inside.
   Duration self{};      // `duration`, less that of the calls inside.
+  // With a weight: the nanoseconds of all the calls that it stands for. A call inside it counts by
+  // its own weight, as one that was seen each time it ran must not be multiplied.
+  double weighted_ns = 0;
   std::vector<Value> arguments;
   std::vector<Value> results;
   uint64_t tag = 0;  // For the sink's own use: set in OnSpanBegin, still there in OnSpanEnd.

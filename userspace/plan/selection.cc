@@ -38,9 +38,15 @@ bool IsSharedLibraryFolder(std::string_view folder) {
   return false;
 }
 
+// What the linker adds to every program and library.
+bool IsStartupCode(std::string_view name) {
+  return name == "_init" || name == "_fini" || name == "frame_dummy" ||
+         name == "__do_global_dtors_aux" || name.ends_with("register_tm_clones");
+}
+
 // Go's scheduler runs on stacks of its own, and for every goroutine.
 bool IsLeftOutByDefault(const Binary& binary, const Symbol& symbol) {
-  return IsInstrumentationHook(symbol.name) ||
+  return IsInstrumentationHook(symbol.name) || IsStartupCode(symbol.name) ||
          (binary.is_go() && StartsWithAny(symbol.name, {"runtime.", "runtime/", "internal/"})) ||
          (binary.is_go() && !binary.HasUnwindInfo(symbol.address) &&
           symbol.name.find('.') == std::string_view::npos);
