@@ -22,7 +22,7 @@ COMPILE = $(CCACHE) $(CXX) $(PROJECT_FLAGS) $(CPPFLAGS) $(WARNINGS) -MD -MP $(CX
 LINK = $(CXX) -pthread $(if $(shell command -v mold),-fuse-ld=mold) -Wl,--as-needed $(LDFLAGS)
 
 CORE_LIBS = -lfmt -lelf -ldw -lZydis -liberty -lre2 -lzstd -lz -llzma -lxxhash -ldl \
-            -lncursesw -lcpp-httplib -lyaml-cpp $(shell pkg-config --libs absl_flat_hash_map)
+            -lncursesw -lmicrohttpd -lyaml-cpp $(shell pkg-config --libs absl_flat_hash_map)
 
 # The core is all that needs neither root nor libbpf.
 SOURCES := $(sort $(shell find userspace symbolizer exporters -name '*.cc' 2>/dev/null))

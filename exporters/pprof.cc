@@ -1,15 +1,13 @@
 // Field numbers are those of proto/profile.proto in github.com/google/pprof.
 #include "exporters/pprof.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
 #include <protozero/pbf_writer.hpp>
 #include <unordered_map>
 
+#include "exporters/gzip_stream.h"
 #include "userspace/base/text.h"
 
 namespace bg {
@@ -48,38 +46,15 @@ constexpr uint32_t kId = 1, kName = 2, kFilename = 4, kStartLine = 5;
 // Every path is written in full, so without a limit the size is quadratic in the depth.
 constexpr uint32_t kPprofEndFrames = 256;
 
-class GzipStream {
- public:
-  explicit GzipStream(Output& output) : output_(output) {
-    constexpr int kGzipWindow = 15 + 16;
-    BG_CHECK(deflateInit2(&stream_, Z_BEST_SPEED, Z_DEFLATED, kGzipWindow, 8, Z_DEFAULT_STRATEGY) ==
-             Z_OK);
-  }
-  GzipStream(const GzipStream&) = delete;
-  ~GzipStream() { deflateEnd(&stream_); }
-
-  void Write(std::string_view bytes, bool is_last) {
-    stream_.next_in = reinterpret_cast<const Bytef*>(bytes.data());
-    stream_.avail_in = bytes.size();
-    do {
-      std::array<char, 16 << 10> block;
-      stream_.next_out = reinterpret_cast<Bytef*>(block.data());
-      stream_.avail_out = block.size();
-      deflate(&stream_, is_last ? Z_FINISH : Z_NO_FLUSH);
-      output_.Write({block.data(), block.size() - stream_.avail_out});
-    } while (stream_.avail_out == 0);
-  }
-
- private:
-  Output& output_;
-  z_stream stream_{};
-};
+;
 
 class PprofWriter {
  public:
-  PprofWriter(const Profile& profile, Output& output)
+  PprofWriter(const Profile& profile, Output& output, std::string_view sampled_time)
       : profile_(profile),
-        with_samples_(profile.has_samples()),
+        sampled_time_(sampled_time),
+        with_samples_(profile.has_samples() ||
+                      (!profile.run.traces_calls && profile.run.sample_period > Duration())),
         with_calls_(profile.has_calls() || !with_samples_),
         gzip_(output) {
     String("");
@@ -125,11 +100,11 @@ class PprofWriter {
     }
     if (with_samples_) {
       WriteValueType(kSampleType, "samples", "count");
-      WriteValueType(kSampleType, "sampled_time", "nanoseconds");
-      WriteValueType(kPeriodType, "sampled_time", "nanoseconds");
+      WriteValueType(kSampleType, sampled_time_, "nanoseconds");
+      WriteValueType(kPeriodType, sampled_time_, "nanoseconds");
       message_.add_int64(kPeriod, run.sample_period.count());
     }
-    message_.add_int64(kDefaultSampleType, String(with_calls_ ? "time" : "sampled_time"));
+    message_.add_int64(kDefaultSampleType, String(with_calls_ ? "time" : sampled_time_));
     message_.add_int64(kTimeNanos, run.wall_clock_ns);
     message_.add_int64(kDurationNanos,
                        (std::max(profile_.outcome.totals.time, run.start) - run.start).count());
@@ -265,6 +240,7 @@ class PprofWriter {
   }
 
   const Profile& profile_;
+  const std::string_view sampled_time_;
   const bool with_samples_;
   const bool with_calls_;
   GzipStream gzip_;
@@ -277,6 +253,8 @@ class PprofWriter {
 
 }  // namespace
 
-void WritePprof(const Profile& profile, Output& output) { PprofWriter(profile, output).Write(); }
+void WritePprof(const Profile& profile, Output& output, std::string_view sampled_time) {
+  PprofWriter(profile, output, sampled_time).Write();
+}
 
 }  // namespace bg

@@ -1,6 +1,8 @@
 #include "userspace/capture/features.h"
 
 #include <bpf/bpf.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
 
 #include <array>
 
@@ -36,6 +38,15 @@ Status CheckPrivileges() {
       geteuid() != 0
           ? "run it with sudo"
           : "in a container, add those capabilities and CAP_SYS_PTRACE, or use --privileged");
+}
+
+Status CheckOthersProcesses() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  syscall(SYS_capget, &header, sets.data());
+  if ((sets[0].effective & CAP_TO_MASK(CAP_SYS_PTRACE)) != 0) return {};
+  return Fail("only our own user's processes can be traced",
+              "grant CAP_SYS_PTRACE to see the others");
 }
 
 Status CheckBtf() {

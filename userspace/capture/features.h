@@ -7,6 +7,8 @@ namespace bg {
 
 // Each fails with what is missing, and how to get it.
 Status CheckPrivileges();
+// Whether we may read the memory maps of other users' processes.
+Status CheckOthersProcesses();
 Status CheckBtf();
 Status CheckProc();
 // Links that hold many uprobes, and whose pid filter covers every thread of the process.

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <sstream>
 
 #include "symbolizer/address_space.h"
@@ -31,14 +32,23 @@ std::vector<Pid> ProcessesInCgroup(const std::filesystem::path& top) {
   return pids;
 }
 
-}  // namespace
-
-Result<Target> CgroupTarget(const std::string& path) {
+std::optional<std::string> CgroupFolder(const std::string& path) {
   for (const std::string& folder :
        {path, "/sys/fs/cgroup/" + path, "/sys/fs/cgroup/unified/" + path}) {
-    if (access((folder + "/cgroup.procs").c_str(), R_OK) != 0) continue;
-    return Target{.find = [folder] { return ProcessesInCgroup(folder); },
-                  .description = "cgroup " + path};
+    if (access((folder + "/cgroup.procs").c_str(), R_OK) == 0) return folder;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Result<Target> CgroupTarget(const std::string& path, MissingCgroup missing) {
+  const auto find = [path] {
+    const std::optional<std::string> folder = CgroupFolder(path);
+    return folder ? ProcessesInCgroup(*folder) : std::vector<Pid>();
+  };
+  if (missing == MissingCgroup::kAwait || CgroupFolder(path)) {
+    return Target{.find = find, .description = "cgroup " + path};
   }
   return Fail(fmt::format("{} is not a cgroup", path),
               "name a folder below /sys/fs/cgroup; /proc/PID/cgroup tells which a process is in");

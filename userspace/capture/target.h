@@ -21,8 +21,12 @@ struct Target {
   std::string description;  // For people; worked out if empty.
 };
 
+// The cgroup of a service exists only while that runs.
+enum class MissingCgroup : uint8_t { kRefuse, kAwait };
+
 // The processes in a cgroup and below it. `path` is absolute, or relative to the cgroup mount.
-Result<Target> CgroupTarget(const std::string& path);
+Result<Target> CgroupTarget(const std::string& path,
+                            MissingCgroup missing = MissingCgroup::kRefuse);
 
 // Their children, and those children's, as they are now.
 std::vector<Pid> DescendantsOf(const std::vector<Pid>& pids);

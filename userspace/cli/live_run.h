@@ -31,6 +31,8 @@ class LiveRun {
   Outcome Capture(EventSink& sink, const std::function<bool()>& should_stop = {});
   // Waits for a launched command, and gives its status; otherwise 0.
   int ExitStatus();
+  // Zero if no command was launched.
+  Pid launched() const { return session_->launched(); }
 
  private:
   LiveRun(LiveRequest request, Catalog& catalog)

@@ -33,7 +33,7 @@ SessionOptions TargetOptions::With(Target target) const {
   return {std::move(target), buffer_size_, {.use_debuginfod = debuginfod_}};
 }
 
-Result<SessionOptions> TargetOptions::Resolve() const {
+Result<SessionOptions> TargetOptions::Resolve(MissingCgroup missing) const {
   const std::array<bool, 4> given{!pids_.empty(), !cgroup_.empty(), all_, !command_.empty()};
   if (std::count(given.begin(), given.end(), true) != 1) {
     return FailUsage(has_target() ? "more than one target is named" : "no target is named",
@@ -42,7 +42,7 @@ Result<SessionOptions> TargetOptions::Resolve() const {
   if (debuginfod_) BG_TRY(CheckDebuginfod());
   Target target{.pids = pids_, .command = command_, .as_root = as_root_, .all = all_};
   if (!cgroup_.empty()) {
-    BG_ASSIGN(target, CgroupTarget(cgroup_));
+    BG_ASSIGN(target, CgroupTarget(cgroup_, missing));
   }
   return With(std::move(target));
 }

@@ -18,7 +18,7 @@ class TargetOptions {
   std::optional<Duration> duration() const { return duration_; }
 
   // Fails unless exactly one target is named.
-  Result<SessionOptions> Resolve() const;
+  Result<SessionOptions> Resolve(MissingCgroup missing = MissingCgroup::kRefuse) const;
   // For a command that has other ways to name its target.
   SessionOptions With(Target target) const;
 

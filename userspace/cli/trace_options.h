@@ -19,6 +19,8 @@ class TraceOptions {
   // Adds the instruments that these flags ask for. The request has its target and filters by now.
   Status AddTo(LiveRequest& request) const;
 
+  const Selection& selection() const { return selection_; }
+
  private:
   Selection selection_;
   std::optional<double> overhead_;

@@ -1,0 +1,170 @@
+#include <fmt/core.h>
+#include <malloc.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "userspace/base/log.h"
+#include "userspace/capture/features.h"
+#include "userspace/cli/serve_targets.h"
+
+namespace bg {
+namespace {
+
+// Left to itself, glibc keeps a heap for each thread that answers a request, and comes to keep
+// large blocks in them too. Memory would then creep up for days.
+void KeepHeapSmall() {
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, 256 << 10);
+}
+
+// Notes which options were given, and passes them on.
+class NotingOptions final : public Options {
+ public:
+  explicit NotingOptions(Options& next) : next_(next) {}
+
+  void Group(const std::string& heading) override { next_.Group(heading); }
+  void TrailingCommand(std::vector<std::string>& target) override { next_.TrailingCommand(target); }
+  void Flag(const std::string& names, bool& target, const std::string& help) override {
+    flags_.emplace_back(names, &target);
+    next_.Flag(names, target, help);
+  }
+  void Single(const std::string& names, const std::string& value, Parser parse,
+              const std::string& help) override {
+    next_.Single(names, value, Noting(names, std::move(parse)), help);
+  }
+  void Repeated(const std::string& names, const std::string& value, Parser parse,
+                const std::string& help) override {
+    next_.Repeated(names, value, Noting(names, std::move(parse)), help);
+  }
+
+  // The names of one that was given, or nothing.
+  std::string AnyGiven() const {
+    const auto set = std::ranges::find_if(flags_, [](const auto& flag) { return *flag.second; });
+    return set != flags_.end() ? set->first : given_;
+  }
+
+ private:
+  Parser Noting(const std::string& names, Parser parse) {
+    return [this, names, next = std::move(parse)](const std::string& text) {
+      given_ = names;
+      return next(text);
+    };
+  }
+
+  Options& next_;
+  std::string given_;
+  std::vector<std::pair<std::string, const bool*>> flags_;
+};
+
+class ServeCommand : public Command {
+ public:
+  void Declare(Options& options) override {
+    options.Single(
+        "--listen", "HOST:PORT",
+        [this](const std::string& text) -> Status {
+          BG_ASSIGN(listen_, ListenAddress::Parse(text));
+          return {};
+        },
+        fmt::format("Where to answer (default {})", ListenAddress().text()));
+    options.Text("--config", "FILE", config_path_,
+                 "Take the targets from this YAML file, and again at SIGHUP");
+    options.Flag("--check", only_checks_, "Check the config file or the options, and exit");
+    settings_.Declare(target_options_.emplace(options));
+  }
+
+  Result<int> Execute() override {
+    KeepHeapSmall();
+    return config_path_.empty() ? ServeOneTarget() : ServeConfig();
+  }
+
+ private:
+  Result<int> ServeOneTarget() {
+    BG_TRY(settings_.Request());
+    if (only_checks_) return 0;
+    BG_TRY(Listen(listen_.value_or(ListenAddress())));
+    const auto capture =
+        std::make_shared<TargetCapture>(settings_, std::make_shared<TargetMetrics>(""));
+    targets_.Show(capture);
+    return capture->Run(true, [this] { return StartAnswering(); });
+  }
+
+  Result<int> ServeConfig() {
+    const std::string given = target_options_->AnyGiven();
+    if (!given.empty() || settings_.has_target()) {
+      return FailUsage(
+          fmt::format("{} does not go with --config", given.empty() ? "a command" : given),
+          "set each target's options in the file");
+    }
+    BG_ASSIGN(const CheckedConfig config, LoadConfig(config_path_));
+    if (only_checks_) {
+      LogInfo(fmt::format("{} is valid, and has {}", config_path_,
+                          CountOf(config.settings.size(), "target")));
+      return 0;
+    }
+    // Before any thread starts, so that none is interrupted.
+    sigset_t signals{};
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, number);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    (void)signal(SIGPIPE, SIG_IGN);
+
+    const ListenAddress address = AddressOf(config);
+    BG_TRY(Listen(address));
+    targets_.Apply(config);
+    BG_TRY(StartAnswering());
+    LogInfo(fmt::format("watching {}; SIGHUP to reload, Ctrl-C to stop",
+                        CountOf(config.settings.size(), "target")));
+    for (int number = 0; sigwait(&signals, &number) == 0 && number == SIGHUP;) Reload(address);
+    return 0;
+  }
+
+  void Reload(const ListenAddress& address) {
+    const Result<CheckedConfig> config = LoadConfig(config_path_);
+    if (!config) {
+      targets_.NoteRefusedConfig();
+      LogError(config.error());
+      return LogWarning("not reloaded; all goes on as before");
+    }
+    if (AddressOf(*config) != address)
+      LogWarning("a new listen address takes effect only at a restart");
+    targets_.Apply(*config);
+    malloc_trim(0);
+    LogInfo(
+        fmt::format("reloaded {}: {}", config_path_, CountOf(config->settings.size(), "target")));
+  }
+
+  ListenAddress AddressOf(const CheckedConfig& config) const {
+    return listen_.value_or(config.file.listen.value_or(ListenAddress()));
+  }
+
+  Status Listen(const ListenAddress& address) {
+    BG_TRY(CheckEssentials());
+    if (const Status visible = CheckOthersProcesses(); !visible)
+      LogWarning(visible.error().message + "; " + visible.error().hint);
+    BG_ASSIGN(server_, HttpServer::Listen(address));
+    return {};
+  }
+
+  // Not before the probes are in place, so that an answer means that calls are being counted.
+  Status StartAnswering() {
+    BG_TRY(
+        server_->Start([this](const HttpRequest& request) { return endpoints_.Answer(request); }));
+    LogInfo(fmt::format("serving http://{}/metrics", server_->address().text()));
+    return {};
+  }
+
+  std::optional<ListenAddress> listen_;
+  std::string config_path_;
+  bool only_checks_ = false;
+  TargetSettings settings_;
+  std::optional<NotingOptions> target_options_;
+
+  TargetSet targets_;
+  Endpoints endpoints_{targets_};
+  std::unique_ptr<HttpServer> server_;
+};
+
+const RegisterCommand<ServeCommand> kServe("serve", "Export calls and latencies to Prometheus", 85);
+
+}  // namespace
+}  // namespace bg
