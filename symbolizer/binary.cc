@@ -65,7 +65,7 @@ struct Binary::Parts {
   Lazy<EhFrame> eh_frame;
   Lazy<std::optional<GoTable>> go_table;
   Lazy<std::vector<Relocation>> import_slots;
-  Lazy<SymbolTable> symbol_table;
+  Lazy<MergedSymbols> symbol_table;
   Lazy<std::vector<std::string_view>> defined_names;
   Lazy<std::vector<std::string_view>> imports;
 
@@ -95,7 +95,7 @@ struct Binary::Parts {
     }
     return other && other->StaticSymbols().size() > own.size() ? other->StaticSymbols() : own;
   }
-  const SymbolTable& GetSymbolTable() const {
+  const MergedSymbols& GetSymbolTable() const {
     return symbol_table.Get([&] {
       return BuildSymbolTable({*file, FullSymbols(), GetEhFrame(), GetGoTable(), GetImportSlots()});
     });
@@ -226,7 +226,7 @@ std::span<const std::string_view> Binary::imports() const {
 }
 
 std::string_view Binary::ImportAt(Address address) const {
-  const SymbolTable& table = parts_->GetSymbolTable();
+  const MergedSymbols& table = parts_->GetSymbolTable();
   const auto stub = std::ranges::lower_bound(table.stubs, address, {}, &PltStub::address);
   if (stub != table.stubs.end() && stub->address == address) address = stub->slot;
   const Relocation* slot = FindSlot(parts_->GetImportSlots(), address);

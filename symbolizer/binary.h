@@ -52,6 +52,7 @@ struct FileIdentity {
   uint64_t device = 0;
   uint64_t inode = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
   auto operator<=>(const FileIdentity&) const = default;
 };
 

@@ -31,7 +31,7 @@ class SymbolTableBuilder {
  public:
   explicit SymbolTableBuilder(const SymbolSources& sources) : sources_(sources) {}
 
-  SymbolTable Build() {
+  MergedSymbols Build() {
     Collect(sources_.full, false);
     table_.has_local_names = !candidates_.empty() || sources_.go;
     Collect(sources_.file.DynamicSymbols(), true);
@@ -168,12 +168,12 @@ class SymbolTableBuilder {
 
   const SymbolSources& sources_;
   std::vector<NameCandidate> candidates_;
-  SymbolTable table_;
+  MergedSymbols table_;
 };
 
 }  // namespace
 
-SymbolTable BuildSymbolTable(const SymbolSources& sources) {
+MergedSymbols BuildSymbolTable(const SymbolSources& sources) {
   return SymbolTableBuilder(sources).Build();
 }
 

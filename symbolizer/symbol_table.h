@@ -24,7 +24,7 @@ struct SymbolSources {
   std::span<const Relocation> import_slots;
 };
 
-struct SymbolTable {
+struct MergedSymbols {
   std::vector<Symbol> symbols;
   std::vector<Address> labels_in_code;
   std::vector<PltStub> stubs;
@@ -32,7 +32,7 @@ struct SymbolTable {
   bool has_local_names = false;
 };
 
-SymbolTable BuildSymbolTable(const SymbolSources& sources);
+MergedSymbols BuildSymbolTable(const SymbolSources& sources);
 
 // The symbol that covers `address` among `symbols`, which are sorted.
 const Symbol* FindSymbol(std::span<const Symbol> symbols, Address address);

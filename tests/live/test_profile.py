@@ -49,8 +49,8 @@ def whole_system(tmp_path_factory):
     profiled.prepare(folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        work = shlex.join(["perf", "record", "-q", "-N", "-o", "perf.data", "-e", "cpu-clock", "-F", "3001", "--",
-                           *profiled.side_by_side(folder, 5)])
+        work = shlex.join(["perf", "record", "-q", "-N", "-o", "perf.data", "-e", "cpu-clock",
+                           "-F", "3001", "--", *profiled.side_by_side(folder, 5)])
         run(*IN_OWN_PID_NAMESPACE, "bash", "-ec", f"""
             {TRACER} profile -a --frequency 997 2>log &
             until grep -qs Ctrl-C log; do kill -0 $!; sleep 0.01; done

@@ -31,7 +31,7 @@ FrameNamer::FrameNamer(Catalog& catalog, uint64_t dwarf_limit)
 }
 
 // A function's cold part, its clones and its inlined copies lie apart, and are still one function.
-FunctionId FrameNamer::InternOnce(Function function) {
+FunctionId FrameNamer::InternOnce(const Function& function) {
   const auto [entry, is_new] =
       functions_.try_emplace({function.module, function.name, function.source_file});
   if (is_new) entry->second = catalog_.Intern(function);
@@ -65,14 +65,13 @@ std::vector<SampledFrame> FrameNamer::NameCode(const Binary& binary, Address add
   if (symbol->kind != SymbolKind::kColdPart) outer.address = symbol->address;
   const std::vector<SourceFrame> sources =
       file.has_lines ? binary.SourceFramesAt(address) : std::vector<SourceFrame>();
-  if (sources.empty()) return {{InternOnce(std::move(outer))}};
+  if (sources.empty()) return {{InternOnce(outer)}};
 
   const SourceLine start = binary.SourceOf(symbol->address).value_or(sources.front().source);
   outer.source_file = start.file;
   outer.source_line = start.line;
   const SourceLine& here = sources.front().source;
-  std::vector<SampledFrame> frames{
-      {InternOnce(std::move(outer)), here.file == start.file ? here.line : 0}};
+  std::vector<SampledFrame> frames{{InternOnce(outer), here.file == start.file ? here.line : 0}};
   for (const SourceFrame& inlined : std::span(sources).subspan(1)) {
     if (inlined.inlined_function.empty()) continue;
     frames.push_back({InternOnce({.name = inlined.inlined_function,

@@ -46,7 +46,7 @@ class FrameNamer {
   File& FileOf(const Binary& binary);
   std::vector<SampledFrame> NameCode(const Binary& binary, Address address);
   FunctionId NameKernelCode(Address address);
-  FunctionId InternOnce(Function function);
+  FunctionId InternOnce(const Function& function);
 
   Catalog& catalog_;
   uint64_t dwarf_left_;
