@@ -10,7 +10,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from exports import ROOT, TRACER, measure, output_of
+from measuring import ROOT, TRACER, measure, output_of
 
 
 def compare(command: list[str], rounds: int) -> None:

@@ -15,6 +15,7 @@ enum {
 struct bg_sampler_state {
   __u64 sweep_span; /* The time that the sweep under way stands for. */
   __u64 lost_samples;
+  __u8 between_windows; /* Only while probes are muted, and without kernel frames. */
 };
 
 enum bg_sample_kind {

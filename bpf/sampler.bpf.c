@@ -107,6 +107,8 @@ int on_tick(void* context) {
   struct bg_shared* state = shared_state();
   struct task_struct* task = bpf_get_current_task_btf();
   if (!state || !state->running || task->pid == 0) return 0;
+  const struct bg_sampler_state* own = own_state();
+  if (!own || (own->between_windows && !(state->generation & 1))) return 0;
   struct bg_thread thread = {};
   const __u32 slot = bpf_get_smp_processor_id() + 1;
   struct bg_draft* draft = bpf_map_lookup_elem(&drafts, &slot);
@@ -115,8 +117,11 @@ int on_tick(void* context) {
   struct bg_sample* sample = &draft->sample;
   const struct bg_sample_head head = {bpf_ktime_get_ns(), 0, thread.pid, thread.tid,
                                       BG_SAMPLE_ON_CPU};
-  start_sample(sample, task, &head,
-               bpf_get_stack(context, sample->kernel_frames, sizeof sample->kernel_frames, 0));
+  long kernel_bytes = 0;
+  if (!own->between_windows) {
+    kernel_bytes = bpf_get_stack(context, sample->kernel_frames, sizeof sample->kernel_frames, 0);
+  }
+  start_sample(sample, task, &head, kernel_bytes);
   if (has_user_stack(task) && !is_new_thread(task)) {
     copy_user_stacks(task, 0, &thread, draft);
   } else {

@@ -28,6 +28,14 @@ FunctionState* ProbeIndex::StateOf(TracedFunction function) {
   return found != sets_.end() ? &found->second.functions[function.index] : nullptr;
 }
 
+FunctionState* ProbeIndex::StateOf(const Module& module, Address address) {
+  for (auto& [set, entry] : sets_) {
+    const auto index = set->plan().FunctionAround(address);
+    if (index && set->IsOf(module)) return &entry.functions[*index];
+  }
+  return nullptr;
+}
+
 bool ProbeIndex::IsWatched(Pid pid, Address return_address, bool is_partial) {
   const ReturnPlace& place = Describe(pid, return_address);
   if (!is_partial) return !place.watchers.empty();

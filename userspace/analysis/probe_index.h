@@ -35,6 +35,8 @@ class ProbeIndex {
     return id < sites_.size() && sites_[id].site != nullptr ? &sites_[id] : nullptr;
   }
   FunctionState* StateOf(TracedFunction function);
+  // By an address in the module's own terms. Null if nothing there is traced.
+  FunctionState* StateOf(const Module& module, Address address);
   FunctionId IdOf(FunctionState& function) {
     if (function.id == FunctionState::kUnnamed) {
       function.id = function.traced.set->Intern(function.traced.index, catalog_);

@@ -187,9 +187,7 @@ CallStack& StackBuilder::OwnStack(Thread& thread) {
 }
 
 std::unique_ptr<CallStack> StackBuilder::NewStack(Thread& thread, StackKind kind) {
-  if (free_tracks_.empty()) free_tracks_.push_back(track_count_++);
-  const TrackId id = free_tracks_.back();
-  free_tracks_.pop_back();
+  const TrackId id = tracks_.Take();
   Track track = thread.track;
   track.kind = kind;
   if (kind != StackKind::kThread) track.number = ++thread.process->stacks_made;
@@ -222,7 +220,7 @@ void StackBuilder::EndStack(std::unique_ptr<CallStack>& stack, Timestamp time) {
   stack->Advance(time);
   stack->EndAll(Ending::kUnfinished);
   sink_.OnTrackEnd(stack->track());
-  free_tracks_.push_back(stack->track());
+  tracks_.GiveBack(stack->track());
   stack.reset();
 }
 

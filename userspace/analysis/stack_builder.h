@@ -10,6 +10,7 @@
 
 #include "userspace/analysis/call_stack.h"
 #include "userspace/analysis/probe_index.h"
+#include "userspace/analysis/sample_joiner.h"
 #include "userspace/analysis/window_scaler.h"
 #include "userspace/model/hit.h"
 
@@ -33,6 +34,9 @@ class StackBuilder final : public HitSink {
   void OnWindowEnd(Timestamp sample_start, Timestamp time) override;
   void OnWindowWeight(float weight, Timestamp time) override;
   void OnNotice(const Notice& notice) override { sink_.OnNotice(notice); }
+
+  // Takes the stream of a sampler that runs beside the probes.
+  EventSink& samples() { return samples_; }
 
   // These add the hits and their cost to what they are given.
   void ReportProgress(Progress progress);
@@ -91,8 +95,8 @@ class StackBuilder final : public HitSink {
   std::unordered_map<Pid, Thread> threads_;
   std::unordered_map<Pid, std::vector<CallStack::Frame>> inherited_;  // By the child.
   Thread* last_thread_ = nullptr;
-  std::vector<TrackId> free_tracks_;
-  TrackId track_count_ = 0;
+  TrackPool tracks_;
+  SampleJoiner samples_{catalog_, probes_, tracks_, sink_};
   uint64_t hits_ = 0;
   uint64_t lost_in_gaps_ = 0;
   Duration probe_cost_{};

@@ -20,7 +20,9 @@ std::string_view SystemCallAround(std::string_view name) {
 }  // namespace
 
 FrameNamer::FrameNamer(Catalog& catalog, uint64_t dwarf_limit)
-    : catalog_(catalog), dwarf_left_(dwarf_limit) {
+    : catalog_(catalog), dwarf_left_(dwarf_limit) {}
+
+void FrameNamer::LoadKernelSymbols() {
   if (Result<KernelSymbols> symbols = KernelSymbols::Load()) {
     kernel_ = std::move(*symbols);
   } else {
@@ -99,6 +101,7 @@ void FrameNamer::AppendCode(const Location& location, std::vector<SampledFrame>&
 }
 
 FunctionId FrameNamer::NameKernelCode(Address address) {
+  if (!std::exchange(has_tried_kernel_, true)) LoadKernelSymbols();
   const KernelSymbol symbol = (kernel_ ? kernel_->Find(address) : std::nullopt)
                                   .value_or(KernelSymbol{.name = kUnknownFrame});
   const std::string module(symbol.module.empty() ? "[kernel]" : symbol.module);

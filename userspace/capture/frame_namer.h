@@ -45,12 +45,14 @@ class FrameNamer {
 
   File& FileOf(const Binary& binary);
   std::vector<SampledFrame> NameCode(const Binary& binary, Address address);
+  void LoadKernelSymbols();
   FunctionId NameKernelCode(Address address);
   FunctionId InternOnce(const Function& function);
 
   Catalog& catalog_;
   uint64_t dwarf_left_;
   std::optional<KernelSymbols> kernel_;
+  bool has_tried_kernel_ = false;
   std::vector<Notice> notices_;
   std::unordered_map<ModuleId, File> files_;
   std::unordered_map<std::pair<uint64_t, Address>, Place, PlaceHash> places_;

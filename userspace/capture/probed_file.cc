@@ -8,6 +8,8 @@ namespace {
 
 constexpr size_t kSitesInShard = 256;
 constexpr size_t kMostShards = 32;
+// Source lines are looked up by the thread that drains the rings, which must not be kept long.
+constexpr uint64_t kLargestDwarf = 16 << 20;
 
 void DescribeSite(const Site& site, volatile bg_site& entry) {
   uint8_t flags = site.on_goroutine ? BG_SITE_GOROUTINE : 0;
@@ -24,6 +26,16 @@ void DescribeSite(const Site& site, volatile bg_site& entry) {
 
 }  // namespace
 
+PlannedFile::PlannedFile(FilePlan file, SiteId first_site)
+    : file_(std::move(file)),
+      first_site_(first_site),
+      has_sources_(file_.binary->DwarfSize() <= kLargestDwarf &&
+                   file_.binary->debug_info() != nullptr) {}
+
+bool PlannedFile::IsOf(const Module& module) const {
+  return module.path == file_.binary->path() && module.build_id == file_.binary->build_id();
+}
+
 FunctionId PlannedFile::Intern(uint32_t function, Catalog& catalog) const {
   const Binary& binary = *file_.binary;
   const Symbol* symbol = file_.plan.origins[function].symbol;
@@ -32,9 +44,10 @@ FunctionId PlannedFile::Intern(uint32_t function, Catalog& catalog) const {
                                    .module = catalog.Intern(Module{.name = "[library]"})});
   }
   const Module module{std::string(binary.name()), binary.path(), binary.build_id()};
-  return catalog.Intern(Function{.name = file_.NameOf(function),
-                                 .module = catalog.Intern(module),
-                                 .address = symbol->address});
+  const SourceLine source =
+      (has_sources_ ? binary.SourceOf(symbol->address) : std::nullopt).value_or(SourceLine());
+  return catalog.Intern(Function{file_.NameOf(function), catalog.Intern(module),
+                                 FunctionKind::kUser, symbol->address, source.file, source.line});
 }
 
 Duration CostOfHit(const ProbeCosts& costs, SiteKind kind) {

@@ -18,16 +18,18 @@ namespace bg {
 // The part that the reading thread shares.
 class PlannedFile final : public ProbeSet {
  public:
-  PlannedFile(FilePlan file, SiteId first_site) : file_(std::move(file)), first_site_(first_site) {}
+  PlannedFile(FilePlan file, SiteId first_site);
 
   const FilePlan& file() const { return file_; }
   const ProbePlan& plan() const override { return file_.plan.probes; }
   SiteId first_site() const override { return first_site_; }
+  bool IsOf(const Module& module) const override;
   FunctionId Intern(uint32_t function, Catalog& catalog) const override;
 
  private:
   const FilePlan file_;
   const SiteId first_site_;
+  const bool has_sources_;
 };
 
 Duration CostOfHit(const ProbeCosts& costs, SiteKind kind);

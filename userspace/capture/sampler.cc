@@ -8,6 +8,7 @@
 
 #include "bpf/sample_records.h"
 #include "sampler.skel.h"
+#include "userspace/capture/optional_instrument.h"
 #include "userspace/capture/perf_event.h"
 #include "userspace/capture/sample_reader.h"
 
@@ -54,6 +55,7 @@ class Sampler : public Instrument {
     run.sample_period = period_;
     cpus_ = libbpf_num_possible_cpus();
     BG_TRY(LoadPrograms(parts.maps));
+    state().between_windows = options_.between_windows ? 1 : 0;
     BG_ASSIGN(MappingFeed feed, MappingFeed::Open(cpus_));
     journal_ = std::make_unique<ProcessJournal>(std::move(feed), parts.binaries);
     reader_ = std::make_unique<SampleReader>(*journal_, parts.binaries, parts.catalog, period_,
@@ -188,7 +190,8 @@ class Sampler : public Instrument {
 
 std::unique_ptr<Instrument> MakeSampler(const SamplerOptions& options) {
   BG_CHECK(options.frequency >= 1 && options.frequency <= kMaxSampleFrequency);
-  return std::make_unique<Sampler>(options);
+  auto sampler = std::make_unique<Sampler>(options);
+  return options.between_windows ? MakeOptional(std::move(sampler)) : std::move(sampler);
 }
 
 }  // namespace bg

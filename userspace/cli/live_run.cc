@@ -134,6 +134,7 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   EventSink& first_stage = request_.is_interactive ? reporter : chain.input();
   // A call that is kept for being slow has the subtree that it really had.
   StackBuilder builder(run, catalog_, first_stage, !request_.filters.slower_than);
+  EventSink& sample_sink = run.traces_calls ? builder.samples() : first_stage;
   session_->Start();
   if (request_.is_interactive && !is_launched) Announce(*session_);
 
@@ -143,7 +144,7 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
       deadline = std::min(deadline, Now() + (is_launched ? kTimeToEnd : Duration()));
     const Progress progress = session_->progress();
     const size_t delivered = DeliverInOrder(session_->queues(), progress.time, builder);
-    session_->Drain(first_stage, false);
+    session_->Drain(sample_sink, false);
     builder.ReportProgress(progress);
     if (should_stop && should_stop()) break;
     std::this_thread::sleep_until(progress.time +
@@ -154,7 +155,7 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   session_->Stop();
   if (is_launched && outcome.exit_status) command_to_signal = 0;
   DeliverInOrder(session_->queues(), Now(), builder);
-  session_->Drain(first_stage, true);
+  session_->Drain(sample_sink, true);
   outcome.totals.lost_events = session_->progress().lost_events;
   outcome.totals.processes = session_->processes_met();
   outcome = builder.Finish(outcome);

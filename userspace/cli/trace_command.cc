@@ -25,6 +25,7 @@ class TraceCommand : public Command {
   Result<int> Execute() override {
     BG_ASSIGN(LiveRequest request, RequestFor(target_, filters_));
     BG_TRY(trace_.AddTo(request));
+    trace_.AddSampling(request);
     Catalog catalog;
     auto run = LiveRun::Open(std::move(request), catalog);
     if (!run) return FailToOpen(run.error());

@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "userspace/capture/launcher.h"
+#include "userspace/capture/sampler.h"
 
 namespace bg {
 namespace {
@@ -70,6 +71,13 @@ Status TraceOptions::Pin(const std::string& pattern) {
   BG_ASSIGN(ProbePattern parsed, ProbePattern::ParseFilter(pattern));
   selection_.pinned.push_back(std::move(parsed));
   return {};
+}
+
+void TraceOptions::AddSampling(LiveRequest& request) const {
+  // These filters choose among calls by their length, which says nothing of a sample.
+  if (exact_ || request.filters.slower_than || request.filters.min_time) return;
+  request.instruments.push_back(
+      MakeSampler({.between_windows = true, .dwarf_limit = 0, .buffer_size = 1 << 20}));
 }
 
 Status TraceOptions::AddTo(LiveRequest& request) const {

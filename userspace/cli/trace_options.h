@@ -20,6 +20,8 @@ class TraceOptions {
   Status AddTo(LiveRequest& request) const;
 
   const Selection& selection() const { return selection_; }
+  // With a budget, also samples the stacks while hot functions are muted.
+  void AddSampling(LiveRequest& request) const;
 
  private:
   Selection selection_;

@@ -24,6 +24,7 @@ class ProbeSet {
 
   virtual const ProbePlan& plan() const = 0;
   virtual SiteId first_site() const = 0;
+  virtual bool IsOf(const Module& /*module*/) const { return false; }
   // Names are worked out only for the functions that run.
   virtual FunctionId Intern(uint32_t function, Catalog& catalog) const = 0;
 };
