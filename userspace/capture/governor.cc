@@ -169,6 +169,9 @@ void Governor::Shed(Timestamp now) {
     for (auto& [file, marks] : files_) file->SetWindow(false);
   }
   for (const auto& [file, change] : changes) file->Shed(change);
+  LogDetail(fmt::format("after {} of hits in {}, muting {} took {}", FormatDuration(all),
+                        FormatDuration(now - older_mark_), CountOf(muted_functions_, "function"),
+                        FormatDuration(Now() - now)));
   between_windows_.Fill();
   Mark(Now(), true);
   if (ends_window) anchor_due_ = Now() + kAnchorPeriod / 2;

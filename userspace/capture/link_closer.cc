@@ -1,9 +1,24 @@
 #include "userspace/capture/link_closer.h"
 
+#include <pthread.h>
+
 namespace bg {
 namespace {
 
+using namespace std::chrono_literals;
+
 constexpr size_t kMostClosers = 128;
+// A link with fewer probes is closed without waiting for its turn.
+constexpr size_t kManyProbes = 32;
+// A thread that has used less for each probe and is asleep has not begun to remove them.
+constexpr Duration kLeastTimeForProbe = 200ns;
+constexpr Duration kLongestWaitToBegin = 50ms;
+
+Duration TimeOn(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec);
+}
 
 }  // namespace
 
@@ -32,6 +47,23 @@ void LinkCloser::WaitUntilClosed() {
   is_idle_.wait(lock, [this] { return unfinished_ == 0; });
 }
 
+// Each probe's removal takes a lock that is global to the kernel. Threads that take turns at it for
+// every probe are several times slower than one alone. So the next link waits until the thread
+// before has stopped using the CPU, which it does once its probes are gone.
+uint64_t LinkCloser::TakeTurn(size_t probe_count) {
+  const std::lock_guard lock(turn_mutex_);
+  for (Duration before = -1ns; finished_turn_ < turn_.number; std::this_thread::sleep_for(100us)) {
+    const Duration used = TimeOn(turn_.clock) - turn_.cpu_at_start;
+    const bool has_begun = used >= turn_.least_work || Now() - turn_.start > kLongestWaitToBegin;
+    if (std::exchange(before, used) == used && has_begun) break;
+  }
+  pthread_getcpuclockid(pthread_self(), &turn_.clock);
+  turn_.cpu_at_start = TimeOn(turn_.clock);
+  turn_.least_work = probe_count * kLeastTimeForProbe;
+  turn_.start = Now();
+  return ++turn_.number;
+}
+
 void LinkCloser::Work() {
   std::unique_lock lock(mutex_);
   while (true) {
@@ -40,7 +72,9 @@ void LinkCloser::Work() {
     std::unique_ptr<ProbeLink> link = std::move(waiting_.front());
     waiting_.pop_front();
     lock.unlock();
+    const uint64_t turn = link->probe_count >= kManyProbes ? TakeTurn(link->probe_count) : 0;
     link.reset();
+    if (turn != 0) finished_turn_ = std::max(turn, finished_turn_.load());
     lock.lock();
     if (--unfinished_ == 0) is_idle_.notify_all();
   }

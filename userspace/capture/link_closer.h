@@ -2,6 +2,7 @@
 // then waits for grace periods, which nobody else needs to.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -20,7 +21,21 @@ class LinkCloser {
   void WaitUntilClosed();
 
  private:
+  // The latest large link to be closed.
+  struct Turn {
+    uint64_t number = 0;
+    clockid_t clock = 0;  // Of the CPU time of its thread.
+    Duration cpu_at_start{};
+    Duration least_work{};
+    Timestamp start;
+  };
+
   void Work();
+  uint64_t TakeTurn(size_t probe_count);
+
+  std::mutex turn_mutex_;
+  Turn turn_;
+  std::atomic<uint64_t> finished_turn_ = 0;
 
   std::mutex mutex_;
   std::condition_variable has_work_;

@@ -16,6 +16,8 @@ namespace bg {
 class ProbeLink {
  public:
   virtual ~ProbeLink() = default;
+
+  size_t probe_count = 1;
 };
 
 struct LinkRequest {

@@ -56,7 +56,10 @@ Result<std::unique_ptr<ProbeLink>> ProbePrograms::Attach(int file, std::span<con
     offsets.push_back(static_cast<uint64_t>(probe.offset));
     cookies.push_back(tag << 32 | probe.site);
   }
-  return attacher_->Attach({skeleton_->progs.on_probe, file, offsets, cookies, is_return, pid});
+  auto link =
+      attacher_->Attach({skeleton_->progs.on_probe, file, offsets, cookies, is_return, pid});
+  if (link) (*link)->probe_count = probes.size();
+  return link;
 }
 
 Result<std::unique_ptr<ProbeLink>> ProbePrograms::AttachToLoader(int file, FileOffset offset,

@@ -6,8 +6,8 @@
 namespace bg {
 namespace {
 
-constexpr size_t kSitesInShard = 256;
-constexpr size_t kMostShards = 32;
+constexpr size_t kSitesInShard = 128;
+constexpr size_t kMostShards = 96;
 // Source lines are looked up by the thread that drains the rings, which must not be kept long.
 constexpr uint64_t kLargestDwarf = 16 << 20;
 
@@ -151,13 +151,16 @@ std::set<Address> ProbedFile::FindRefused(Pid pid) {
 }
 
 // A process for which the new link fails has ended, or keeps the old one.
-void ProbedFile::Relink(size_t group) {
-  for (auto& [pid, links] : links_) {
-    Result<GroupLinks> made = IsOn(group) ? Link(groups_[group], pid) : GroupLinks();
-    if (!made) continue;
-    Close(links[group]);
-    links[group] = std::move(*made);
+// Closing comes last, as it would hold up the attaching.
+void ProbedFile::Relink(const std::vector<size_t>& groups) {
+  std::vector<GroupLinks> replaced;
+  for (const size_t group : groups) {
+    for (auto& [pid, links] : links_) {
+      Result<GroupLinks> made = IsOn(group) ? Link(groups_[group], pid) : GroupLinks();
+      if (made) replaced.push_back(std::exchange(links[group], std::move(*made)));
+    }
   }
+  for (GroupLinks& links : replaced) Close(links);
 }
 
 MutedSet::Change ProbedFile::Mute(std::span<const uint32_t> sites) {
@@ -172,15 +175,15 @@ MutedSet::Change ProbedFile::Mute(std::span<const uint32_t> sites) {
 
 void ProbedFile::Shed(const MutedSet::Change& change) {
   BG_CHECK(!is_window_open_);
-  std::vector<bool> is_done(groups_.size());
+  std::vector<size_t> touched;
   for (const uint32_t site : change.sites) {
     groups_[kMutedGroup].push_back(site);
     const size_t group = group_of_[site];
-    if (is_done[group]) continue;
-    is_done[group] = true;
+    if (std::find(touched.begin(), touched.end(), group) != touched.end()) continue;
+    touched.push_back(group);
     std::erase_if(groups_[group], [&](uint32_t each) { return muted_.IsMuted(each); });
-    Relink(group);
   }
+  Relink(touched);
 }
 
 void ProbedFile::SetWindow(bool is_open) {
@@ -190,13 +193,13 @@ void ProbedFile::SetWindow(bool is_open) {
   for (const uint32_t site : groups_[kMutedGroup]) by_heat.emplace_back(HitsOf(site), site);
   std::sort(by_heat.rbegin(), by_heat.rend());
   for (size_t i = 0; i < by_heat.size(); ++i) groups_[kMutedGroup][i] = by_heat[i].second;
-  Relink(kMutedGroup);
+  Relink({kMutedGroup});
 }
 
 void ProbedFile::SetAnchor(std::optional<uint32_t> site) {
   groups_[kAnchorGroup].clear();
   if (site) groups_[kAnchorGroup].push_back(*site);
-  Relink(kAnchorGroup);
+  Relink({kAnchorGroup});
 }
 
 }  // namespace bg

@@ -83,7 +83,7 @@ class ProbedFile {
 
   Result<GroupLinks> Link(std::span<const uint32_t> sites, Pid pid);
   void Close(GroupLinks& links);
-  void Relink(size_t group);
+  void Relink(const std::vector<size_t>& groups);
   bool IsOn(size_t group) const { return group != kMutedGroup || is_window_open_; }
 
   const std::shared_ptr<const PlannedFile> planned_;
