@@ -33,6 +33,31 @@ std::vector<const Exit*> ExitsOf(std::span<const Step> steps) {
   return exits;
 }
 
+// The anchors tell how the burst that ended the window went on. They say nothing of a few calls
+// before a long silence. Returns the first step that they do speak for.
+size_t StartOfBurst(std::span<const Step> window) {
+  constexpr Duration kSilence = std::chrono::milliseconds(20);
+  size_t start = 0;
+  for (size_t i = 1; i < window.size() / 4; ++i) {
+    if (TimeOf(window[i]) - TimeOf(window[i - 1]) > kSilence) start = i;
+  }
+  return start;
+}
+
+// A call that the end of the window cut short may be the very one that made the burst.
+void ForgetCutCalls(std::span<const Step> window, std::vector<const Exit*>& exits) {
+  std::unordered_map<TrackId, Timestamp> last_returns;
+  for (const Step& step : window) {
+    if (step.exit != nullptr && step.exit->ending != Ending::kUnseen)
+      last_returns[step.exit->track] = step.exit->time;
+  }
+  for (const Exit*& exit : exits) {
+    if (exit != nullptr && exit->ending == Ending::kUnseen &&
+        exit->time > last_returns[exit->track])
+      exit = nullptr;
+  }
+}
+
 }  // namespace
 
 void WindowWeights::SetMuted(FunctionId function, bool is_muted) {
@@ -54,7 +79,9 @@ void WindowWeights::Apply(std::span<const Step> window, std::span<const Step> re
 
 std::vector<bool> WindowWeights::Weigh(std::span<const Step> window, std::span<const Step> rest,
                                        float weight) {
-  const std::vector<const Exit*> exits = ExitsOf(window);
+  std::vector<const Exit*> exits = ExitsOf(window);
+  ForgetCutCalls(window, exits);
+  const size_t burst = StartOfBurst(window);
   const auto is_exact_call = [&](const Step& step) {
     return step.enter != nullptr && step.enter->beginning == Beginning::kCalled &&
            !IsMuted(step.enter->function);
@@ -87,8 +114,8 @@ std::vector<bool> WindowWeights::Weigh(std::span<const Step> window, std::span<c
       frame.weight_below = 1 + static_cast<float>(uncovered_calls_[enter->function]) /
                                    static_cast<float>(calls_in_window[enter->function]);
     } else if (exits[i] != nullptr && enter->beginning == Beginning::kCalled) {
-      enter->weight = frame.weight_below.value_or(weight);
-      frame.is_anchored = !frame.weight_below;
+      enter->weight = frame.weight_below.value_or(i < burst ? 1 : weight);
+      frame.is_anchored = !frame.weight_below && i >= burst;
     }
     stack.push_back(frame);
   }

@@ -1,0 +1,54 @@
+"""Check who includes whom. Folders are the stages of a pipeline, and none may reach forward."""
+import re
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BASE, MODEL = "userspace/base", "userspace/model"
+MAY_INCLUDE: dict[str, set[str]] = {
+    "bpf": set(),
+    BASE: set(),
+    MODEL: {BASE},
+    "symbolizer": {BASE},
+    "userspace/plan": {BASE, MODEL, "symbolizer"},
+    "userspace/capture": {BASE, MODEL, "symbolizer", "userspace/plan", "bpf"},
+    "userspace/analysis": {BASE, MODEL},
+    "userspace/recording": {BASE, MODEL},
+    "exporters": {BASE, MODEL},
+    "userspace/tui": {BASE, MODEL},
+    "userspace/serve": {BASE, MODEL, "exporters"},
+}
+MAY_INCLUDE["userspace/cli"] = set(MAY_INCLUDE)
+LIBBPF = re.compile(r"<bpf/|\.skel\.h")
+
+
+def module_of(path: str) -> str | None:
+    return next((module for module in MAY_INCLUDE if path.startswith(module + "/")), None)
+
+
+def faults_of(path: str, text: str) -> list[str]:
+    module = module_of(path)
+    if module is None:
+        return [f"{path}: is in no module; add its folder to scripts/check_includes.py"]
+    faults = []
+    for include in re.findall(r'^#include (["<].*[">])', text, re.MULTILINE):
+        other = module_of(include[1:-1]) if include.startswith('"') else None
+        if other and other != module and other not in MAY_INCLUDE[module]:
+            faults.append(f"{path}: {module} may not include {include}")
+        if LIBBPF.search(include) and module not in ("bpf", "userspace/capture"):
+            faults.append(f"{path}: only userspace/capture may use libbpf")
+    return faults
+
+
+def main() -> int:
+    files = [path for top in ("bpf", "userspace", "symbolizer", "exporters")
+             for path in sorted((ROOT / top).rglob("*")) if path.suffix in (".c", ".cc", ".h")]
+    faults = [fault for path in files
+              for fault in faults_of(str(path.relative_to(ROOT)), path.read_text())]
+    for fault in faults:
+        print(fault)
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
