@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "symbolizer/target_files.h"
 #include "userspace/base/log.h"
 
 namespace bg {
@@ -167,9 +168,14 @@ ProbedFile* FileRegistry::UnfilteredRival(const ProbedFile& file) const {
 }
 
 void FileRegistry::Trim() {
+  const auto is_used = [](const Entry& entry) { return entry.file->process_count() > 0; };
+  const bool any_is_used = std::any_of(entries_.begin(), entries_.end(), is_used);
   size_t unused = 0;
   for (auto entry = entries_.begin(); entry != entries_.end();) {
-    const bool goes = entry->file->process_count() == 0 && ++unused > kMostUnusedFiles;
+    // A file that an upgrade has replaced will not start again, and we hold its space on the disk.
+    const bool goes =
+        !is_used(*entry) && ((any_is_used && StatusOf(entry->file->binary().fd()).st_nlink == 0) ||
+                             ++unused > kMostUnusedFiles);
     entry = goes ? Drop(entry) : std::next(entry);
   }
 }

@@ -1,0 +1,25 @@
+# The targets of `bpftrace-graph serve`. After a change: systemctl reload bpftrace-graph
+#
+# A target's keys are the long options of `bpftrace-graph serve --help`.
+
+# There is no authentication: anyone who can connect sees the names of functions.
+listen: 127.0.0.1:9753
+
+targets:
+#  - name: cache
+#    executable: /usr/bin/redis-server
+#    probe: [processCommand, getCommand, setCommand]
+#    buckets: [1us, 10us, 100us, 1ms, 10ms, 100ms, 1s]
+#    labels:
+#      team: storage
+#
+#  - name: web
+#    cgroup: system.slice/nginx.service
+#    probe: ['^ngx_http_']
+#    overhead: 1
+#    max-series: 5000
+#
+#  - name: worker
+#    process: my-worker
+#    probe: [handle_job]
+#    exact: true
