@@ -130,7 +130,7 @@ def test_an_upgraded_binary_is_found_and_the_old_one_let_go(processes):
     assert b"waiting for a process" in exporter.get("/").body
     for upgrades in range(1, 4):
         redis.start()
-        wait_until(lambda: exporter.value(UP) and exporter.value(PROBED) == 1, "it is probed")
+        exporter.wait_for(UP, 1)
         redis.install()
         redis.send("GET a", 10)
         exporter.wait_for(CALLS, 10 * upgrades)
@@ -142,6 +142,7 @@ def test_an_upgraded_binary_is_found_and_the_old_one_let_go(processes):
         return "(deleted)" in run("ls", "-l", f"/proc/{exporter.process.pid}/fd",
                                   status=None).stdout
     wait_until(lambda: not holds_old_file(), "the replaced files are closed")
+    exporter.wait_for(PROBED, 1)
 
 
 def test_a_cgroup_may_come_after_the_exporter(processes):
@@ -153,8 +154,9 @@ def test_a_cgroup_may_come_after_the_exporter(processes):
     cgroup.mkdir()
     try:
         (cgroup / "cgroup.procs").write_text(str(redis.process.pid))
-        exporter.wait_for(PROBED, 1)
-        wait_until(lambda: redis.send("GET a") and exporter.value(CALLS), "a GET is counted")
+        exporter.wait_for(UP, 1)
+        redis.send("GET a")
+        exporter.wait_for(CALLS, 1)
     finally:
         redis.stop()
         cgroup.rmdir()

@@ -60,11 +60,12 @@ Status Controller::Apply(const ProcessChange& change) {
   } else if (known_.insert(change.pid).second) {
     ++processes_met_;
   }
-  process_count_ = known_.size();
   Status status;
   for (Instrument* instrument : instruments_) {
     if (Status own = instrument->OnProcess(change); !own && status) status = std::move(own);
   }
+  // Not sooner, so that whoever waits for the count finds the probes in place.
+  process_count_ = known_.size();
   return status;
 }
 

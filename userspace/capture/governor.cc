@@ -68,6 +68,7 @@ void Governor::Add(ProbedFile& file) {
 
 void Governor::Remove(ProbedFile& file) {
   files_.erase(&file);
+  muted_functions_ -= file.muted().function_count();
   std::erase_if(anchors_, [&](const Heat& anchor) { return anchor.file == &file; });
   if (anchor_ && anchor_->file == &file) anchor_.reset();
 }

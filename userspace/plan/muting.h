@@ -2,6 +2,7 @@
 // their exit from another's.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "userspace/model/probe.h"
@@ -15,6 +16,7 @@ class MutedSet {
 
   bool IsPinned(uint32_t site) const { return pinned_sites_[site]; }
   bool IsMuted(uint32_t site) const { return muted_sites_[site]; }
+  size_t function_count() const { return std::ranges::count(muted_functions_, true); }
 
   struct Change {
     std::vector<uint32_t> functions;
