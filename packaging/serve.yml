@@ -8,7 +8,7 @@ listen: 127.0.0.1:9753
 targets:
 #  - name: cache
 #    executable: /usr/bin/redis-server
-#    probe: [processCommand, getCommand, setCommand]
+#    probe: [processCommand, call, getCommand, setCommand]
 #    buckets: [1us, 10us, 100us, 1ms, 10ms, 100ms, 1s]
 #    labels:
 #      team: storage

@@ -187,7 +187,7 @@ def test_a_reload_changes_only_what_the_file_changes(processes):
     changed = f"""  - name: changed
     process: {second.path.name}
     exact: true
-    probe: [getCommand, %s]
+    probe: [getGenericCommand, %s]
     buckets: [%s]
 """
     config.write_text(kept + changed % ("pingCommand", "1ms, 20"))
@@ -204,12 +204,12 @@ def test_a_reload_changes_only_what_the_file_changes(processes):
     second.send("PING")
     second.send("GET a", 5)
     exporter.wait_for(CALLS, 3, target="kept", team=r"a \"b\"")
-    exporter.wait_for(BUCKETS, 5, target="changed", function="getCommand", le="20")
+    exporter.wait_for(BUCKETS, 5, target="changed", function="getGenericCommand", le="20")
 
     assert reload(kept + changed % ("'('", "1ms"), "not reloaded") == 0
     assert "serve.yml:10: probe: " in exporter.log.read_text()
     second.send("GET a", 2)
-    exporter.wait_for(BUCKETS, 7, target="changed", function="getCommand", le="20")
+    exporter.wait_for(BUCKETS, 7, target="changed", function="getGenericCommand", le="20")
 
     assert reload(kept + changed % ("setCommand", "20s, 1m"), "reloaded serve.yml") == 1
     assert [exporter.value(SESSIONS, target=name) for name in ("kept", "changed")] == [1, 2]

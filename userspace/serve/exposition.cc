@@ -90,6 +90,9 @@ class TargetsWriter {
                [](Target t) { return t.health.overhead_percent / 100; });
     EachTarget("bpftrace_graph_lost_events_total", "Events that came faster than they were read.",
                [](Target t) { return t.health.progress.lost_events; });
+    EachTarget("bpftrace_graph_untimed_calls_total",
+               "Calls that are in no histogram, as their return was not seen.",
+               [](Target t) { return t.health.untimed_calls; });
     EachTarget("bpftrace_graph_capture_sessions_total", "Times that capture has started.",
                [](Target t) { return t.health.sessions; });
     EachTarget("bpftrace_graph_series", "Series of functions and edges.",

@@ -67,6 +67,8 @@ void MetricsSink::OnSpanEnd(const Span& span, const Span* parent) {
   if (parent != nullptr && span.weight > parent->weight)
     unseen.back() += duration * (span.weight - parent->weight);
 
+  if (span.beginning == Beginning::kCalled && span.ending == Ending::kUnseen)
+    NoteUntimed(span.function);
   FunctionSeries* function = span.is_whole() ? SeriesOf(span.function) : nullptr;
   if (function == nullptr) return;
   const std::vector<Duration>& bounds = table_.layout().buckets;
@@ -77,6 +79,17 @@ void MetricsSink::OnSpanEnd(const Span& span, const Span* parent) {
       static_cast<double>(span.self.count()) * span.weight - unseen_inside - function->self_debt_ns;
   function->self_ns.Add(std::max(self, 0.0));
   function->self_debt_ns = std::max(-self, 0.0);
+}
+
+void MetricsSink::NoteUntimed(FunctionId function) {
+  const FunctionSeries* series = SeriesOf(function);
+  if (series == nullptr || series->is_muted) return;
+  ++untimed_calls_;
+  if (std::exchange(has_warned_of_untimed_, true)) return;
+  LogWarning(
+      fmt::format("a call of {} has no duration, as its return was not seen; if it ends in a tail "
+                  "call, probe its caller too",
+                  series->callee));
 }
 
 void MetricsSink::OnNotice(const Notice& notice) {
@@ -117,7 +130,10 @@ void MetricsSink::Publish(const Progress& progress) {
   all.hits = earlier_.hits + progress.hits;
   all.lost_events = earlier_.lost_events + progress.lost_events;
   all.probe_cost = earlier_.probe_cost + progress.probe_cost;
-  metrics_.Update([&](TargetHealth& health) { health.progress = all; });
+  metrics_.Update([&](TargetHealth& health) {
+    health.progress = all;
+    health.untimed_calls += std::exchange(untimed_calls_, 0);
+  });
 }
 
 }  // namespace bg

@@ -31,6 +31,7 @@ class MetricsSink final : public SpanSink {
   // Null if the table has no room.
   FunctionSeries* SeriesOf(FunctionId function);
   CallSeries* SeriesOf(FunctionId caller, FunctionId callee);
+  void NoteUntimed(FunctionId function);
   void Publish(const Progress& progress);
 
   const Catalog& catalog_;
@@ -41,7 +42,9 @@ class MetricsSink final : public SpanSink {
   // By track and depth: the time of callees that a call's own `self` does not know of, because
   // they ran while they were muted.
   std::vector<std::vector<double>> unseen_ns_;
-  Progress earlier_;  // The totals of the sessions before this one.
+  Progress earlier_;            // The totals of the sessions before this one.
+  uint64_t untimed_calls_ = 0;  // Since the last progress.
+  bool has_warned_of_untimed_ = false;
   uint32_t most_functions_ = 0;
   Timestamp next_expiry_;
   std::map<Anomaly, Timestamp> next_warning_;

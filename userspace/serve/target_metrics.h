@@ -16,6 +16,7 @@ struct TargetHealth {
   double overhead_percent = 0;  // The budget; zero if there is none.
   Progress progress;            // Its totals are those of all sessions so far.
   uint64_t sessions = 0;
+  uint64_t untimed_calls = 0;  // Their return was not seen, though they were not muted.
   std::map<Anomaly, uint64_t> anomalies;
 
   // Empty if capture does what it should, if only to wait for a process.

@@ -1,0 +1,220 @@
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <sstream>
+
+#include "tests/support/call_script.h"
+#include "userspace/analysis/recent_calls.h"
+#include "userspace/serve/config_file.h"
+#include "userspace/serve/exposition.h"
+#include "userspace/serve/metrics_sink.h"
+#include "userspace/serve/status_page.h"
+
+namespace bg {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+using testing::Not;
+
+bool KeepsAll(const std::string& /*function*/) { return true; }
+
+class MetricsTest : public testing::Test {
+ protected:
+  void Play(std::string_view script) {
+    Catalog catalog;
+    MetricsSink sink(catalog, metrics_);
+    PlayScript(script, catalog, sink);
+  }
+
+  std::string Text() const {
+    Output output;
+    WriteTargetMetrics(std::array{&metrics_}, output);
+    return output.text();
+  }
+
+  // Over the series whose lines start with the prefix and `start`, and hold `part`.
+  double Sum(const std::string& start, const std::string& part = "") const {
+    std::istringstream lines(Text());
+    double sum = 0;
+    for (std::string line; std::getline(lines, line);) {
+      if (line.starts_with("bpftrace_graph_" + start) && line.find(part) != std::string::npos)
+        sum += std::stod(line.substr(line.rfind(' ')));
+    }
+    return sum;
+  }
+
+  TargetMetrics metrics_{""};
+};
+
+TEST_F(MetricsTest, CountsCallsEdgesAndTimesAcrossSessions) {
+  Play("^main{ f{ +1ms g{ +5ms } } f{ +20s } f{");
+  Play("g{ +1us } h{ +1us }?");
+  EXPECT_EQ(Sum("untimed_calls_total"), 1);
+  EXPECT_EQ(Sum("calls_total", "main"), 0);
+  EXPECT_EQ(Sum(R"(calls_total{function="f")"), 3);
+  EXPECT_EQ(Sum(R"(calls_total{function="g")"), 2);
+  EXPECT_EQ(Sum(R"(edge_calls_total{caller="main",callee="f"})"), 3);
+  // The call that never ended has no duration.
+  EXPECT_EQ(Sum(R"(call_duration_seconds_count{function="f")"), 2);
+  EXPECT_EQ(Sum(R"(call_duration_seconds_bucket{function="f")", R"(le="10")"), 1);
+  EXPECT_EQ(Sum(R"(call_duration_seconds_bucket{function="g")", R"(le="0.005")"), 2);
+  EXPECT_DOUBLE_EQ(Sum(R"(call_duration_seconds_sum{function="f")"), 20.006);
+  EXPECT_DOUBLE_EQ(Sum(R"(self_seconds_total{function="f")"), 20.001);
+  EXPECT_EQ(Sum("capture_sessions_total"), 2);
+}
+
+TEST_F(MetricsTest, WindowsStandForTheCallsBetweenThem) {
+  // Between windows, the second f's time holds that of a g that is not seen.
+  Play("mute:g f{ +1ms g*2{ +4ms } }");
+  EXPECT_EQ(Sum(R"(self_seconds_total{function="f")"), 0);
+  Play("f{ +5ms }");
+  EXPECT_DOUBLE_EQ(Sum(R"(self_seconds_total{function="f")"), 0.002);
+  EXPECT_DOUBLE_EQ(Sum(R"(self_seconds_total{function="g")"), 0.008);
+  EXPECT_EQ(Sum(R"(calls_total{function="g")"), 2);
+  EXPECT_EQ(Sum(R"(function_muted{function="g")"), 1);
+  EXPECT_EQ(Sum(R"(function_muted{function="f")"), 0);
+}
+
+TEST_F(MetricsTest, WhatPassesTheLimitIsCountedAndIdleSeriesMakeRoom) {
+  metrics_.series().Rearrange({.buckets = {1ms}, .limit = 15}, KeepsAll);
+  Play("a{ b; c; c; }");
+  EXPECT_EQ(Sum("series "), 15);
+  EXPECT_EQ(Sum("calls_total"), 2);
+  EXPECT_EQ(Sum("overflow_calls_total"), 2);
+  EXPECT_EQ(Sum("overflow_edge_calls_total"), 2);
+  Play("progress +1000m a; progress c; +1000m progress c;");
+  EXPECT_EQ(Sum(R"(calls_total{function="a")"), 2);
+  EXPECT_EQ(Sum(R"(calls_total{function="c")"), 1);
+  EXPECT_THAT(Text(), Not(HasSubstr(R"("b")")));
+}
+
+TEST_F(MetricsTest, NoCounterGoesBackAndTheLimitHolds) {
+  std::map<std::string, double> before;
+  for (uint64_t seed = 1; seed <= 20; ++seed) {
+    SeriesLayout layout{.limit = 400};
+    if (seed % 2 == 0) layout.buckets = {3us, 10us, 50us, 70us, 1s};
+    layout.buckets.resize(5);
+    metrics_.series().Rearrange(layout, KeepsAll);
+    Catalog catalog;
+    MetricsSink sink(catalog, metrics_);
+    PlayRandomStream(seed, 500, catalog, sink);
+    std::map<std::string, double> now;
+    std::istringstream lines(Text());
+    for (std::string line; std::getline(lines, line);) {
+      const std::string series = line.substr(0, line.rfind(' '));
+      if (line[0] == '#' || !testing::Value(series, testing::ContainsRegex("_total|_seconds_")))
+        continue;
+      ASSERT_TRUE(now.emplace(series, std::stod(line.substr(series.size()))).second) << series;
+      EXPECT_GE(now[series], before[series]) << series;
+    }
+    EXPECT_LE(Sum("series "), 400);
+    before = now;
+  }
+  EXPECT_GT(before.size(), 100U);
+}
+
+TEST_F(MetricsTest, NamesStayText) {
+  EXPECT_EQ(LabelPair("f", "a\"b\\c\n\xff"), R"(f="a\"b\\c\\x0a\\xff")");
+  const std::string long_name(5000, 'x');
+  EXPECT_LT(LabelPair("f", long_name).size(), 300U);
+  EXPECT_NE(LabelPair("f", long_name + "1"), LabelPair("f", long_name + "2"));
+
+  Catalog catalog;
+  RecentCalls recent(catalog, 1h);
+  PlayScript("<script>;", catalog, recent);
+  metrics_.Update([](TargetHealth& health) { health.description = "<script>"; });
+  Output page;
+  WriteStatusPage({.targets = {&metrics_}, .recent = std::make_shared<Profile>(recent.Snapshot())},
+                  page);
+  EXPECT_THAT(page.text(), HasSubstr("<td>&#60;script"));
+  EXPECT_THAT(page.text(), Not(HasSubstr("<script")));
+}
+
+TEST(RecentCallsTest, ForgetsOldCallsAndKeepsOpenOnes) {
+  Catalog catalog;
+  RecentCalls recent(catalog, 10s);
+  PlayScript("main{ old; +10s progress newer; +10s progress newest; +1s }", catalog, recent);
+  const Profile profile = recent.Snapshot();
+  std::map<std::string, uint64_t> calls;
+  for (const Edge& edge : profile.edges) {
+    calls[profile.function(edge.caller).name + ">" + profile.function(edge.callee).name] =
+        edge.measures.calls;
+  }
+  EXPECT_EQ(calls, (std::map<std::string, uint64_t>{{"main>newer", 1}, {"main>newest", 1}}));
+  EXPECT_EQ(profile.nodes[Profile::kRoot].measures.total, 11s);
+}
+
+constexpr std::string_view kConfigText = R"(listen: "[::1]:80"
+targets:
+  - name: a
+    max_series: 5
+    labels: {x: 1}
+    probe:
+      - f
+      - g
+)";
+
+std::string Described(const std::string& text) {
+  const Result<Config> config = ParseConfig(text, "c");
+  if (!config) return config.error().message;
+  std::string all = config->listen.value_or(ListenAddress()).text();
+  for (const TargetConfig& target : config->targets) {
+    all += " " + target.name;
+    for (const ConfigSetting& setting : target.settings) {
+      for (const ConfigValue& value : setting.values)
+        all += fmt::format(" {}:{}@{}", setting.key, value.text, value.line);
+    }
+  }
+  return all;
+}
+
+TEST(ConfigTest, HarmlessDifferencesReadTheSame) {
+  const auto rewritten = [](std::string start, const std::string& line_end,
+                            const std::string& pad) {
+    for (const char c : kConfigText) start += (c == '\n' ? line_end : std::string(1, c)) + pad;
+    return start;
+  };
+  for (const std::string& text :
+       {rewritten("", "\n", ""), rewritten("", "\r\n", ""), rewritten("", "\r", ""),
+        rewritten("\ufeff", "\r\n", ""), rewritten("", " \t\n", ""),
+        rewritten("", " # \u201cx\u201d\n", ""), rewritten("\xff\xfe", "\n", std::string(1, '\0')),
+        std::string(kConfigText.substr(0, kConfigText.size() - 1)),
+        std::string(kConfigText) + "---\n"}) {
+    EXPECT_EQ(Described(text), "[::1]:80 a labels:x=1@5 max-series:5@4 probe:f@7 probe:g@8")
+        << text;
+  }
+  EXPECT_EQ(Described("targets:\n# none yet\n"), "127.0.0.1:9753");
+}
+
+TEST(ConfigTest, ARefusalNamesTheLineAndTheCause) {
+  std::string aliased =
+      "targets:\n- name: a\n  a: &long " + std::string(200'000, 'x') + "\n  b: [*long";
+  for (int i = 0; i < 100; ++i) aliased += ", *long";
+  const std::pair<std::string, std::string> cases[] = {
+      {"", "c:1: the file is empty"},
+      {"- a", "c:1: this is not a map"},
+      {"listen: :1", "c:1: the file has no targets"},
+      {"targets:\nlisten: localhost:70000", "c:2: 'localhost:70000' is not an address"},
+      {"targets:\nlisten: ::1:80", "c:2: '::1:80' is not an address"},
+      {"\ntarget:", "c:2: 'target' is not a key"},
+      {"targets:\n  name: a", "c:1: targets must be a list"},
+      {"targets:\n- pid: 1", "c:2: this target has no name"},
+      {"targets:\n- name: a b", "c:2: 'a b' cannot be"},
+      {"targets:\n- name: a\n- name: a", "c:3: the target on line 2 is also named 'a'"},
+      {"targets:\n- no_probe: a\n  no-probe: b", "c:3: 'no-probe' is given twice"},
+      {"targets:\n- name: a\n  probe:\n  pid: 1", "c:3: probe: a value is missing"},
+      {"targets:\n- name: a\n  probe: &loop [*loop]", "c:3: probe: a value is a list"},
+      {"targets:\n- name: a\n\tpid: 1", "c:3: the line is indented with a tab"},
+      {"targets:\n- name: a\n  probe: \u201cf\u201d", "c:3: the line has a curly quote"},
+      {"targets:\n- name:\u00a0a", "c:2: the line has a no-break space"},
+      {"targets:\n- name: a\n  pid: 1: 2", "c:3: not valid YAML"},
+      {"targets:\n---\ntargets:", "c:3: a second document"},
+      {"targets: " + std::string(100'000, '['), "c:1: not valid YAML"},
+      {aliased + "]", "c:4: the values come to more than"}};
+  for (const auto& [text, message] : cases)
+    EXPECT_THAT(Described(text), testing::StartsWith(message));
+}
+
+}  // namespace
+}  // namespace bg
