@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // What runs at a probe site. It reports where the thread is and leaves the meaning to user space.
 #include "bpf/snapshot.h"
+#include "bpf/values.h"
 
 #include <bpf/bpf_tracing.h>
 
@@ -54,7 +55,9 @@ static __always_inline __u16 pack_conditions(__u64 flags) {
 
 static __noinline void write_hit(const struct pt_regs* registers, struct bg_thread* thread,
                                  const struct bg_site* site, const struct bg_place* place) {
-  struct bg_hit_record* record = begin_record(thread, BG_RECORD_HIT, sizeof *record);
+  struct bg_hit_record* record = site->flags & BG_SITE_HAS_VALUES
+                                     ? begin_hit_with_values(thread)
+                                     : begin_record(thread, BG_RECORD_HIT, sizeof *record);
   if (!record) return;
   record->head.flags = (thread->is_partial ? BG_PARTIAL : 0) |
                        (place->bias && !place->goroutine ? BG_SIGNAL_STACK : 0);

@@ -49,6 +49,7 @@ enum bg_site_flag {
   BG_SITE_GOROUTINE = 4,
   BG_SITE_NEEDS_CALLERS = 8, /* While probes are muted, take a snapshot here. */
   BG_SITE_MUTED = 16,        /* While probes are muted, only count its hits. */
+  BG_SITE_HAS_VALUES = 128,  /* Readings follow its hits: see bpf/value_records.h. */
 };
 
 /* The elements of the map `sites`, which the tracer has mapped. A probe's cookie is its site's

@@ -193,6 +193,29 @@ const Mapping* AddressSpace::MappingAt(Address address) const {
   return entry ? &entry->mapping : nullptr;
 }
 
+// Only code mappings are known. A file's constants lie next to its code, with the same bias.
+std::string AddressSpace::ConstantsAt(Address address, size_t size) const {
+  auto near = entries_.upper_bound(address);
+  if (near != entries_.begin()) --near;
+  for (int tried = 0; tried < 2 && near != entries_.end(); ++tried, ++near) {
+    const auto& [mapping, binary] = near->second;
+    if (!binary || binary->HasChanged()) continue;
+    const std::span<const Section> sections = binary->sections();
+    const auto code = std::ranges::find(sections, ".text", &Section::name);
+    const auto constants = std::ranges::find(sections, ".rodata", &Section::name);
+    if (code == sections.end() || constants == sections.end()) continue;
+    const uint64_t into =
+        static_cast<uint64_t>(binary->OffsetOf(code->address).value_or(FileOffset{})) -
+        static_cast<uint64_t>(mapping.offset);
+    const Address own = address - (mapping.start + into - code->address);
+    if (into >= mapping.end - mapping.start || own - constants->address >= constants->size)
+      continue;
+    std::string bytes(std::min<uint64_t>(size, constants->address + constants->size - own), 0);
+    if (binary->ReadAt(own, {reinterpret_cast<uint8_t*>(bytes.data()), bytes.size()})) return bytes;
+  }
+  return {};
+}
+
 std::optional<Location> AddressSpace::Locate(Address address) {
   const Entry* entry = EntryAt(address);
   if (!entry || !entry->binary) return std::nullopt;

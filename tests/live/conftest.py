@@ -1,6 +1,7 @@
 """Fixtures shared by the tests that run the built program."""
 import pytest
 
+from faults import Worker, build_worker
 from harness import Processes
 
 
@@ -15,3 +16,14 @@ def processes():
     """Starts processes in the background, and ends them with the test."""
     with Processes() as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def worker_program(tmp_path_factory):
+    return build_worker(tmp_path_factory.mktemp("faults"))
+
+
+@pytest.fixture
+def worker(processes, worker_program):
+    """A running tests/programs/faults/worker.cc."""
+    return Worker.start(processes, worker_program)

@@ -28,7 +28,7 @@ def tracer(*arguments, **options):
     return run(TRACER, *arguments, **options)
 
 
-def build(source, *flags, output=None):
+def build(source, *flags, output=None, compiler=None):
     """Compile a file of tests/programs into the current folder, and return the program's path."""
     source = PROGRAMS / source
     output = Path(output or source.stem).resolve()
@@ -37,7 +37,7 @@ def build(source, *flags, output=None):
     elif source.suffix == ".rs":
         run("rustc", "-O", *flags, "-o", output, source)
     else:
-        compiler = "g++" if source.suffix == ".cc" else "gcc"
+        compiler = compiler or ("g++" if source.suffix == ".cc" else "gcc")
         run(compiler, "-O2", "-pthread", f"-I{ROOT}", source, "-o", output, *flags)
     return str(output)
 

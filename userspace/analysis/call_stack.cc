@@ -19,12 +19,19 @@ bool UsesReturnProbe(const CallStack::Frame& frame) {
   return frame.function != nullptr && frame.function->planned->exit == ExitMethod::kReturnProbe;
 }
 
+const Signature* SignatureOf(const CallStack::Frame& frame) {
+  return frame.function != nullptr ? frame.function->planned->signature.get() : nullptr;
+}
+
 }  // namespace
 
 void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
                       const Snapshot* snapshot) {
   is_partial_ = hit.is_partial;
   const Site& site = *entry.site;
+  values_ = HitValues(site, hit, pid_, probes_.code());
+  // Go repeats an entry to grow its stack, and then puts the arguments back.
+  is_first_sight_ = snapshot != nullptr && !site.on_goroutine;
   const Action* action = site.actions.data();
   const Action* const end = action + site.actions.size();
   if (action->kind != ActionKind::kEnter && action->kind != ActionKind::kEnterNext)
@@ -144,7 +151,8 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
     frame.may_have_left = !is_hijacked && return_address != 0 &&
                           !probes_.IsWatched(pid_, frame.return_address, is_partial_);
   }
-  Push(frame, hit.arguments);
+  // The first that is seen of a loop through the entry may be a later lap.
+  Push(frame, is_first_sight_ && function.planned->entry_repeats ? nullptr : &action);
 }
 
 bool CallStack::ContinuesFrame(const Frame& top, const FunctionState& function,
@@ -197,8 +205,7 @@ void CallStack::Exit(const Hit& hit, const Action& action, const FunctionState& 
   if (frames_.empty()) return;
   const Frame& top = frames_.back();
   if (knows_slot ? top.slot == slot : top.function == &function) {
-    EndChain(Ending::kReturned, now_,
-             top.function == &function ? hit.results : std::span<const Value>());
+    EndChain(Ending::kReturned, now_, Evidence::kExit);
   }
 }
 
@@ -240,6 +247,8 @@ void CallStack::EndDeadFrames(StackPosition limit, Evidence evidence) {
   size_t first = frames_.size() - 1;
   while (first > 0 && frames_[first - 1].slot < limit) --first;
   endings_.clear();
+  const Evidence of_outermost = evidence;
+  const StackPosition outermost_slot = frames_[first].slot;
   Ending ending = Ending::kReturned;
   for (size_t index = first; index < frames_.size(); ++index) {
     if (frames_[index].tail_calls == 0) ending = EndingOf(index, evidence, ending);
@@ -247,7 +256,10 @@ void CallStack::EndDeadFrames(StackPosition limit, Evidence evidence) {
     // What arrived is the return of the outermost; it says nothing of the others.
     if (evidence == Evidence::kArrival) evidence = Evidence::kNone;
   }
-  for (; !endings_.empty(); endings_.pop_back()) Pop(endings_.back(), now_);
+  for (; !endings_.empty(); endings_.pop_back()) {
+    Pop(endings_.back(), now_,
+        frames_.back().slot == outermost_slot ? of_outermost : Evidence::kNone);
+  }
 }
 
 Ending CallStack::EndingOf(size_t index, Evidence evidence, Ending outer) {
@@ -291,13 +303,17 @@ void CallStack::EndAll(Ending ending) {
   while (!frames_.empty()) Pop(ending, now_);
 }
 
-void CallStack::EndChain(Ending ending, Timestamp time, std::span<const Value> results) {
+void CallStack::EndChain(Ending ending, Timestamp time, Evidence evidence) {
   const uint32_t tail_calls = frames_.back().tail_calls;
-  Pop(ending, time, results);
-  for (uint32_t i = 0; i < tail_calls; ++i) Pop(ending, time);
+  for (uint32_t i = 0; i <= tail_calls; ++i) Pop(ending, time, evidence);
 }
 
-void CallStack::Push(const Frame& frame, std::span<const Value> arguments) {
+void CallStack::Push(const Frame& frame, const Action* entry) {
+  std::vector<Value> arguments;
+  if (const Signature* signature = SignatureOf(frame)) {
+    arguments = entry != nullptr ? values_.Arguments(*signature, *entry)
+                                 : HitValues().Arguments(*signature, {});
+  }
   frames_.push_back(frame);
   last_event_ = now_;
   sink_.OnEnter({.track = track_,
@@ -308,7 +324,18 @@ void CallStack::Push(const Frame& frame, std::span<const Value> arguments) {
                  .values = arguments});
 }
 
-void CallStack::Pop(Ending ending, Timestamp time, std::span<const Value> results) {
+std::vector<Value> CallStack::ResultsOf(const Frame& frame, Ending ending,
+                                        Evidence evidence) const {
+  if (ending == Ending::kUnwound || ending == Ending::kUnfinished) return {};
+  const Signature& signature = *SignatureOf(frame);
+  if (evidence == Evidence::kArrival && ending == Ending::kReturned)
+    return values_.ResultsOnArrival(signature, frame.return_address);
+  return (evidence == Evidence::kExit ? values_ : HitValues()).ResultsAtExit(signature);
+}
+
+void CallStack::Pop(Ending ending, Timestamp time, Evidence evidence) {
+  std::vector<Value> results;
+  if (SignatureOf(frames_.back()) != nullptr) results = ResultsOf(frames_.back(), ending, evidence);
   frames_.pop_back();
   last_event_ = std::max(last_event_, time);
   sink_.OnExit({.track = track_,

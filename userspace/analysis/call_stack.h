@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "userspace/analysis/call_values.h"
 #include "userspace/analysis/probe_index.h"
 #include "userspace/model/hit.h"
 
@@ -55,7 +56,7 @@ class CallStack {
 
  private:
   // What a hit says about the frames that it finds dead.
-  enum class Evidence : uint8_t { kNone, kArrival, kUnwinding };
+  enum class Evidence : uint8_t { kNone, kArrival, kUnwinding, kExit };
 
   void Enter(const Hit& hit, const Action& action, FunctionState& function, Address return_address);
   bool ContinuesFrame(const Frame& top, const FunctionState& function,
@@ -72,9 +73,11 @@ class CallStack {
   }
   void EndDeadFrames(StackPosition limit, Evidence evidence);
   Ending EndingOf(size_t index, Evidence evidence, Ending outer);
-  void EndChain(Ending ending, Timestamp time, std::span<const Value> results = {});
-  void Push(const Frame& frame, std::span<const Value> arguments = {});
-  void Pop(Ending ending, Timestamp time, std::span<const Value> results = {});
+  void EndChain(Ending ending, Timestamp time, Evidence evidence = Evidence::kNone);
+  // `entry` is the action that has read its arguments, if one has.
+  void Push(const Frame& frame, const Action* entry = nullptr);
+  void Pop(Ending ending, Timestamp time, Evidence evidence = Evidence::kNone);
+  std::vector<Value> ResultsOf(const Frame& frame, Ending ending, Evidence evidence) const;
 
   const TrackId track_;
   const Pid pid_;
@@ -83,6 +86,8 @@ class CallStack {
   std::vector<Frame> frames_;
   std::vector<Ending> endings_;  // Scratch space for EndDeadFrames.
   std::optional<FunctionId> pending_gap_marker_;
+  HitValues values_;  // Valid only while a hit is applied.
+  bool is_first_sight_ = false;
   Timestamp now_;
   Timestamp last_event_;
   Duration probe_cost_{};

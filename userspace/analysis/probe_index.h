@@ -47,6 +47,7 @@ class ProbeIndex {
   const ReturnPlace& Describe(Pid pid, Address return_address) {
     return code_->Describe(pid, return_address);
   }
+  CodeMap& code() const { return *code_; }
   // Whether a hit is sure to follow a return to this address at once.
   bool IsWatched(Pid pid, Address return_address, bool is_partial);
 

@@ -182,6 +182,12 @@ void FileRegistry::Trim() {
 
 void FileRegistry::Clear() { entries_.clear(); }
 
+std::vector<const FilePlan*> FileRegistry::Plans() const {
+  std::vector<const FilePlan*> plans;
+  for (const Entry& entry : entries_) plans.push_back(&entry.file->planned()->file());
+  return plans;
+}
+
 std::vector<std::string> FileRegistry::UnmatchedPatterns() const {
   std::vector<std::string> texts;
   for (const ProbePattern& pattern : parts_.selection.included) {

@@ -37,6 +37,7 @@ class FileRegistry {
 
   // Why nothing has been probed, if nothing has; and otherwise the patterns that matched nothing.
   Status CheckMatches() const;
+  std::vector<const FilePlan*> Plans() const;
   std::vector<std::string> UnmatchedPatterns() const;
 
   // For any thread.

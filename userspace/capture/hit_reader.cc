@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "userspace/capture/instrument.h"
+#include "userspace/capture/value_records.h"
 
 namespace bg {
 namespace {
@@ -73,16 +74,30 @@ const ReturnPlace& HitReader::Describe(Pid pid, Address return_address) {
   return place;
 }
 
+std::string HitReader::FunctionNameAt(Pid pid, Address address) {
+  const auto location = ProcessOf(pid).space.Locate(address);
+  const Symbol* symbol = location ? location->binary->SymbolAt(location->address) : nullptr;
+  const bool starts_here = symbol != nullptr && symbol->address == location->address;
+  return starts_here ? location->binary->DisplayName(*symbol) : std::string();
+}
+
+std::string HitReader::ConstantsAt(Pid pid, Address address, size_t size) {
+  return ProcessOf(pid).space.ConstantsAt(address, size);
+}
+
 void HitReader::Read(const bg_head& head, Bytes record, HitSink& sink) {
   const auto pid = static_cast<Pid>(head.subject);
   if (head.kind == BG_RECORD_HIT) {
     const auto& hit = reinterpret_cast<const bg_hit_record&>(head);
+    readings_.clear();
+    if (record.size() > sizeof hit) DecodeReadings(record.subspan(sizeof hit), readings_);
     sink.OnHit(HeadOf(head),
                {.site = head.subject,
                 .at = {hit.position, hit.goroutine, (head.flags & BG_SIGNAL_STACK) != 0},
                 .return_address = hit.return_address,
                 .flags = static_cast<uint8_t>(head.detail),
-                .is_partial = (head.flags & BG_PARTIAL) != 0});
+                .is_partial = (head.flags & BG_PARTIAL) != 0,
+                .readings = readings_});
   } else if (head.kind == BG_RECORD_SNAPSHOT) {
     const auto& snapshot = reinterpret_cast<const bg_snapshot_record&>(head);
     const Bytes stack = record.subspan(sizeof snapshot);

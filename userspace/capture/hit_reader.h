@@ -24,6 +24,8 @@ class HitReader final : public CodeMap {
 
   void Read(const bg_head& head, Bytes record, HitSink& sink);
   const ReturnPlace& Describe(Pid pid, Address return_address) override;
+  std::string FunctionNameAt(Pid pid, Address address) override;
+  std::string ConstantsAt(Pid pid, Address address, size_t size) override;
 
  private:
   struct Process {
@@ -42,6 +44,7 @@ class HitReader final : public CodeMap {
   std::unordered_map<Pid, Process> processes_;
   Files common_files_;
   std::vector<FoundFrame> frames_;
+  std::vector<Reading> readings_;
 };
 
 }  // namespace bg

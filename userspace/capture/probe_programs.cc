@@ -1,21 +1,25 @@
 #include "userspace/capture/probe_programs.h"
 
+#include <bpf/bpf.h>
 #include <fmt/core.h>
 
 #include "probes.skel.h"
+#include "userspace/capture/value_records.h"
 
 namespace bg {
 
 ProbePrograms::ProbePrograms() = default;
 ProbePrograms::~ProbePrograms() = default;
 
-Result<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(const SharedMaps& maps) {
+Result<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(const SharedMaps& maps,
+                                                           bool reads_values) {
   std::unique_ptr<ProbePrograms> programs(new ProbePrograms());
   BG_ASSIGN(programs->attacher_, MakeProbeAttacher());
   BG_ASSIGN(programs->skeleton_, OpenSkeleton<probes_bpf>());
   probes_bpf& skeleton = *programs->skeleton_;
   programs->attacher_->Prepare(skeleton.progs.on_probe);
   programs->attacher_->Prepare(skeleton.progs.on_loader);
+  if (reads_values) bpf_map__set_max_entries(skeleton.maps.fetch_lists, BG_MAX_SITES);
   BG_TRY(maps.Load(skeleton.obj));
   BG_ASSIGN(programs->sites_, MapMemory::Map(bpf_map__fd(skeleton.maps.sites),
                                              BG_MAX_SITES * sizeof(bg_site), 0, true));
@@ -45,6 +49,14 @@ Result<SiteId> ProbePrograms::ReserveSites(size_t count) {
 void ProbePrograms::FreeSites(SiteId first, size_t count) {
   for (SiteId id = first; id < first + count; ++id) site(id).first_tag = UINT32_MAX;
   if (count > 0) reserved_.erase(first);
+}
+
+Status ProbePrograms::SetFetches(SiteId id, std::span<const Fetch> fetches) {
+  const bg_fetch_list list = EncodeFetches(fetches);
+  if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.fetch_lists), &id, &list, BPF_ANY) != 0)
+    return FailSystem(errno, "cannot tell BPF which values to read", "ask for fewer");
+  site(id).flags = site(id).flags | BG_SITE_HAS_VALUES;
+  return {};
 }
 
 Result<std::unique_ptr<ProbeLink>> ProbePrograms::Attach(int file, std::span<const Probe> probes,

@@ -14,7 +14,8 @@ namespace bg {
 
 class ProbePrograms {
  public:
-  static Result<std::unique_ptr<ProbePrograms>> Load(const SharedMaps& maps);
+  static Result<std::unique_ptr<ProbePrograms>> Load(const SharedMaps& maps,
+                                                     bool reads_values = false);
   ~ProbePrograms();
 
   // Returns the first of `count` ids in a row. Their entries are cleared.
@@ -22,6 +23,7 @@ class ProbePrograms {
   void FreeSites(SiteId first, size_t count);
   // BPF counts its hits at the same time.
   volatile bg_site& site(SiteId id) const { return sites_.as<volatile bg_site>()[id]; }
+  Status SetFetches(SiteId id, std::span<const Fetch> fetches);
 
   struct Probe {
     FileOffset offset;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "userspace/capture/value_records.h"
+
 namespace bg {
 namespace {
 
@@ -58,8 +60,13 @@ Duration CostOfHit(const ProbeCosts& costs, SiteKind kind) {
 Result<std::unique_ptr<ProbedFile>> ProbedFile::Create(FilePlan plan, const Setup& setup,
                                                        ProbePrograms& programs) {
   BG_ASSIGN(const SiteId first, programs.ReserveSites(plan.plan.probes.sites.size()));
-  return std::unique_ptr<ProbedFile>(
+  std::unique_ptr<ProbedFile> file(
       new ProbedFile(std::make_shared<PlannedFile>(std::move(plan), first), setup, programs));
+  for (uint32_t index = 0; index < file->site_count(); ++index) {
+    const std::vector<Fetch>& fetches = file->planned_->plan().sites[index].fetches;
+    if (!fetches.empty()) BG_TRY(programs.SetFetches(first + index, fetches));
+  }
+  return file;
 }
 
 ProbedFile::ProbedFile(std::shared_ptr<const PlannedFile> planned, const Setup& setup,
@@ -73,7 +80,8 @@ ProbedFile::ProbedFile(std::shared_ptr<const PlannedFile> planned, const Setup& 
     volatile bg_site& entry = programs_.site(planned_->first_site() + index);
     DescribeSite(site, entry);
     if (!muted_.IsPinned(index)) {
-      entry.cost_ns = std::min<int64_t>(CostOfHit(setup.costs, site.kind).count(), UINT16_MAX);
+      entry.cost_ns = std::min<int64_t>(
+          (CostOfHit(setup.costs, site.kind) + CostOfFetches(site.fetches)).count(), UINT16_MAX);
     } else if (setup.pinned.size() == 1) {
       // What lies above it is filtered out, and it may be very hot.
       entry.flags = entry.flags & ~BG_SITE_NEEDS_CALLERS;

@@ -9,6 +9,7 @@
 #include "userspace/capture/file_registry.h"
 #include "userspace/capture/file_sharing.h"
 #include "userspace/plan/known_functions.h"
+#include "userspace/plan/value_selection.h"
 
 namespace bg {
 namespace {
@@ -28,7 +29,7 @@ class Tracer final : public Instrument {
 
   Status Load(const SessionParts& parts, Run& run) override {
     parts_.emplace(parts);
-    BG_ASSIGN(programs_, ProbePrograms::Load(parts.maps));
+    BG_ASSIGN(programs_, ProbePrograms::Load(parts.maps, options_.selection.wants_values()));
     reader_ = std::make_unique<HitReader>(parts.binaries);
     const bool has_budget = options_.overhead_percent > 0;
     parts.maps.state().counts_hits = has_budget ? 1 : 0;
@@ -71,6 +72,8 @@ class Tracer final : public Instrument {
     for (const std::string& pattern : files_->UnmatchedPatterns()) {
       LogWarning(fmt::format("-P '{}' matches no function so far", pattern));
     }
+    for (const std::string& sentence : FruitlessValueOptions(options_.selection, files_->Plans()))
+      LogWarning(sentence);
     is_started_ = true;
     return {};
   }

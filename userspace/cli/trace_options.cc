@@ -7,6 +7,7 @@
 
 #include "userspace/capture/launcher.h"
 #include "userspace/capture/sampler.h"
+#include "userspace/plan/value_selection.h"
 
 namespace bg {
 namespace {
@@ -53,6 +54,17 @@ void DeclareSelection(Options& options, Selection& selection) {
   options.Repeated("-U,--no-probe", "REGEX[@MODULE]", ProbePatternsInto(selection.excluded),
                    "Do not probe these functions");
   options.Flag("--libcalls", selection.library_calls, "Also show calls into system libraries");
+  const auto values_into = [&selection](bool of_results) {
+    return [&selection, of_results](const std::string& text) {
+      return AddValueRequests(text, of_results, selection);
+    };
+  };
+  options.Repeated("-A,--argument", "FUNCTION[@SPEC,...]", values_into(false),
+                   "Record arguments, as in parse@arg1/s,arg2/i32; they may hold secrets");
+  options.Repeated("-R,--retval", "FUNCTION[@SPEC]", values_into(true),
+                   "Record the result, as in parse@retval/i32");
+  options.Flag("--auto-args", selection.auto_values,
+               "Record all arguments and results, as DWARF declares them");
 }
 
 void TraceOptions::Declare(Options& options) {

@@ -63,11 +63,10 @@ struct StackPoint {
 struct Hit {
   SiteId site = 0;
   StackPoint at;
-  Address return_address = 0;        // Of the frame that the site enters, if it enters one.
-  uint8_t flags = 0;                 // The condition flags, packed for a Condition.
-  bool is_partial = false;           // Muted functions have no probes at present.
-  std::span<const Value> arguments;  // Of the function that the site enters.
-  std::span<const Value> results;    // Of the function that it exits.
+  Address return_address = 0;         // Of the frame that the site enters, if it enters one.
+  uint8_t flags = 0;                  // The condition flags, packed for a Condition.
+  bool is_partial = false;            // Muted functions have no probes at present.
+  std::span<const Reading> readings;  // For the site's fetches, or the first of them.
 };
 
 struct FoundFrame {
@@ -100,6 +99,10 @@ class CodeMap {
  public:
   virtual ~CodeMap() = default;
   virtual const ReturnPlace& Describe(Pid pid, Address return_address) = 0;
+  // Empty unless a function starts there.
+  virtual std::string FunctionNameAt(Pid /*pid*/, Address /*address*/) { return {}; }
+  // Up to `size` bytes, if they are among the constants of a file.
+  virtual std::string ConstantsAt(Pid /*pid*/, Address /*address*/, size_t /*size*/) { return {}; }
 };
 
 class HitSink {

@@ -5,12 +5,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "userspace/base/units.h"
+#include "userspace/model/signature.h"
 
 namespace bg {
 
@@ -58,6 +60,7 @@ struct Site {
   uint8_t length = 0;         // Of the instruction.
   bool on_goroutine = false;  // Go code, whose stack may move.
   std::vector<Action> actions;
+  std::vector<Fetch> fetches;
 };
 
 enum class ExitMethod : uint8_t {
@@ -76,10 +79,11 @@ struct PlannedFunction {
   bool jumps_away = false;  // It has tail calls.
   // A tail call may lead to code with no probes, whose return only its callers can see.
   bool escapes = false;
-  std::vector<uint32_t> name_hashes;    // If other modules can call it.
-  std::vector<uint32_t> sites;          // Those placed for its sake.
-  std::vector<uint32_t> relies_on;      // Functions whose sites it needs as well.
-  std::vector<uint32_t> hands_over_to;  // Without these, its end is only a guess.
+  std::vector<uint32_t> name_hashes;           // If other modules can call it.
+  std::vector<uint32_t> sites;                 // Those placed for its sake.
+  std::vector<uint32_t> relies_on;             // Functions whose sites it needs as well.
+  std::vector<uint32_t> hands_over_to;         // Without these, its end is only a guess.
+  std::shared_ptr<const Signature> signature;  // Null if no values are wanted.
 };
 
 // A return address after which a probe follows at once, as long as `function` is probed.

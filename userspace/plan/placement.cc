@@ -126,7 +126,7 @@ Cover Placer::Approaches(Index end, std::optional<Index> entry) const {
   return fallback;
 }
 
-Placer::Sequel Placer::After(Index call) const {
+Placer::Sequel Placer::After(Index call, bool must_keep_result) const {
   Sequel sequel;
   Cost penalty = 0;
   int32_t growth = 0;
@@ -148,6 +148,7 @@ Placer::Sequel Placer::After(Index call) const {
     if (hands_over && growth <= 0) sequel.transfer = index;
     if (!instruction.is_straight() || instruction.stack_growth == Instruction::kUnknownGrowth)
       break;
+    if (must_keep_result && !instruction.keeps_arguments) break;
     growth = instruction.has_constant_growth() ? growth + instruction.stack_growth : 0;
     index = body_.Next(*index);
   }

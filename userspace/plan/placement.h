@@ -63,7 +63,7 @@ class Placer {
     // The direct call, tail jump or return that follows in a straight line, if one does.
     std::optional<Index> transfer;
   };
-  Sequel After(Index call) const;
+  Sequel After(Index call, bool must_keep_result = false) const;
   // The first instruction from `start` on that can be probed before anything else joins in.
   std::optional<Placement> FirstFrom(Index start) const;
 

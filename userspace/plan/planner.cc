@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "userspace/plan/eligibility.h"
+#include "userspace/plan/fetch_plan.h"
 #include "userspace/plan/known_functions.h"
 #include "userspace/plan/site_table.h"
 
@@ -58,6 +59,8 @@ class Planner::Work {
   }
 
   Plan Finish(const PlanContext& context) {
+    fetches_.emplace(graph_, plan_, context);
+    for (uint32_t id = 0; id < subjects_.size(); ++id) subjects_[id].with_result = NeedsResult(id);
     for (uint32_t id = 0; id < subjects_.size(); ++id) Decide(id, 0);
     bool pointer_may_escape = !context.escaping_imports.empty();
     for (uint32_t id = 0; id < subjects_.size(); ++id) {
@@ -73,6 +76,7 @@ class Planner::Work {
     sites_.MoveInto(plan_.probes, binary_);
     std::sort(plan_.probes.watched_returns.begin(), plan_.probes.watched_returns.end());
     std::sort(plan_.probes.ranges.begin(), plan_.probes.ranges.end());
+    fetches_->AddFetches(plan_);
     return std::move(plan_);
   }
 
@@ -84,6 +88,7 @@ class Planner::Work {
     const Body* body = nullptr;
     EntryPlacement entry;
     bool entered_at_calls = false;
+    bool with_result = false;
     Stage stage = Stage::kUndecided;
   };
 
@@ -96,6 +101,10 @@ class Planner::Work {
 
   Placer PlacerFor(const Body& body) const { return {body, options_.rules}; }
   PlannedFunction& Planned(uint32_t id) { return plan_.probes.functions[id]; }
+
+  bool NeedsResult(uint32_t id) const {
+    return fetches_->NeedsResult(plan_.origins[id], plan_.probes.functions[id]);
+  }
 
   std::optional<uint32_t> IdOf(const Symbol* symbol) const {
     const auto found = ids_.find(symbol);
@@ -112,7 +121,7 @@ class Planner::Work {
     if (const auto reason = WhyNotProbeFunction(graph_, symbol); !reason.empty()) return reason;
     const Body& body = graph_.BodyOf(symbol);
     const Placer placer = PlacerFor(body);
-    auto entry = placer.Entry(wanted.with_arguments);
+    auto entry = placer.Entry(wanted.signature && !wanted.signature->arguments.empty());
     if (!entry) entry = placer.Entry(false);
     if (!entry) return "the kernel cannot probe any of its first instructions";
     for (Index i = 0; i < body.code.size(); ++i) {
@@ -126,6 +135,7 @@ class Planner::Work {
     plan_.origins.push_back({.symbol = &symbol});
     PlannedFunction& planned = plan_.probes.functions.emplace_back();
     planned.address = symbol.address;
+    planned.signature = wanted.signature;
     plan_.probes.ranges.push_back({symbol.address, symbol.size, ids_[&symbol]});
     for (const Symbol* part : body.cold_parts) {
       plan_.probes.ranges.push_back({part->address, part->size, ids_[&symbol]});
@@ -203,14 +213,14 @@ class Planner::Work {
 
   // Whether entry and exit are so close that the probe at each call stands for both.
   bool EndsAtCalls(const Subject& subject) const {
-    if (!subject.entered_at_calls || subject.wanted.with_result) return false;
+    if (!subject.entered_at_calls || subject.with_result) return false;
     const auto end = PlacerFor(*subject.body).StraightEnd();
     return end && subject.body->code[*end].flow == Flow::kReturn;
   }
 
   Cover CoverEnd(const Subject& subject, Index end) const {
     const Placer placer = PlacerFor(*subject.body);
-    if (subject.wanted.with_result && placer.CostAt(end) < kImpossible) {
+    if (subject.with_result && placer.CostAt(end) < kImpossible) {
       return {{{.index = end, .when = TakenWhen(subject.body->code[end])}}, placer.CostAt(end)};
     }
     return placer.Approaches(
@@ -234,7 +244,7 @@ class Planner::Work {
 
   Cost CostInCallers(uint32_t id, int depth) {
     const Symbol& symbol = *subjects_[id].wanted.symbol;
-    if (graph_.IsOpen(symbol) || subjects_[id].wanted.with_result) return kImpossible;
+    if (graph_.IsOpen(symbol) || subjects_[id].with_result) return kImpossible;
     const bool may_share = MayShare(symbol);
     Cost sum = 0;
     for (const CallSite& site : graph_.CallersOf(symbol)) {
@@ -317,7 +327,7 @@ class Planner::Work {
     Planned(id).always_arrives = true;
     for (const CallSite& site : graph_.CallersOf(*subject.wanted.symbol)) {
       if (site.instruction().is_call()) {
-        Watch(site, id, may_share);
+        Watch(site, id, may_share, subject.with_result);
       } else if (method == ExitMethod::kInCallers) {
         Planned(id).relies_on.push_back(*IdOf(site.caller->symbol));
       }
@@ -361,8 +371,12 @@ class Planner::Work {
   }
 
   // Makes sure that a hit follows the return from the call at `site`.
-  void Watch(const CallSite& site, uint32_t owner, bool may_share) {
-    const Witness witness = WitnessFor(site, may_share);
+  void Watch(const CallSite& site, uint32_t owner, bool may_share, bool reads_result = false) {
+    Witness witness = WitnessFor(site, may_share);
+    if (reads_result) {
+      const Placer::Sequel intact = PlacerFor(*site.caller).After(site.index, true);
+      if (intact.probe) witness = {.probe = intact.probe, .cost = intact.cost};
+    }
     if (witness.cost >= kImpossible) return;
     plan_.probes.watched_returns.push_back({site.instruction().end(), owner});
     if (witness.probe) Place(*site.caller, *witness.probe, ActionKind::kArrive, owner);
@@ -420,10 +434,11 @@ class Planner::Work {
       const uint32_t id = plan_.origins.size();
       plan_.origins.push_back({.import = import, .cost = 2 * kEmulatedCost});
       plan_.probes.functions.push_back({.exit = ExitMethod::kInCallers, .always_arrives = true});
+      if (context.import_signature) Planned(id).signature = context.import_signature(import);
       for (const CallSite& site : sites) {
         Place(*site.caller, AtTransfer(site), ActionKind::kEnterNext, id);
         if (site.instruction().is_call()) {
-          Watch(site, id, false);
+          Watch(site, id, false, NeedsResult(id));
         } else {
           Planned(id).relies_on.push_back(*IdOf(site.caller->symbol));
         }
@@ -438,6 +453,7 @@ class Planner::Work {
   std::vector<Subject> subjects_;  // Indexed as the plan's functions are.
   std::unordered_map<const Symbol*, uint32_t> ids_;
   SiteTable sites_;
+  std::optional<FetchPlanner> fetches_;
   Plan plan_;
 };
 

@@ -18,8 +18,7 @@ using SymbolNames = std::set<std::string, std::less<>>;
 
 struct WantedFunction {
   const Symbol* symbol = nullptr;
-  bool with_arguments = false;  // Its entry probe must see the arguments as they were passed.
-  bool with_result = false;     // Its exit probes must see the result.
+  std::shared_ptr<const Signature> signature;  // What its probes must see. May be null.
 };
 
 struct PlanOptions {
@@ -35,6 +34,8 @@ struct PlanContext {
   SymbolNames escaping_imports;  // Traced functions whose return only their callers can see.
   // Which imports to trace where they are called. May be empty.
   std::function<bool(std::string_view)> traces_import;
+  // What to read of those. May be empty.
+  std::function<std::shared_ptr<const Signature>(std::string_view)> import_signature;
 };
 
 struct Plan {

@@ -7,6 +7,7 @@
 
 #include "userspace/base/file.h"
 #include "userspace/plan/eligibility.h"
+#include "userspace/plan/value_selection.h"
 
 namespace bg {
 namespace {
@@ -111,6 +112,9 @@ std::vector<FilePlan> PlanFiles(std::span<const MappedFile> files,
       context.traces_import = [&](std::string_view import) {
         return !traced.contains(import) &&
                !AnyMatches(selection.excluded, *plans[i].binary, import);
+      };
+      context.import_signature = [&](std::string_view import) {
+        return SignatureOfImport(selection, *plans[i].binary, import);
       };
     }
     plans[i].plan = std::move(*planners[i]).Finish(context);

@@ -8,6 +8,7 @@
 
 #include "userspace/base/text.h"
 #include "userspace/plan/known_functions.h"
+#include "userspace/plan/value_selection.h"
 
 namespace bg {
 namespace {
@@ -165,7 +166,7 @@ std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Bi
       is_in |= included[i];
       is_out |= excluded[i];
     }
-    if (is_in && !is_out) wanted.push_back({.symbol = symbol});
+    if (is_in && !is_out) wanted.push_back({symbol, SignatureOf(selection, binary, *symbol)});
   }
   return wanted;
 }

@@ -7,6 +7,7 @@
 
 #include "symbolizer/binary.h"
 #include "userspace/plan/planner.h"
+#include "userspace/plan/value_syntax.h"
 
 namespace re2 {
 class RE2;
@@ -51,11 +52,22 @@ class ProbePattern {
   bool prefers_exact_name_ = true;
 };
 
+// One function of a -A or -R.
+struct ValueRequest {
+  ProbePattern function;
+  bool of_results = false;
+  std::vector<AskedValue> values;
+};
+
 struct Selection {
   std::vector<ProbePattern> included;  // -P. If empty, all but the system's files.
   std::vector<ProbePattern> excluded;  // -U
   std::vector<ProbePattern> pinned;    // -F: always probed, and never muted.
   bool library_calls = false;
+  std::vector<ValueRequest> values;
+  bool auto_values = false;
+
+  bool wants_values() const { return auto_values || !values.empty(); }
 };
 
 // Whether SelectFunctions could find anything in the file.

@@ -1,0 +1,102 @@
+"""Drives tests/programs/faults/worker.cc, and checks what must hold after any fault."""
+import os
+import select
+import shutil
+import signal
+import time
+from pathlib import Path
+
+from harness import TIMEOUT_S, build, functions, wait_until
+
+OWN_FUNCTIONS = ["-P", "^(work|step|inner|leaf|rare)$"]
+
+
+def build_worker(folder):
+    return build("faults/worker.cc", output=folder / "worker")
+
+
+def build_plugin(*flags, output="plugin.so"):
+    return build("faults/plugin.c", "-shared", "-fPIC", *flags, output=output)
+
+
+def calls(**options):
+    return {name: row["calls"] for name, row in functions(**options).items()}
+
+
+def changed_code(pid):
+    """Return the files whose code in the process differs from that on disk."""
+    folder = next(task for task in Path(f"/proc/{pid}/task").iterdir()
+                  if (task / "maps").read_text())
+    changed = []
+    with open(folder / "mem", "rb", buffering=0) as memory:
+        for line in (folder / "maps").read_text().splitlines():
+            span, permissions, offset, _, inode, *path = line.split(maxsplit=5)
+            if "x" not in permissions or inode == "0":
+                continue
+            start, end = (int(address, 16) for address in span.split("-"))
+            with open(path[0], "rb") as file:
+                on_disk = os.pread(file.fileno(), end - start, int(offset, 16))
+            if os.pread(memory.fileno(), len(on_disk), start) != on_disk:
+                changed.append(Path(path[0]).name)
+    return changed
+
+
+class Worker:
+    """The worker's process, or a tracer that has launched it."""
+
+    def __init__(self, process):
+        self.process = process
+        self.pid = process.pid
+        self.tell("hello")
+
+    @classmethod
+    def start(cls, processes, program):
+        """Run a copy that no other test maps."""
+        if not os.path.exists("worker"):
+            shutil.copy(program, "worker")
+        return cls(processes.start(os.path.abspath("worker")))
+
+    def send(self, command):
+        self.process.stdin.write(command + "\n")
+        self.process.stdin.flush()
+
+    def expect(self, answer):
+        assert select.select([self.process.stdout], [], [], TIMEOUT_S)[0], "the worker hangs"
+        assert self.process.stdout.readline() == answer + "\n"
+
+    def tell(self, *commands):
+        for command in commands:
+            self.send(command)
+            self.expect("ok")
+
+    def leave_main_thread(self):
+        self.tell("leave")
+        wait_until(lambda: not Path(f"/proc/{self.pid}/maps").read_text(), "main has exited")
+
+    def end(self):
+        self.process.stdin.close()
+        self.expect("correct")
+        assert self.process.wait(TIMEOUT_S) == 0
+
+    def check_unharmed(self):
+        """It has no probes left, still computes rightly, and ends well."""
+        assert changed_code(self.pid) == []
+        self.tell("work 100")
+        self.end()
+
+
+def attach_and_detach(processes, worker, cycle):
+    """One cycle on a loaded worker. They differ in how the tracer is set and how it ends."""
+    options = [[], ["--exact"], ["--overhead", "50"], ["-A", "leaf@arg1", "-R", "inner@retval"]]
+    ending = [signal.SIGINT, signal.SIGTERM, signal.SIGKILL][cycle % 3]
+    recorder = processes.attach("record", "-p", worker.pid, *options[cycle % 4])
+    worker.tell("work 200")
+    wait_until(lambda: os.path.exists("bpftrace-graph.data"), "the recording has begun")
+    time.sleep(cycle % 7 * 0.02)
+    recorder.send_signal(ending)
+    recorder.communicate(timeout=TIMEOUT_S)
+    assert recorder.returncode == (-ending if ending == signal.SIGKILL else 0)
+    assert changed_code(worker.pid) == []
+    worker.tell("work 200")
+    assert "step" in calls() or ending == signal.SIGKILL
+    os.remove("bpftrace-graph.data")

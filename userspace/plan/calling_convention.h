@@ -1,0 +1,30 @@
+// Where a call's arguments and results are. x86_64_calls.cc is the one implementation.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "symbolizer/prototype.h"
+#include "userspace/model/signature.h"
+
+namespace bg {
+
+enum class Convention : uint8_t {
+  kC,
+  kGo,
+  kGoAssembly,  // All on the stack.
+  kUnknown,     // The compiler has made up its own.
+};
+
+// Of the word with this index, counting from 0, if all before it are integers or pointers.
+WordPlace ArgumentPlace(Convention convention, uint32_t index);
+WordPlace ResultPlace(Convention convention, uint32_t index);
+// The word that the caller pushed last is the first.
+WordPlace StackWord(uint32_t number);
+// A register that can hold an argument. One that BPF cannot read is an unknown place.
+std::optional<WordPlace> NamedRegister(std::string_view name);
+
+// `convention` is what the function's symbol suggests.
+Signature SignatureFor(const Prototype& prototype, Convention convention);
+
+}  // namespace bg
