@@ -8,6 +8,8 @@ DOCDIR ?= $(DATADIR)/doc/bpftrace-graph
 SYSCONFDIR ?= $(if $(filter /usr,$(PREFIX)),,$(PREFIX))/etc
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
+DEB ?= $(BUILD)/bpftrace-graph_$(VERSION)_amd64.deb
+DEB_STAGE ?= $(BUILD)/deb
 
 REFERENCE := $(BUILD)/command_reference
 FILL_IN = sed -e 's|@BINDIR@|$(BINDIR)|g' -e 's|@SYSCONFDIR@|$(SYSCONFDIR)|g' \
@@ -55,7 +57,7 @@ uninstall:
 	rm -rf $(INSTALLED_DOCS)
 
 deb: all
-	rm -rf $(BUILD)/deb
-	$(MAKE) install DESTDIR=$(BUILD)/deb/root PREFIX=/usr UNITDIR=/lib/systemd/system \
-	    ZSHDIR=/usr/share/zsh/vendor-completions
-	packaging/build-deb $(BUILD)/deb $(VERSION) $(BUILD)/bpftrace-graph_$(VERSION)_amd64.deb
+	rm -rf $(DEB_STAGE)
+	$(MAKE) --old-file=all install DESTDIR=$(DEB_STAGE)/root PREFIX=/usr \
+	    UNITDIR=/lib/systemd/system ZSHDIR=/usr/share/zsh/vendor-completions
+	packaging/build-deb $(DEB_STAGE) $(VERSION) $(DEB)

@@ -139,8 +139,8 @@ def test_an_upgraded_binary_is_found_and_the_old_one_let_go(processes):
     redis.start()
 
     def holds_old_file():
-        return "(deleted)" in run("ls", "-l", f"/proc/{exporter.process.pid}/fd",
-                                  status=None).stdout
+        files = run("ls", "-l", f"/proc/{exporter.process.pid}/fd", status=None).stdout
+        return f"{redis.path} (deleted)" in files
     wait_until(lambda: not holds_old_file(), "the replaced files are closed")
     exporter.wait_for(PROBED, 1)
 

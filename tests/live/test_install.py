@@ -1,0 +1,92 @@
+"""What `make install` and `make deb` give, used from outside the checkout."""
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from exporting import Exporter
+from harness import BUILD, ROOT, build, run, tracer
+
+
+def make(*arguments):
+    """Packages the program as it is: a test builds nothing in the checkout."""
+    run("make", "-C", ROOT, f"BUILD={BUILD}", "--old-file=all", *arguments,
+        env={**os.environ, "MAKEFLAGS": ""})
+
+
+def check_tracing(program):
+    Path("tiny.c").write_text("int leaf(int n) { return n; }\n"
+                              "int main(void) { return leaf(1) + leaf(2) - 3; }\n")
+    run(program, "record", "--exact", "--as-root", "--", build(Path("tiny.c").resolve(), "-O0"))
+    assert "main;leaf 2\n" in run(program, "export", "--format", "folded", "--weight",
+                                  "calls").stdout
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    """The package, and the folder into which it is unpacked."""
+    folder = tmp_path_factory.mktemp("package")
+    make("deb", f"DEB={folder}/package.deb", f"DEB_STAGE={folder}/stage")
+    run("dpkg", "-x", folder / "package.deb", folder / "root")
+    return folder / "package.deb", folder / "root"
+
+
+def test_the_package_is_clean_and_its_program_traces(package):
+    deb, root = package
+    assert "E: " not in run("lintian", "--fail-on", "error", deb).stdout
+    version = run("dpkg-deb", "-f", deb, "Version").stdout
+    assert run(root / "usr/bin/bpftrace-graph", "--version").stdout == f"bpftrace-graph {version}"
+    check_tracing(root / "usr/bin/bpftrace-graph")
+
+
+def test_make_install_gives_a_service_that_starts(processes):
+    prefix = Path("prefix").resolve()
+    make("install", f"PREFIX={prefix}")
+    program, config = prefix / "bin/bpftrace-graph", prefix / "etc/bpftrace-graph/serve.yml"
+    check_tracing(program)
+    unit = prefix / "lib/systemd/system/bpftrace-graph.service"
+    verified = run("systemd-analyze", "verify", unit,
+                   env={**os.environ, "MANPATH": str(prefix / "share/man")})
+    assert "bpftrace-graph" not in verified.stdout + verified.stderr
+    assert f"ExecStart={program} serve --config {config}\n" in unit.read_text()
+    assert Exporter(processes, "--config", config, launcher=[program]).get("/healthz").status == 200
+
+    config.write_text(re.sub("(?m)^#(  |$)", r"\1", config.read_text()))
+    make("install", f"PREFIX={prefix}")
+    assert "has 3 targets" in run(program, "serve", "--config", config, "--check").stderr
+    make("uninstall", f"PREFIX={prefix}")
+    assert [path for path in prefix.rglob("*") if path.is_file()] == [config]
+
+
+def test_the_manual_page_has_every_command_and_option(package):
+    page = run("man", "--warnings", "-l", package[1] / "usr/share/man/man1/bpftrace-graph.1.gz",
+               env={**os.environ, "MANWIDTH": "100", "LC_ALL": "C.UTF-8"})
+    assert page.stderr == ""
+    commands = re.findall(r"(?m)^  (\w+) ", tracer("--help").stdout.split("Commands (")[1])
+    assert "serve" in commands
+    for command in commands:
+        assert f"\n   {command}\n" in page.stdout
+        for option in re.findall(r"(?m)^  (?:-\w,)?(--[\w-]+)", tracer(command, "--help").stdout):
+            assert option in page.stdout
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+def test_the_tab_key_completes(package, shell):
+    share = package[1] / "usr/share"
+    Path("recorded.data").touch()
+    Path(".zshrc").write_text(f"fpath=({share}/zsh/vendor-completions $fpath)\n"
+                              "autoload compinit; compinit -u -D\n")
+    Path(".bashrc").write_text(". /usr/share/bash-completion/bash_completion\n"
+                               f". {share}/bash-completion/completions/bpftrace-graph\n")
+    Path("bpftrace-graph").write_text('#!/bin/sh\necho "$*" >> completed\n')
+    Path("bpftrace-graph").chmod(0o755)
+    lines = {"ser\t--max-s\t1": "serve --max-series 1", "--libc\t": "--libcalls",
+             "export --format callg\t-i rec\t": "export --format callgrind -i recorded.data",
+             "diff rec\t": "diff recorded.data",
+             "record -- bpftrace-g\tdoct\t": "record -- bpftrace-graph doctor"}
+    typed = "".join(f"bpftrace-graph {line}\n" for line in lines) + "exit\n"
+    run("script", "-qc", f"{shutil.which(shell)} -i", "/dev/null", stdin=None, input=typed,
+        env={"HOME": os.getcwd(), "PATH": f"{os.getcwd()}:/usr/bin:/bin", "TERM": "xterm"})
+    assert Path("completed").read_text().replace("=", " ").splitlines() == list(lines.values())
