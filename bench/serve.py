@@ -116,7 +116,8 @@ def soak(processes: Processes) -> None:
     """Restart, upgrade, fork, reload, stall and profile in rounds, and look after each."""
     exact, budgeted = PrivateRedis(processes).start(), PrivateRedis(processes).start()
     lasting = (f"targets:\n- {{name: exact, executable: {exact.path}, exact: true, "
-               f"probe: [call, getCommand]}}\n- {{name: budgeted, process: {budgeted.path.name}}}\n")
+               f"probe: [call, getCommand]}}\n"
+               f"- {{name: budgeted, process: {budgeted.path.name}}}\n")
     passing = f"- {{name: passing, executable: {exact.path}, probe: pingCommand}}\n"
     config = Path("soak.yml")
     config.write_text(lasting)

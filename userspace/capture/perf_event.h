@@ -20,7 +20,7 @@ inline Result<UniqueFd> OpenSoftwareEvent(perf_event_attr attributes, Pid tid, i
   UniqueFd fd(::syscall(SYS_perf_event_open, &attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC));
   if (fd) return fd;
   return FailSystem(errno, "cannot open a perf event",
-                    "run as root; `bpftrace-graph doctor` tells what else may forbid it");
+                    "run as root, or with CAP_PERFMON and kernel.perf_event_paranoid at most 2");
 }
 
 }  // namespace bg

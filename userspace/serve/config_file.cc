@@ -40,6 +40,8 @@ Status CheckLookalikes(const std::string& text, const std::string& path) {
       return FailAtLine(path, number,
                         {"the line is indented with a tab", "YAML is indented with spaces"});
     }
+    if (line.starts_with("```"))
+      return FailAtLine(path, number, {"the line is a Markdown code fence", "remove it"});
     // What is in quotes or in a comment is meant as it is.
     line = line.substr(0, std::min(line.find_first_of("\"'"), line.find(" #")));
     for (const Lookalike& lookalike : kLookalikes) {
@@ -143,8 +145,9 @@ class ConfigReader {
       return c < 128 && (std::isalnum(c) || c == '_' || c == '-' || c == '.');
     };
     if (name.size() > kLongestTargetName || !std::ranges::all_of(name, is_plain)) {
-      return Refuse(key, fmt::format("'{}' cannot be a target's name", name),
-                    fmt::format("use up to {} letters, digits, dots, - and _", kLongestTargetName));
+      return Refuse(
+          key, fmt::format("'{}' cannot be a target's name", name),
+          fmt::format("use up to {} ASCII letters, digits, dots, - and _", kLongestTargetName));
     }
     const auto same = std::ranges::find(config.targets, name, &TargetConfig::name);
     if (same == config.targets.end()) return {};
@@ -159,7 +162,8 @@ class ConfigReader {
         return Refuse(key,
                       fmt::format("{}: a value is {}", key.Scalar(),
                                   value.IsNull() ? "missing" : "a list or a map"),
-                      "write plain values, in quotes if they have YAML's special characters");
+                      "write a plain value, in quotes if it has YAML's special characters, or "
+                      "remove the key");
       }
       setting.values.push_back({prefix + value.Scalar(), LineOf(value)});
       value_bytes_ += sizeof(ConfigValue) + setting.values.back().text.size();

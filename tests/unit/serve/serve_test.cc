@@ -193,6 +193,7 @@ TEST(ConfigTest, ARefusalNamesTheLineAndTheCause) {
   for (int i = 0; i < 100; ++i) aliased += ", *long";
   const std::pair<std::string, std::string> cases[] = {
       {"", "c:1: the file is empty"},
+      {"```yaml\ntargets:", "c:1: the line is a Markdown code fence"},
       {"- a", "c:1: this is not a map"},
       {"listen: :1", "c:1: the file has no targets"},
       {"targets:\nlisten: localhost:70000", "c:2: 'localhost:70000' is not an address"},
