@@ -1,8 +1,11 @@
 """Fixtures shared by the tests that run the built program."""
+import os
+from pathlib import Path
+
 import pytest
 
 from faults import Worker, build_worker
-from harness import Processes
+from harness import Processes, build, run
 
 
 @pytest.fixture(autouse=True)
@@ -27,3 +30,25 @@ def worker_program(tmp_path_factory):
 def worker(processes, worker_program):
     """A running tests/programs/faults/worker.cc."""
     return Worker.start(processes, worker_program)
+
+
+@pytest.fixture
+def obedient(own_folder):
+    """The path of a build of tests/programs/obedient.c that nothing else runs."""
+    return build("obedient.c")
+
+
+@pytest.fixture
+def library(own_folder):
+    return build("library.c", "-shared", "-fPIC", output="libwork.so")
+
+
+@pytest.fixture
+def cgroup(processes):
+    """The folder of a new cgroup."""
+    mount = run("findmnt", "-n", "-f", "-t", "cgroup2", "-o", "TARGET").stdout.strip()
+    group = Path(mount, f"bpftrace-graph-test-{os.getpid()}")
+    group.mkdir()
+    yield group
+    processes.__exit__()
+    group.rmdir()

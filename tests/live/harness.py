@@ -127,3 +127,11 @@ def interrupt(process):
     output, _ = process.communicate(timeout=TIMEOUT_S)
     assert process.returncode == 0, process.log.read_text()
     return output
+
+
+def tell(process, *lines):
+    """Have tests/programs/obedient.c carry out commands."""
+    for line in lines:
+        process.stdin.write(line + "\n")
+        process.stdin.flush()
+        assert process.stdout.readline() == "done\n"

@@ -8,8 +8,9 @@
 namespace bg {
 namespace {
 
-constexpr size_t kSitesInShard = 128;
-constexpr size_t kMostShards = 96;
+constexpr size_t kSitesInShard = 256;
+// More would make muting quicker, but if we are killed the kernel closes them one after another.
+constexpr size_t kMostShards = 40;
 // Source lines are looked up by the thread that drains the rings, which must not be kept long.
 constexpr uint64_t kLargestDwarf = 16 << 20;
 

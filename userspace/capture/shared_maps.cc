@@ -96,7 +96,7 @@ Status SharedMaps::Load(bpf_object* object) const {
 void SharedMaps::RaiseEpoch() const { __atomic_add_fetch(&state().epoch, 1, __ATOMIC_SEQ_CST); }
 
 Status SharedMaps::AddProcess(Pid pid) {
-  const bg_process process{};
+  const bg_process process{.has_probes = are_all_probed_, .children_inherit = are_all_probed_};
   if (bpf_map_update_elem(processes_, &pid, &process, BPF_NOEXIST) != 0 && errno != EEXIST) {
     return FailSystem(errno, "cannot follow another process", "name fewer targets");
   }

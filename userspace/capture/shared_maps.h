@@ -29,6 +29,8 @@ class SharedMaps {
 
   // The targets.
   Status AddProcess(Pid pid);
+  // From now on a process has its probes as soon as it is a target, as they have no pid filter.
+  void SetAllProbed() { are_all_probed_ = true; }
   void RemoveProcess(Pid pid);
   bool HasProcess(Pid pid) const;
   std::vector<Pid> Processes() const;
@@ -47,6 +49,7 @@ class SharedMaps {
   std::vector<Ring> rings_;
   Ring control_;
   int processes_ = -1;
+  bool are_all_probed_ = false;
 };
 
 }  // namespace bg

@@ -138,7 +138,9 @@ class Tracer final : public Instrument {
     for (ProbedFile* file : common_files_) planned.push_back(file->planned());
     parts_->mailbox.Post([this, planned](HitSink&) { reader_->SetCommonFiles(planned); });
     for (ProbedFile* file : common_files_) BG_TRY(file->Attach(ProbedFile::kEveryProcess));
-    return follows_processes_ ? Status() : files_->CheckMatches();
+    if (follows_processes_) return {};
+    parts_->maps.SetAllProbed();
+    return files_->CheckMatches();
   }
 
   Status Probe(const ProcessChange& change) {
@@ -170,6 +172,7 @@ class Tracer final : public Instrument {
       return status;
     }
     Publish(change, process, process.files != before);
+    LogDetail(fmt::format("probed process {}", change.pid));
     if (has_new_probes && !change.is_held && change.kind != ChangeKind::kFound) {
       parts_->mailbox.PostNotice(Anomaly::kAttachedLate, fmt::format("process {}", change.pid));
     }
