@@ -63,7 +63,16 @@ struct pid {
   struct upid numbers[1];
 };
 
+struct xol_area {
+  unsigned long vaddr;
+};
+
+struct uprobes_state {
+  struct xol_area* xol_area;
+};
+
 struct mm_struct {
+  struct uprobes_state uprobes_state;
   unsigned long mmap_base;
   unsigned long start_stack;
   unsigned long end_code;
@@ -76,6 +85,10 @@ struct vm_area_struct {
 
 struct signal_struct {
   atomic_t live;
+};
+
+struct thread_info {
+  __u32 status;
 };
 
 struct thread_struct {
@@ -94,7 +107,19 @@ struct uprobe_task {
   struct return_instance* return_instances;
 };
 
+struct trace_uprobe {
+  unsigned long offset;
+};
+
+struct uprobe_dispatch_data {
+  struct trace_uprobe* tu;
+};
+
 struct task_struct {
+  struct thread_info thread_info;
+  void* stack;
+  __u64 start_time;
+  struct task_struct* parent;
   int pid;
   int tgid;
   int exit_code;

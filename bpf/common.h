@@ -10,6 +10,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#include "bpf/kernel_state.h"
 #include "bpf/records.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -32,6 +33,13 @@ struct bg_thread {
   __u8 has_snapshot;
   __u8 is_in_probe; /* A program that interrupts it must not write a record for it. */
   __u32 unbilled_ns;
+  struct bg_kernel_state kernel;
+};
+
+/* What is stored for a task. The first part is small enough for a program's stack. */
+struct bg_task {
+  struct bg_thread thread;
+  struct bg_absence absence;
 };
 
 struct {
@@ -53,7 +61,7 @@ struct {
   __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
   __uint(map_flags, BPF_F_NO_PREALLOC);
   __type(key, int);
-  __type(value, struct bg_thread);
+  __type(value, struct bg_task);
 } threads SEC(".maps");
 
 struct bg_ring {

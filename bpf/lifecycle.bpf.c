@@ -26,11 +26,13 @@ int BPF_PROG(on_fork, struct task_struct* parent, struct task_struct* child) {
   if (bpf_map_update_elem(&processes, &pid, &copy, BPF_ANY) != 0) {
     __sync_fetch_and_add(&state->lost_controls, 1);
   }
+  thread->is_in_probe = true;
   struct bg_fork_record* record = begin_record(thread, BG_RECORD_FORK, sizeof *record);
   if (record) {
     record->child = pid;
     end_record(record);
   }
+  thread->is_in_probe = false;
   // The child has not run yet, so to hold its parent holds it. One that borrows its parent's
   // memory can only exec or exit.
   if (child->mm != parent->mm) tell_tracer(BG_CONTROL_FORK, pid, thread->pid, !inherits);
@@ -42,6 +44,7 @@ int BPF_PROG(on_exec, struct task_struct* task) {
   struct bg_shared* state = shared_state();
   struct bg_thread* thread = state ? target_thread(task, state) : 0;
   if (!thread) return 0;
+  thread->is_in_probe = true;
   struct bg_head* record = begin_record(thread, BG_RECORD_EXEC, sizeof *record);
   if (record) end_record(record);
   __u32 pid = thread->pid;
@@ -58,6 +61,7 @@ int BPF_PROG(on_exit, struct task_struct* task) {
   struct bg_thread* thread = state ? target_thread(task, state) : 0;
   if (!thread) return 0;
   const bool is_last = task->signal->live.counter == 0;
+  thread->is_in_probe = true;
   struct bg_head* record = begin_record(thread, BG_RECORD_EXIT, sizeof *record);
   if (record) {
     record->flags = is_last ? BG_LAST : 0;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // What runs at a probe site. It reports where the thread is and leaves the meaning to user space.
 #include "bpf/snapshot.h"
+#include "bpf/tracefs_cookie.h"
 #include "bpf/values.h"
 
 #include <bpf/bpf_tracing.h>
@@ -44,6 +45,8 @@ static __noinline void switch_goroutine(struct bg_thread* thread, struct bg_shar
   const __u64* seen = bpf_map_lookup_elem(&goroutines, &key);
   thread->goroutine = goroutine;
   if (seen && *seen == now) return;
+  struct bg_process* process = bpf_map_lookup_elem(&processes, &thread->pid);
+  if (process) process->has_goroutines = true;
   thread->has_snapshot = false;
   bpf_map_update_elem(&goroutines, &key, &now, BPF_ANY);
 }
@@ -95,7 +98,7 @@ static __noinline void report_hit(const struct pt_regs* registers, struct bg_thr
 
 SEC("uprobe")
 int on_probe(struct pt_regs* registers) {
-  const __u64 cookie = bpf_get_attach_cookie(registers);
+  const __u64 cookie = cookie_of_probe(registers);
   __u32 index = cookie;
   struct bg_site* site = bpf_map_lookup_elem(&sites, &index);
   struct bg_shared* state = shared_state();

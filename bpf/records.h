@@ -41,6 +41,7 @@ struct bg_process {
   __u32 generation;      /* Raised to get a snapshot from each of its threads. */
   __u8 has_probes;       /* All of them are in place. Until then its hits are ignored. */
   __u8 children_inherit; /* Its probes are not tied to its pid, so a child has them at once. */
+  __u8 has_goroutines;   /* A probe has been hit on one. */
 };
 
 enum bg_site_flag {
@@ -62,6 +63,14 @@ struct bg_site {
   __u8 flags;
 };
 
+/* Set in the cookie of a tracefs event. Its probes have their own in the map `probe_cookies`. */
+#define BG_COOKIE_IS_IN_MAP (1ULL << 63)
+
+struct bg_probe_key {
+  __u64 event_cookie;
+  __u64 file_offset;
+};
+
 enum bg_record_kind {
   BG_RECORD_THREAD,
   BG_RECORD_FORK,
@@ -69,6 +78,7 @@ enum bg_record_kind {
   BG_RECORD_EXIT,
   BG_RECORD_HIT,
   BG_RECORD_SNAPSHOT,
+  BG_RECORD_KERNEL, /* bpf/kernel_records.h */
   BG_RECORD_KINDS,
 };
 

@@ -321,6 +321,7 @@ void CallStack::Push(const Frame& frame, const Action* entry) {
                  .time = now_,
                  .probe_cost = probe_cost_,
                  .beginning = frame.is_under_way ? Beginning::kUnderWay : Beginning::kCalled,
+                 .weight = frame.weight,
                  .values = arguments});
 }
 

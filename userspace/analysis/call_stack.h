@@ -14,6 +14,8 @@
 
 namespace bg {
 
+struct KernelMarkers;
+
 class CallStack {
  public:
   struct Frame {
@@ -28,6 +30,7 @@ class CallStack {
     bool may_have_left = false;  // It may have jumped away, and no caller watches for its return.
     bool has_left = false;       // It has done so, at `left_at`.
     Timestamp left_at;
+    float weight = 1;
   };
 
   CallStack(TrackId track, Pid pid, ProbeIndex& probes, EventSink& sink)
@@ -44,6 +47,8 @@ class CallStack {
   // `snapshot` may be null.
   void Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry, const Snapshot* snapshot);
   void Apply(const Snapshot& snapshot);
+  // This and its helpers are in kernel_frames.cc. `snapshot` may be null.
+  void Apply(const KernelEvent& event, const Snapshot* snapshot, const KernelMarkers& markers);
   // Opens, as under way, the frames that a forked child has from its parent.
   void Inherit(std::span<const Frame> frames);
   // Makes the present a moment that no later event of the track goes behind.
@@ -67,6 +72,15 @@ class CallStack {
   void Exit(const Hit& hit, const Action& action, const FunctionState& function);
   void Reconcile(const Snapshot& snapshot, StackPosition lowest_slot);
   void SettleLeftFrames();
+
+  void PlaceKernelEvent(const KernelEvent& event, const Snapshot* snapshot);
+  void PushKernelFrame(FunctionId id, float weight, std::span<const Value> values = {});
+  void EndKernelFrames(size_t first, Ending ending, std::span<const Value> results = {});
+  void LeaveCpu(const KernelEvent& event, std::span<const FunctionId> stack, float weight,
+                const KernelMarkers& markers);
+  void ReturnToCpu(const KernelEvent& event, size_t first, const KernelMarkers& markers);
+  void BeginKernelFunction(const KernelEvent& event, size_t first);
+  void SampleKernel(const KernelEvent& event, Duration period);
 
   void EndBelow(StackPosition limit, Evidence evidence) {
     if (!frames_.empty() && frames_.back().slot < limit) EndDeadFrames(limit, evidence);

@@ -19,7 +19,9 @@ StackBuilder::StackBuilder(const Run& run, Catalog& catalog, EventSink& sink, bo
     : catalog_(catalog),
       scaler_(run.overhead_percent > 0 && weighs_windows ? std::make_unique<WindowScaler>(sink)
                                                          : nullptr),
-      sink_(scaler_ ? *scaler_ : sink),
+      slow_calls_(scaler_ ? std::make_unique<SlowKernelCalls>(catalog, *scaler_, sink) : nullptr),
+      sink_(slow_calls_ ? *slow_calls_ : sink),
+      kernel_markers_{catalog, run.sample_period},
       probes_(catalog),
       site_costs_{run.costs.emulated, run.costs.stepped, run.costs.return_probe} {
   sink_.OnBegin(run);

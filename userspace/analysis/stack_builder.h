@@ -9,8 +9,10 @@
 #include <vector>
 
 #include "userspace/analysis/call_stack.h"
+#include "userspace/analysis/kernel_frames.h"
 #include "userspace/analysis/probe_index.h"
 #include "userspace/analysis/sample_joiner.h"
+#include "userspace/analysis/slow_kernel_calls.h"
 #include "userspace/analysis/window_scaler.h"
 #include "userspace/model/hit.h"
 
@@ -24,6 +26,7 @@ class StackBuilder final : public HitSink {
   void OnThread(const RecordHead& head, const ThreadFacts& facts) override;
   void OnHit(const RecordHead& head, const Hit& hit) override;
   void OnSnapshot(const RecordHead& head, const Snapshot& snapshot) override;
+  void OnKernel(const RecordHead& head, const KernelEvent& event) override;
   void OnFork(const RecordHead& head, Pid child) override;
   void OnExec(const RecordHead& head, Pid pid) override;
   void OnThreadEnd(const RecordHead& head, Pid pid, bool process_ended) override;
@@ -33,6 +36,7 @@ class StackBuilder final : public HitSink {
   void OnMuted(TracedFunction function, Timestamp time) override;
   void OnWindowEnd(Timestamp sample_start, Timestamp time) override;
   void OnWindowWeight(float weight, Timestamp time) override;
+  void OnThinned(FunctionId function, Timestamp time) override;
   void OnNotice(const Notice& notice) override { sink_.OnNotice(notice); }
 
   // Takes the stream of a sampler that runs beside the probes.
@@ -87,8 +91,10 @@ class StackBuilder final : public HitSink {
   void ForEachStack(Visit visit);
 
   Catalog& catalog_;
-  std::unique_ptr<WindowScaler> scaler_;  // Only under a budget.
+  std::unique_ptr<WindowScaler> scaler_;         // Only under a budget.
+  std::unique_ptr<SlowKernelCalls> slow_calls_;  // Along with it.
   EventSink& sink_;
+  KernelMarkers kernel_markers_;
   ProbeIndex probes_;
   std::array<Duration, 3> site_costs_;  // By SiteKind.
   std::unordered_map<Pid, Process> processes_;

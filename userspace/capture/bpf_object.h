@@ -18,6 +18,11 @@ struct SkeletonDeleter {
 template <typename T>
 using Skeleton = std::unique_ptr<T, SkeletonDeleter<T>>;
 
+struct BpfLinkDeleter {
+  void operator()(bpf_link* link) const { bpf_link__destroy(link); }
+};
+using BpfLink = std::unique_ptr<bpf_link, BpfLinkDeleter>;
+
 // Sends libbpf's messages to --verbose.
 void QuietenLibbpf();
 // For a failed call into libbpf, with the hint that fits `code`.

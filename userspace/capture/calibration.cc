@@ -44,12 +44,6 @@ using Stub = void (*)();
 
 constexpr int kCalibrationRounds = 9;
 
-void EmptyRings(SharedMaps& maps) {
-  for (Ring& ring : maps.rings()) {
-    while (ring.Peek() == Ring::State::kReady) ring.Pop();
-  }
-}
-
 // The median, as an interrupt spoils a round now and then.
 Duration TimeOfCall(Stub stub, int calls, SharedMaps& maps) {
   std::array<Duration, kCalibrationRounds> rounds{};
@@ -57,7 +51,7 @@ Duration TimeOfCall(Stub stub, int calls, SharedMaps& maps) {
     const Timestamp start = Now();
     for (int i = 0; i < calls; ++i) stub();
     round = (Now() - start) / calls;
-    EmptyRings(maps);
+    maps.EmptyRings();
   }
   std::sort(rounds.begin(), rounds.end());
   return rounds[rounds.size() / 2];
@@ -109,7 +103,7 @@ Result<ProbeCosts> Calibrate(SharedMaps& maps, ProbePrograms& programs) {
   const ProbeCosts costs = Measure(maps, returns != nullptr);
   maps.state().running = 0;
   maps.RemoveProcess(getpid());
-  EmptyRings(maps);
+  maps.EmptyRings();
   programs.closer().Close(std::move(entries));
   programs.closer().Close(std::move(returns));
   programs.FreeSites(first, kSites);

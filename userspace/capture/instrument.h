@@ -49,6 +49,8 @@ class Instrument {
   virtual Status Load(const SessionParts& parts, Run& run) = 0;
   // Whether the processes of a launched command should wait while OnProcess runs.
   virtual bool NeedsHolds() const { return false; }
+  // Whether the run should begin at a launched command's exec, before its libraries are mapped.
+  virtual bool SeesLoading() const { return false; }
 
   // On the control thread. OnProcess comes for the first targets before Start. Its failure for a
   // process that the user named ends the run; for any other it becomes a notice.

@@ -104,10 +104,13 @@ Launcher::~Launcher() {
   waitpid(pid_, nullptr, 0);
 }
 
-Status Launcher::Exec() {
+Status Launcher::Exec(const std::function<void()>& before_loader) {
   std::optional<TaskHold> hold = TaskHold::TakeAtExec(pid_);
   send(channel_.get(), "g", 1, MSG_NOSIGNAL);
-  if (hold && hold->WaitForExec() && hold->RunLoader()) hold_.emplace(std::move(*hold));
+  if (hold && hold->WaitForExec()) {
+    before_loader();
+    if (hold->RunLoader()) hold_.emplace(std::move(*hold));
+  }
   int error = 0;
   if (TEMP_FAILURE_RETRY(read(channel_.get(), &error, sizeof error)) != sizeof error) return {};
   return FailSystem(error, fmt::format("{}{}", kCannotRunPrefix, name_),

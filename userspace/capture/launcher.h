@@ -1,6 +1,7 @@
 // Starts a command with our environment, streams and limits, and nothing else of ours.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,7 +30,8 @@ class Launcher {
 
   // Returns with the program and its libraries mapped, and none of their code run. Where ptrace is
   // not allowed, the command is running by then.
-  Status Exec();
+  // `before_loader` is called while it is held, right after the exec.
+  Status Exec(const std::function<void()>& before_loader);
   bool is_held() const { return hold_.has_value(); }
   void LetGo();
 

@@ -3,12 +3,13 @@
 #include <cerrno>
 
 #include "userspace/capture/features.h"
+#include "userspace/capture/tracefs_attacher.h"
 #include "userspace/capture/uprobe_multi.h"
 
 namespace bg {
 
 Result<std::unique_ptr<ProbeAttacher>> MakeProbeAttacher() {
-  BG_TRY(CheckUprobeMulti());
+  if (!CheckUprobeMulti()) return MakeTracefsAttacher();
   return MakeUprobeMultiAttacher();
 }
 

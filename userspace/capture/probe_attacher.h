@@ -7,6 +7,7 @@
 #include "userspace/base/result.h"
 #include "userspace/base/units.h"
 
+struct bpf_object;
 struct bpf_program;
 
 namespace bg {
@@ -35,6 +36,8 @@ class ProbeAttacher {
 
   // For each uprobe program, before its object is loaded.
   virtual void Prepare(bpf_program* program) = 0;
+  // For their object, before it is loaded. It must outlive this.
+  virtual void PrepareMaps(bpf_object* /*object*/) {}
   // All or nothing. The error has the kernel's code.
   virtual Result<std::unique_ptr<ProbeLink>> Attach(const LinkRequest& request) = 0;
 };

@@ -20,6 +20,7 @@ Result<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(const SharedMaps& map
   programs->attacher_->Prepare(skeleton.progs.on_probe);
   programs->attacher_->Prepare(skeleton.progs.on_loader);
   if (reads_values) bpf_map__set_max_entries(skeleton.maps.fetch_lists, BG_MAX_SITES);
+  programs->attacher_->PrepareMaps(skeleton.obj);
   BG_TRY(maps.Load(skeleton.obj));
   BG_ASSIGN(programs->sites_, MapMemory::Map(bpf_map__fd(skeleton.maps.sites),
                                              BG_MAX_SITES * sizeof(bg_site), 0, true));

@@ -23,10 +23,6 @@ constexpr auto kLongestDrain = std::chrono::milliseconds(100);
 // Where there are very many threads, sweeps are spaced out to take this share of a CPU at most.
 constexpr int kSweepShareDivisor = 10;
 
-struct LinkDeleter {
-  void operator()(bpf_link* link) const { bpf_link__destroy(link); }
-};
-
 // The usual ring holds a few seconds of samples, as naming the first of a large binary is slow.
 // The smallest holds the largest sample.
 uint64_t SampleRingSize(const SamplerOptions& options, uint64_t cpus) {
@@ -174,8 +170,8 @@ class Sampler : public Instrument {
   std::unique_ptr<ProcessJournal> journal_;
 
   // The control thread's.
-  std::vector<std::unique_ptr<bpf_link, LinkDeleter>> clocks_;
-  std::unique_ptr<bpf_link, LinkDeleter> sweep_;
+  std::vector<BpfLink> clocks_;
+  BpfLink sweep_;
   Timestamp swept_at_;
   Timestamp next_sweep_ = Timestamp::max();
 

@@ -83,7 +83,11 @@ class LiveSession final : public Session {
     controller_->Listen();
     maps_->state().follows_all = target_.all ? 1 : 0;
     if (launcher_) {
-      BG_TRY(launcher_->Exec());
+      BG_TRY(launcher_->Exec([this] {
+        const bool is_wanted = std::any_of(instruments_.begin(), instruments_.end(),
+                                           [](const auto& each) { return each->SeesLoading(); });
+        if (is_wanted && maps_->AddProcess(launcher_->pid())) Begin();
+      }));
       const Status status = controller_->Adopt(
           {ProcessChange::Kind::kExeced, launcher_->pid(), 0, launcher_->is_held()});
       // A command that has ended already, as for want of a library, has said why itself.
@@ -143,6 +147,7 @@ class LiveSession final : public Session {
 
  private:
   void Begin() {
+    if (maps_->state().running != 0) return;
     run_.start = Now();
     run_.wall_clock_ns = Duration(std::chrono::system_clock::now().time_since_epoch()).count();
     maps_->state().running = 1;

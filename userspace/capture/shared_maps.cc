@@ -93,6 +93,12 @@ Status SharedMaps::Load(bpf_object* object) const {
   return error == 0 ? Status() : FailBpf(-error, "cannot load the BPF programs");
 }
 
+void SharedMaps::EmptyRings() {
+  for (Ring& ring : rings_) {
+    while (ring.Peek() == Ring::State::kReady) ring.Pop();
+  }
+}
+
 void SharedMaps::RaiseEpoch() const { __atomic_add_fetch(&state().epoch, 1, __ATOMIC_SEQ_CST); }
 
 Status SharedMaps::AddProcess(Pid pid) {

@@ -25,6 +25,8 @@ class SharedMaps {
   // BPF programs use it at the same time.
   volatile bg_shared& state() const { return *state_.as<volatile bg_shared>(); }
   std::vector<Ring>& rings() { return rings_; }
+  // Drops what a calibration has written.
+  void EmptyRings();
   Ring& control() { return control_; }
 
   // The targets.

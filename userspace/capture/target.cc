@@ -10,6 +10,7 @@
 
 #include "symbolizer/address_space.h"
 #include "userspace/base/file.h"
+#include "userspace/capture/tracefs.h"
 
 namespace bg {
 namespace {
@@ -87,6 +88,7 @@ std::string DescribeTarget(const Target& target) {
 }
 
 bool IsUserProcess(Pid pid) {
+  if (IsTracefsJanitor(pid)) return false;
   const Result<std::string> program = ReadLink(LiveProcFolder(pid) + "/exe");
   return program || program.error().code == EACCES;
 }

@@ -4,7 +4,9 @@
 #include "userspace/base/output.h"
 #include "userspace/capture/calibration.h"
 #include "userspace/capture/features.h"
+#include "userspace/capture/kernel_tracer.h"
 #include "userspace/capture/launcher.h"
+#include "userspace/capture/tracefs.h"
 #include "userspace/cli/command.h"
 
 namespace bg {
@@ -36,7 +38,10 @@ class DoctorCommand : public Command {
     can_trace &= Show("kernel types (BTF)", CheckBtf());
     can_trace &= Show("/proc", CheckProc());
     if (can_trace) {
-      Show("uprobe_multi links", CheckUprobeMulti());
+      if (!Show("uprobe_multi links", CheckUprobeMulti())) {
+        const auto tracefs = Tracefs::Open();
+        Show("tracefs, in their place", tracefs ? Status() : Failure(tracefs.error()));
+      }
       const Result<ProbeCosts> costs = TryProbes();
       can_trace = Show("user probes", costs ? Status() : Failure(costs.error()));
       if (costs) {
@@ -45,6 +50,10 @@ class DoctorCommand : public Command {
                       FormatDuration(costs->return_probe));
       }
       Show("holding a launched command", TryHolding());
+      Show("system calls, faults and time off the CPU (-k)", CheckKernelEvents());
+      for (const std::string& method : KernelProbeMethods()) {
+        Show("kernel functions (-K) by " + method, CheckKernelProbeMethod(method));
+      }
     }
     output_.Print("{}\n",
                   can_trace ? "Tracing works here."

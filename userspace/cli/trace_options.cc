@@ -14,6 +14,8 @@ namespace {
 
 constexpr double kAttachedOverhead = 5;
 constexpr double kLaunchedOverhead = 100;
+// The part of the budget that goes to -k and -K.
+constexpr double kKernelPart = 0.3;
 
 Options::Parser ProbePatternsInto(std::vector<ProbePattern>& patterns) {
   return [&patterns](const std::string& text) -> Status {
@@ -69,6 +71,17 @@ void DeclareSelection(Options& options, Selection& selection) {
 
 void TraceOptions::Declare(Options& options) {
   DeclareSelection(options, selection_);
+  options.Flag("-k,--kernel", shows_kernel_,
+               "Also show system calls, page faults and time off the CPU");
+  options.Repeated(
+      "-K,--kernel-function", "REGEX",
+      [this](const std::string& text) -> Status {
+        BG_ASSIGN(kernel_.functions.emplace_back(), ParseKernelPattern(text));
+        return {};
+      },
+      "As -k, and these kernel functions below them");
+  options.Choice("--kernel-probes", KernelProbeMethods(), kernel_.method,
+                 "How -K attaches (default: the first of these that works)");
   options.Single(
       "--overhead", "PERCENT",
       [this](const std::string& text) -> Status {
@@ -99,9 +112,16 @@ Status TraceOptions::AddTo(LiveRequest& request) const {
   TraceOptions pinned = *this;
   for (const NamePattern& pattern : request.filters.only) BG_TRY(pinned.Pin(pattern.text()));
   if (!command.empty()) BG_TRY(CheckProgram(command[0], selection_));
+  if (!kernel_.method.empty() && kernel_.functions.empty())
+    return FailUsage("--kernel-probes has no effect without -K", "name kernel functions with -K");
   const double overhead =
-      overhead_.value_or(command.empty() ? kAttachedOverhead : kLaunchedOverhead);
-  request.instruments.push_back(MakeTracer({pinned.selection_, exact_ ? 0 : overhead}));
+      exact_ ? 0 : overhead_.value_or(command.empty() ? kAttachedOverhead : kLaunchedOverhead);
+  const bool shows_kernel = shows_kernel_ || !kernel_.functions.empty();
+  KernelTracerOptions kernel = kernel_;
+  kernel.overhead_percent = shows_kernel ? overhead * kKernelPart : 0;
+  request.instruments.push_back(
+      MakeTracer({pinned.selection_, overhead - kernel.overhead_percent}));
+  if (shows_kernel) request.instruments.push_back(MakeKernelTracer(std::move(kernel)));
   return {};
 }
 

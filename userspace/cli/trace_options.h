@@ -1,6 +1,7 @@
 // What to probe and what it may cost, for every command that traces calls.
 #pragma once
 
+#include "userspace/capture/kernel_tracer.h"
 #include "userspace/capture/tracer.h"
 #include "userspace/cli/live_run.h"
 
@@ -11,7 +12,7 @@ void DeclareSelection(Options& options, Selection& selection);
 
 class TraceOptions {
  public:
-  // The selection, --overhead and --exact.
+  // The selection, -k, -K, --overhead and --exact.
   void Declare(Options& options);
   // Keeps the budget from muting what a filter's pattern matches.
   Status Pin(const std::string& pattern);
@@ -27,6 +28,8 @@ class TraceOptions {
   Selection selection_;
   std::optional<double> overhead_;
   bool exact_ = false;
+  bool shows_kernel_ = false;
+  KernelTracerOptions kernel_;
 };
 
 }  // namespace bg

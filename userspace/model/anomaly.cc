@@ -11,7 +11,7 @@ constexpr AnomalyInfo kAnomalies[] = {
     {"function_skipped", Severity::kNote,
      "functions could not be probed safely; `bpftrace-graph list` gives each reason"},
     {"probe_refused", Severity::kWarning,
-     "the kernel refused an instruction, so its function is not traced"},
+     "the kernel refused a probe, so its function is not traced"},
     {"module_skipped", Severity::kWarning, "a file that a target maps is not traced"},
     {"attached_late", Severity::kWarning,
      "new code ran before its probes were in place, so its first calls may be missing"},
@@ -24,7 +24,7 @@ constexpr AnomalyInfo kAnomalies[] = {
      "functions ran too often for the budget, so their figures are estimates; raise --overhead or "
      "pass --exact"},
     {"over_budget", Severity::kWarning,
-     "functions named with -F are never muted, and cost more than the budget"},
+     "probes that are never muted, such as those of -F, cost more than the budget"},
     {"recording_cut", Severity::kWarning,
      "the recording stops before the run's end; all that was written is shown"},
     {"damaged_block", Severity::kWarning, "part of the recording is damaged and was passed over"},

@@ -87,6 +87,41 @@ struct Snapshot {
   bool is_before_entry = false;
 };
 
+// A kernel call that takes this long is recorded even while others like it are left out.
+inline constexpr Duration kSlowKernelCall = std::chrono::milliseconds(1);
+
+// A step of a thread through the kernel. A "kernel call" is a system call or a page fault.
+struct KernelEvent {
+  enum class Kind : uint8_t {
+    kCallBegin,
+    kCallEnd,
+    kFunctionBegin,
+    kFunctionEnd,
+    kBlocked,
+    kPreempted,
+    kResumed,      // `since` is when it was woken, if that is known.
+    kInterrupted,  // From `since` until now.
+    kTick,         // A sample of the kernel's stack.
+    kOurs,         // The thread blocks in one of our own probes, which is not to be shown.
+  };
+
+  Kind kind = Kind::kCallBegin;
+  FunctionId function = 0;
+  Timestamp time;  // It may be earlier than that of its record.
+  Timestamp since;
+  // Of the user stack. What has none belongs to the kernel call that is open.
+  std::optional<StackPoint> at;
+  StackPosition kernel_position = 0;  // Where a function begins.
+  bool is_fault = false;              // The call that begins is one.
+  // A probe may have fired for a call or a return that is not complete.
+  bool is_mid_probe = false;
+  bool is_partial = false;  // As in Hit.
+  float weight = 1;
+  Duration cost{};
+  std::span<const Value> values;
+  std::span<const FunctionId> stack;  // The kernel's, outermost first.
+};
+
 // What is known of the code at a return address.
 struct ReturnPlace {
   std::optional<TracedFunction> function;  // That it lies in.
@@ -113,6 +148,7 @@ class HitSink {
   virtual void OnThread(const RecordHead& head, const ThreadFacts& facts) = 0;
   virtual void OnHit(const RecordHead& head, const Hit& hit) = 0;
   virtual void OnSnapshot(const RecordHead& head, const Snapshot& snapshot) = 0;
+  virtual void OnKernel(const RecordHead& head, const KernelEvent& event) = 0;
   virtual void OnFork(const RecordHead& head, Pid child) = 0;
   virtual void OnExec(const RecordHead& head, Pid pid) = 0;
   virtual void OnThreadEnd(const RecordHead& head, Pid pid, bool process_ended) = 0;
@@ -125,6 +161,8 @@ class HitSink {
   // the time until the OnWindowWeight that follows.
   virtual void OnWindowEnd(Timestamp sample_start, Timestamp time) = 0;
   virtual void OnWindowWeight(float weight, Timestamp time) = 0;
+  // From here on, only some calls of this kernel function are recorded, each with its weight.
+  virtual void OnThinned(FunctionId function, Timestamp time) = 0;
   virtual void OnNotice(const Notice& notice) = 0;
 };
 

@@ -1,0 +1,15 @@
+# The names of system calls, from the kernel's headers, and the tests under other kernels.
+
+$(BUILD)/generated/system_calls.inc:
+	@mkdir -p $(@D)
+	echo '#include <asm/unistd_64.h>' | $(CC) -E -dM - \
+	  | sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/{\2, "\1"},/p' | sort > $@
+
+$(call objects,$(filter userspace/capture/%,$(SOURCES))): | $(BUILD)/generated/system_calls.inc
+
+.PHONY: test-vm
+
+test-vm:
+	scripts/install-packages build test vm
+	$(MAKE) -j$(JOBS) all
+	$(PYTHON) -B scripts/run_tests.py --build $(BUILD) vm

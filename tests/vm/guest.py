@@ -1,0 +1,73 @@
+"""Virtual machines that boot once and then run the tests' scripts, all at the same time."""
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+from harness import ROOT, TRACER
+
+SERIES = os.environ.get("VM_SERIES", "6.1 6.12").split()
+# Emulation is slow, and the first script also waits for the boot.
+TIMEOUT_S = int(os.environ.get("VM_JOB_TIMEOUT_S", "400"))
+
+# For scripts.
+HELPERS = r"""
+# Starts the tracer in the background, and returns once its probes are in place.
+attach() {
+  bpftrace-graph "$@" 2>tracer.log &
+  tracer=$!
+  until [[ -e tracer.log && $(<tracer.log) == *Ctrl-C* ]]; do
+    kill -0 $tracer || { cat tracer.log >&2; return 1; }
+    sleep 0.3
+  done
+}
+detach() { kill -TERM $tracer; wait $tracer; }
+trap 'kill -KILL $(jobs -p) 2>/dev/null || true' EXIT
+"""
+
+
+class Guest:
+    def __init__(self, series, folder):
+        self.series = series
+        self.folder = folder
+        self.jobs = 0
+        shutil.copy(TRACER, folder)
+        self.log = folder / "log"
+        settings = {"VM_OUT": str(folder), "VM_CPUS": "2", "VM_TIMEOUT": "3600"}
+        with self.log.open("w") as log:
+            self.machine = subprocess.Popen(
+                [ROOT / "scripts" / "run-in-vm", series, "tests/vm/serve-jobs"], cwd=ROOT,
+                env={**os.environ, **settings}, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def stop(self):
+        self.machine.terminate()
+        self.machine.wait()
+
+    def execute(self, script, folder):
+        """Run a bash script in a copy of `folder`, and copy back what it wrote there.
+
+        Return its exit status, standard output and standard error.
+        """
+        job = self.folder / str(self.jobs)
+        self.jobs += 1
+        shutil.copytree(folder, job / "files")
+        (job / "script").write_text(HELPERS + script)
+        (job / "ready").touch()
+        deadline = time.monotonic() + TIMEOUT_S
+        while not (job / "done").exists():
+            assert self.machine.poll() is None, f"the guest has stopped:\n{self.log.read_text()}"
+            if time.monotonic() > deadline:
+                self.stop()
+                raise TimeoutError(script)
+            time.sleep(0.05)
+        shutil.copytree(job / "files", folder, dirs_exist_ok=True)
+        status, output, errors = (Path(job, name).read_text(errors="replace")
+                                  for name in ("status", "stdout", "stderr"))
+        return int(status), output, errors
+
+    def run(self, script, folder):
+        """As `execute`, but it must succeed. Return its standard output."""
+        status, output, errors = self.execute(script, folder)
+        assert status == 0, f"exit status {status}:\n{output[-2000:]}{errors[-3000:]}"
+        return output

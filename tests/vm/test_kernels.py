@@ -1,0 +1,185 @@
+"""What depends on the kernel, under Debian's 6.1 and 6.12."""
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import run as acceptance
+from harness import TRACER, build, ending_in, folded, functions, run, tracer
+
+DEFINITIONS = "/sys/kernel/tracing/uprobe_events"
+CASES = [pytest.param(source, command, id=f"{source.stem}-{name}")
+         for source in sorted(acceptance.CASES.iterdir()) if source.suffix != ".h"
+         for name, command in acceptance.build_commands(source).items()
+         if name in ("O2", "pg", "go", "rust")]
+
+
+def paths_in(folder, weight="calls", recording="bpftrace-graph.data"):
+    return folded(weight, recording=folder / recording)
+
+
+def build_many_functions(count):
+    """A program that calls every hundredth of its functions now and then."""
+    Path("many.c").write_text("\n".join([
+        "#include <unistd.h>", "volatile int sink;",
+        *(f"__attribute__((noipa)) void f{index}(int n) {{ if (n > {index}) sink += getpid(); }}"
+          for index in range(count)),
+        "int main(void) { for (;;) {", *(f"f{index}(150);" for index in range(0, count, 100)),
+        "usleep(50000); } }"]))
+    run("gcc", "-O1", "many.c", "-o", "many")
+
+
+def test_doctor_tells_what_each_kernel_offers(on_each_kernel):
+    def check(guest, folder):
+        rows = guest.run("bpftrace-graph doctor", folder)
+        offered = re.findall(r"^yes +(.*)", rows, re.M)
+        is_old = guest.series == "6.1"
+        assert ("uprobe_multi links" in offered) != is_old, rows
+        assert ("tracefs, in their place" in offered) == is_old, rows
+        assert {"user probes", "system calls, faults and time off the CPU (-k)",
+                "kernel functions (-K) by fentry", "kernel functions (-K) by kprobes"} <= {*offered}
+        assert is_old or "kernel functions (-K) by kprobe_multi" in offered, rows
+    on_each_kernel(check)
+
+
+@pytest.mark.parametrize("options", ["-K '^vfs_'", "-K '^vfs_read$' --kernel-probes kprobes"])
+def test_kernel_functions_nest_below_their_system_call(on_each_kernel, options):
+    Path("input").write_bytes(bytes(10_000))
+    build("kernel_work.c")
+
+    def check(guest, folder):
+        guest.run(f"bpftrace-graph record --exact {options} -- ./kernel_work input", folder)
+        calls = paths_in(folder)
+        assert calls["main;read_file;sys_read_[k];vfs_read_[k]"] == 4, calls
+        assert calls["main;wait_for_bell;sys_read_[k];vfs_read_[k];[off-cpu];[blocked]"] == 1
+        assert ending_in(calls, "vfs_read_[k]") == ending_in(calls, "sys_read_[k]")
+        assert calls["main;touch_memory;page_fault_[k]"] == 16
+        rows = functions(recording=folder / "bpftrace-graph.data")
+        assert rows["vfs_read_[k]"]["unseen_ends"] == 0
+    on_each_kernel(check)
+
+
+def test_interrupts_are_not_charged_to_the_function_that_they_interrupt(on_each_kernel):
+    def check(guest, folder):
+        guest.run("""bpftrace-graph record --exact -P '^none$@dd' \\
+                       -K '^(vfs_read|update_process_times)$' -- \\
+                       dd if=/dev/urandom of=/dev/null bs=4M count=4""", folder)
+        calls = paths_in(folder)
+        assert ending_in(calls, "sys_read_[k];vfs_read_[k];[interrupt]") > 0, calls
+        assert not any("update_process_times" in path for path in calls), calls
+    on_each_kernel(check)
+
+
+@pytest.mark.parametrize("source, command", CASES)
+def test_acceptance_case(on_each_kernel, source, command):
+    run(*command)
+
+    def check(guest, folder):
+        def launch(words, _folder):
+            environment = [f"{name}={value}" for name, value in acceptance.ENVIRONMENT.items()]
+            words = ["/tmp/bin/bpftrace-graph" if word == TRACER else word for word in words]
+            return guest.execute(shlex.join(["env", "-i", *environment, *words]), folder)
+
+        assert acceptance.find_fault(source, TRACER, str(folder), launch=launch) is None
+    on_each_kernel(check)
+
+
+def test_the_whole_guest_is_profiled(on_each_kernel):
+    build("kernel_flood.c")
+
+    def check(guest, folder):
+        guest.run("./kernel_flood 999999999 &\nbpftrace-graph profile -a --duration 2s", folder)
+        samples = paths_in(folder, "samples")
+        assert any(re.match(r"(kernel_flood;)?_start;.*main;lap;.*sys_", path) for path in samples)
+    on_each_kernel(check)
+
+
+def test_the_whole_guest_is_traced(on_each_kernel):
+    Path("input").write_bytes(bytes(10_000))
+    build("kernel_work.c")
+
+    def check(guest, folder):
+        guest.run("""attach record -a -k --exact -P "^(read_file|compute)$@$PWD/kernel_work"
+                     ./kernel_work input & ./kernel_work input; wait $!
+                     cat input >/dev/null
+                     detach""", folder)
+        calls = paths_in(folder)
+        assert calls["kernel_work;compute"] == 200, calls
+        assert calls["kernel_work;read_file;sys_read_[k]"] == 8
+        assert calls["cat;sys_read_[k]"] > 0
+    on_each_kernel(check)
+
+
+def test_thousands_of_functions_are_attached_and_left_with_few_descriptors(on_each_kernel):
+    build_many_functions(2000)
+
+    def check(guest, folder):
+        output = guest.run(f"""./many &
+                               ulimit -n 1024
+                               start=$EPOCHREALTIME
+                               bpftrace-graph record -p $! --duration 1s 2>log
+                               echo $start $EPOCHREALTIME
+                               [[ -z $(<{DEFINITIONS}) ]]""", folder)
+        start, end = map(float, output.split())
+        print(f"Linux {guest.series}: attached, traced for 1 s and left in {end - start:.1f} s")
+        assert "tracing 2,001 functions" in (folder / "log").read_text()
+        assert all(ending_in(paths_in(folder), f"main;f{index}") for index in (0, 100, 1900))
+    on_each_kernel(check)
+
+
+def test_the_budget_mutes_and_restores_probes_with_no_tracefs_mounted(on_each_kernel):
+    laps = 300_000
+    build("kernel_flood.c")
+
+    def check(guest, folder):
+        guest.run(f"""ulimit -n 1024
+                      unshare -m sh -c 'umount /sys/kernel/tracing /sys/kernel/debug &&
+                        exec bpftrace-graph record --overhead 30 -- ./kernel_flood {laps}'""",
+                  folder)
+        recording = folder / "bpftrace-graph.data"
+        assert functions(recording=recording)["lap"]["estimated"]
+        assert {*paths_in(folder)} == {"main", "main;linger", "main;lap", "main;lap;ask_parent",
+                                       "main;lap;ask_group", "main;lap;glance"}
+        replay = tracer("replay", "--no-fold", "-i", recording).stdout
+        assert replay.count("glance") < laps / 2
+        assert "glance" in replay.partition("linger")[2], "no window after the first"
+    on_each_kernel(check)
+
+
+def test_a_killed_tracer_leaves_nothing_behind(on_each_kernel):
+    build_many_functions(200)
+
+    def check(guest, folder):
+        guest.run(f"""./many &
+            target=$!
+            code() {{
+              local start end
+              IFS='- ' read -r start end _ < <(grep 'r-xp.*many' /proc/$target/maps)
+              dd if=/proc/$target/mem bs=4096 skip=$((16#$start / 4096)) \\
+                count=$(((16#$end - 16#$start) / 4096)) status=none
+            }}
+            sleep 0.5
+            code >before
+            attach record -p $target
+            code >during
+            kill -KILL $tracer
+            wait $tracer || true
+            while [[ -n $(<{DEFINITIONS}) ]]; do sleep 0.2; done
+            code >after
+
+            # With its janitor killed too, the next run cleans up.
+            if [[ {guest.series} == 6.1 ]]; then
+              rm tracer.log
+              attach record -p $target
+              kill -KILL $(</proc/$tracer/task/$tracer/children) $tracer
+              wait $tracer || true
+              [[ -n $(<{DEFINITIONS}) ]]
+              bpftrace-graph record -p $target --duration 10ms
+              [[ -z $(<{DEFINITIONS}) ]]
+            fi
+            kill -0 $target""", folder)
+        before, during, after = (Path(folder, name).read_bytes()
+                                 for name in ("before", "during", "after"))
+        assert before != during and before == after
+    on_each_kernel(check)
