@@ -16,6 +16,7 @@ enum { SIGBUS = 7, SIGSEGV = 11 };
 enum { SYS_URETPROBE = 335, SYS_UPROBE = 336 };
 // Of the page where probed instructions are stepped, the first slot is the uretprobe trampoline.
 enum { TRAMPOLINE_SIZE = 128 };
+enum { BREAKPOINT = 0xcc };
 enum { STRANGER_SLOTS = 4096, FRAMES_SIZE = BG_KERNEL_FRAMES * 8 };
 
 // Tracepoints fire for every task. This remembers, by tid, those that are no targets.
@@ -69,6 +70,17 @@ static __always_inline __u64 offset_in_probe_page(struct task_struct* task, __u6
   return area ? address - area->vaddr : BG_PAGE_SIZE;
 }
 
+// Whether the thread is stepping a probed instruction, or has just hit a breakpoint. Either way
+// its instruction pointer would mislead the unwinder.
+static __always_inline bool is_at_probe(struct task_struct* task, const struct pt_regs* registers) {
+  if (offset_in_probe_page(task, registers->ip) < BG_PAGE_SIZE) return true;
+  __u8 previous = 0;
+  if ((long)registers->orig_ax < 0) {
+    bpf_probe_read_user(&previous, sizeof previous, (void*)registers->ip - 1);
+  }
+  return previous == BREAKPOINT;
+}
+
 // How many events of its class this one is to stand for; 0 to leave it out.
 static __always_inline __u32 draw_weight(__u64 event_class) {
   const struct bg_kernel_shared* kernel = kernel_state();
@@ -93,10 +105,7 @@ static __noinline int find_place(struct bg_thread* thread, struct bg_place* plac
   if (!runs_go(thread) || !find_goroutine(registers, place)) {
     flags |= find_native_stack(task, registers->sp, place);
   }
-  // No unwind table covers a stepped instruction.
-  if (offset_in_probe_page(task, registers->ip) < BG_PAGE_SIZE) {
-    return thread->is_partial ? -1 : flags | BG_MID_PROBE;
-  }
+  if (is_at_probe(task, registers)) return thread->is_partial ? -1 : flags | BG_MID_PROBE;
   const bool is_known =
       thread->has_snapshot && !thread->is_partial && place->goroutine == thread->goroutine;
   if (is_known || !thread->has_probes) return flags;

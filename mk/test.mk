@@ -23,10 +23,12 @@ $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(BUILD)/libcore.a
 
 test-programs: all $(UNIT_PROGRAMS) $(TEST_TOOLS)
 
+SUITES ?= unit live
+
 test:
 	scripts/install-packages build test
 	$(MAKE) -j$(JOBS) test-programs
-	$(AS_ROOT) $(PYTHON) -B scripts/run_tests.py --build $(BUILD) unit live
+	$(AS_ROOT) $(PYTHON) -B scripts/run_tests.py --build $(BUILD) $(SUITES)
 
 test-unit: $(UNIT_PROGRAMS)
 	$(PYTHON) -B scripts/run_tests.py --build $(BUILD) unit

@@ -38,7 +38,8 @@ class Guest:
         with self.log.open("w") as log:
             self.machine = subprocess.Popen(
                 [ROOT / "scripts" / "run-in-vm", series, "tests/vm/serve-jobs"], cwd=ROOT,
-                env={**os.environ, **settings}, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                env={**os.environ, **settings}, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                start_new_session=True)
 
     def stop(self):
         self.machine.terminate()

@@ -30,26 +30,12 @@ def build_many_functions(count):
     run("gcc", "-O1", "many.c", "-o", "many")
 
 
-def test_doctor_tells_what_each_kernel_offers(on_each_kernel):
-    def check(guest, folder):
-        rows = guest.run("bpftrace-graph doctor", folder)
-        offered = re.findall(r"^yes +(.*)", rows, re.M)
-        is_old = guest.series == "6.1"
-        assert ("uprobe_multi links" in offered) != is_old, rows
-        assert ("tracefs, in their place" in offered) == is_old, rows
-        assert {"user probes", "system calls, faults and time off the CPU (-k)",
-                "kernel functions (-K) by fentry", "kernel functions (-K) by kprobes"} <= {*offered}
-        assert is_old or "kernel functions (-K) by kprobe_multi" in offered, rows
-    on_each_kernel(check)
-
-
-@pytest.mark.parametrize("options", ["-K '^vfs_'", "-K '^vfs_read$' --kernel-probes kprobes"])
-def test_kernel_functions_nest_below_their_system_call(on_each_kernel, options):
+def test_kernel_functions_nest_below_their_system_call(on_each_kernel):
     Path("input").write_bytes(bytes(10_000))
     build("kernel_work.c")
 
     def check(guest, folder):
-        guest.run(f"bpftrace-graph record --exact {options} -- ./kernel_work input", folder)
+        guest.run("bpftrace-graph record --exact -K '^vfs_' -- ./kernel_work input", folder)
         calls = paths_in(folder)
         assert calls["main;read_file;sys_read_[k];vfs_read_[k]"] == 4, calls
         assert calls["main;wait_for_bell;sys_read_[k];vfs_read_[k];[off-cpu];[blocked]"] == 1
@@ -60,28 +46,18 @@ def test_kernel_functions_nest_below_their_system_call(on_each_kernel, options):
     on_each_kernel(check)
 
 
-def test_interrupts_are_not_charged_to_the_function_that_they_interrupt(on_each_kernel):
+def test_kprobes_work_too_and_an_interrupt_is_not_charged_to_what_it_interrupts(on_each_kernel):
+    build("kernel_work.c")
+
     def check(guest, folder):
-        guest.run("""bpftrace-graph record --exact -P '^none$@dd' \\
-                       -K '^(vfs_read|update_process_times)$' -- \\
-                       dd if=/dev/urandom of=/dev/null bs=4M count=4""", folder)
+        guest.run("""truncate -s 40M /tmp/input
+                     bpftrace-graph record --exact --kernel-probes kprobes \\
+                       -K '^(vfs_read|update_process_times)$' -- ./kernel_work /tmp/input""",
+                  folder)
         calls = paths_in(folder)
-        assert ending_in(calls, "sys_read_[k];vfs_read_[k];[interrupt]") > 0, calls
+        assert calls["main;read_file;sys_read_[k];vfs_read_[k]"] == (40 << 20) // 4096 + 1
+        assert calls["main;read_file;sys_read_[k];vfs_read_[k];[interrupt]"] > 0
         assert not any("update_process_times" in path for path in calls), calls
-    on_each_kernel(check)
-
-
-@pytest.mark.parametrize("source, command", CASES)
-def test_acceptance_case(on_each_kernel, source, command):
-    run(*command)
-
-    def check(guest, folder):
-        def launch(words, _folder):
-            environment = [f"{name}={value}" for name, value in acceptance.ENVIRONMENT.items()]
-            words = ["/tmp/bin/bpftrace-graph" if word == TRACER else word for word in words]
-            return guest.execute(shlex.join(["env", "-i", *environment, *words]), folder)
-
-        assert acceptance.find_fault(source, TRACER, str(folder), launch=launch) is None
     on_each_kernel(check)
 
 
@@ -100,7 +76,7 @@ def test_the_whole_guest_is_traced(on_each_kernel):
     build("kernel_work.c")
 
     def check(guest, folder):
-        guest.run("""attach record -a -k --exact -P "^(read_file|compute)$@$PWD/kernel_work"
+        guest.run("""attach record -a -k --exact -P '^(read_file|compute)$'@$PWD/kernel_work
                      ./kernel_work input & ./kernel_work input; wait $!
                      cat input >/dev/null
                      detach""", folder)
@@ -182,4 +158,31 @@ def test_a_killed_tracer_leaves_nothing_behind(on_each_kernel):
         before, during, after = (Path(folder, name).read_bytes()
                                  for name in ("before", "during", "after"))
         assert before != during and before == after
+    on_each_kernel(check)
+
+
+def test_doctor_tells_what_each_kernel_offers(on_each_kernel):
+    def check(guest, folder):
+        rows = guest.run("bpftrace-graph doctor", folder)
+        offered = re.findall(r"^yes +(.*)", rows, re.M)
+        is_old = guest.series == "6.1"
+        assert ("uprobe_multi links" in offered) != is_old, rows
+        assert ("tracefs, in their place" in offered) == is_old, rows
+        assert {"user probes", "system calls, faults and time off the CPU (-k)",
+                "kernel functions (-K) by fentry", "kernel functions (-K) by kprobes"} <= {*offered}
+        assert is_old or "kernel functions (-K) by kprobe_multi" in offered, rows
+    on_each_kernel(check)
+
+
+@pytest.mark.parametrize("source, command", CASES)
+def test_acceptance_case(on_each_kernel, source, command):
+    run(*command)
+
+    def check(guest, folder):
+        def launch(words, _folder):
+            environment = [f"{name}={value}" for name, value in acceptance.ENVIRONMENT.items()]
+            words = ["/tmp/bin/bpftrace-graph" if word == TRACER else word for word in words]
+            return guest.execute(shlex.join(["env", "-i", *environment, *words]), folder)
+
+        assert acceptance.find_fault(source, TRACER, str(folder), launch=launch) is None
     on_each_kernel(check)

@@ -104,6 +104,7 @@ void CallStack::Apply(const KernelEvent& event, const Snapshot* snapshot,
 // Brings the user frames up to date, so that the innermost is the event's parent.
 void CallStack::PlaceKernelEvent(const KernelEvent& event, const Snapshot* snapshot) {
   EndKernelFrames(FirstKernelFrame(frames_), Ending::kUnseen);
+  values_ = HitValues();
   // The frame just below the stack pointer may be about to be entered, or to report its return.
   const StackPosition pointer = event.at->pointer - (event.is_mid_probe ? kReturnSlotSize : 0);
   // A fault or a switch can come between a return and the probe that would tell of it, or in the
@@ -123,13 +124,18 @@ void CallStack::PlaceKernelEvent(const KernelEvent& event, const Snapshot* snaps
 }
 
 void CallStack::PushKernelFrame(FunctionId id, float weight, std::span<const Value> values) {
-  Push({.id = id, .weight = weight}, values);
+  frames_.push_back({.id = id, .weight = weight});
+  last_event_ = now_;
+  sink_.OnEnter({track_, id, now_, probe_cost_, Beginning::kCalled, weight, values});
 }
 
 // Those above `first` have not been seen to return.
 void CallStack::EndKernelFrames(size_t first, Ending ending, std::span<const Value> results) {
   while (frames_.size() > first + 1) Pop(Ending::kUnseen, now_);
-  if (frames_.size() > first) Pop(ending, now_, results);
+  if (frames_.size() == first) return;
+  frames_.pop_back();
+  last_event_ = now_;
+  sink_.OnExit({track_, now_, probe_cost_, ending, results});
 }
 
 // A kretprobe misses a return when the kernel has run out of room for pending ones. A function's
@@ -159,7 +165,7 @@ void CallStack::ReturnToCpu(const KernelEvent& event, size_t first, const Kernel
   if (frames_[first + 1].id == markers.blocked() && event.since != Timestamp()) {
     const Timestamp resumed = std::exchange(now_, std::clamp(event.since, last_event_, now_));
     while (frames_.size() > first + 2) Pop(Ending::kReturned, now_);
-    Pop(Ending::kReturned, now_, event.values);
+    EndKernelFrames(first + 1, Ending::kReturned, event.values);
     PushKernelFrame(markers.runnable(), frames_[first].weight);
     now_ = resumed;
   }

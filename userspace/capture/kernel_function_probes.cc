@@ -77,8 +77,8 @@ Status KernelFunctionProbes::LoadPrograms(const SharedMaps& maps, int kernel_sha
     bpf_program__set_autoload(program, method_ == "fentry");
     if (method_ == "fentry") bpf_program__set_attach_target(program, 0, kTrialFunction);
   }
-  if (const int error = bpf_map__reuse_fd(skeleton_->maps.kernel_shared, kernel_shared)) {
-    return FailBpf(-error, "cannot share a BPF map");
+  if (kernel_shared >= 0 && bpf_map__reuse_fd(skeleton_->maps.kernel_shared, kernel_shared) != 0) {
+    return FailBpf(errno, "cannot share a BPF map");
   }
   BG_TRY(maps.Load(skeleton_->obj));
   if (method_ == "fentry") type_ids_ = TypeIdsOfKernelFunctions();

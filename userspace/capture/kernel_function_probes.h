@@ -20,7 +20,8 @@ class KernelFunctionProbes {
   // The best first.
   static constexpr std::array<std::string_view, 3> kMethods{"kprobe_multi", "fentry", "kprobes"};
 
-  // Fails if the method does not work here. `kernel_shared` is the map of KernelPrograms.
+  // Fails if the method does not work here. `kernel_shared` is the map of KernelPrograms,
+  // or -1 only to try it.
   static Result<std::unique_ptr<KernelFunctionProbes>> Load(std::string_view method,
                                                             const SharedMaps& maps,
                                                             int kernel_shared);

@@ -58,6 +58,7 @@ Result<KernelCosts> KernelPrograms::Attach() {
   state().stack_ns = costs.stack.count();
   state().snapshot_ns = costs.snapshot.count();
   state().tracepoint_hits = 0;
+  for (volatile __u64& spent : state().spent_ns) spent = 0;
   return costs;
 }
 

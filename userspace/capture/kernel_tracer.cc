@@ -35,8 +35,12 @@ Result<std::vector<KernelSymbol>> SelectKernelFunctions(const KernelSymbols& sym
                                                         std::span<const KernelPattern> patterns) {
   std::vector<KernelSymbol> selected;
   std::vector<bool> has_matched(patterns.size());
+  bool is_past_text = false;
   for (size_t index = 0; index < symbols.size(); ++index) {
     const KernelSymbol symbol = symbols.At(index);
+    // What only runs at boot is still listed, but has been freed.
+    is_past_text |= symbol.name == "_etext" || symbol.name == "_sinittext";
+    if (is_past_text && symbol.module.empty()) continue;
     bool is_selected = false;
     for (size_t each = 0; each < patterns.size(); ++each) {
       if (RE2::PartialMatch(symbol.name, *patterns[each]) && MayProbeKernelFunction(symbol.name)) {
@@ -252,8 +256,7 @@ Status CheckKernelEvents() {
 
 Status CheckKernelProbeMethod(const std::string& method) {
   BG_ASSIGN(const auto maps, SharedMaps::Create(kTrialRingSize));
-  BG_ASSIGN(const auto programs, KernelPrograms::Load(*maps));
-  BG_TRY(KernelFunctionProbes::Load(method, *maps, programs->state_fd()));
+  BG_TRY(KernelFunctionProbes::Load(method, *maps, -1));
   return {};
 }
 
