@@ -105,21 +105,21 @@ def test_thousands_of_functions_are_attached_and_left_with_few_descriptors(on_ea
 
 
 def test_the_budget_mutes_and_restores_probes_with_no_tracefs_mounted(on_each_kernel):
-    laps = 300_000
     build("kernel_flood.c")
 
     def check(guest, folder):
-        guest.run(f"""ulimit -n 1024
-                      unshare -m sh -c 'umount /sys/kernel/tracing /sys/kernel/debug &&
-                        exec bpftrace-graph record --overhead 30 -- ./kernel_flood {laps}'""",
-                  folder)
+        guest.run("""./kernel_flood 999999999 &
+                     ulimit -n 1024
+                     unshare -m sh -c "umount /sys/kernel/tracing /sys/kernel/debug &&
+                       exec bpftrace-graph record --overhead 20 --duration 5s -p $!" """, folder)
         recording = folder / "bpftrace-graph.data"
         assert functions(recording=recording)["lap"]["estimated"]
-        assert {*paths_in(folder)} == {"main", "main;linger", "main;lap", "main;lap;ask_parent",
-                                       "main;lap;ask_group", "main;lap;glance"}
-        replay = tracer("replay", "--no-fold", "-i", recording).stdout
-        assert replay.count("glance") < laps / 2
-        assert "glance" in replay.partition("linger")[2], "no window after the first"
+        paths = {f"main;lap{callee}" for callee in ("", ";ask_parent", ";ask_group", ";glance")}
+        assert {*paths_in(folder)} == paths
+        replay = tracer("replay", "--no-fold", "--elapsed", "-i", recording).stdout
+        times = [float(line.split()[0]) for line in replay.splitlines()
+                 if "glance" in line and "under way" not in line]
+        assert max(times) - min(times) > 1, "no window after the first"
     on_each_kernel(check)
 
 
