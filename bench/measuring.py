@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TRACER = str(ROOT / os.environ.get("BUILD", "build") / "bpftrace-graph")
+BUILD = ROOT / os.environ.get("BUILD", "build")
+TRACER = str(BUILD / "bpftrace-graph")
 MEGABYTE = 1 << 20
 
 

@@ -46,8 +46,8 @@ tidy-folder/%: $(BUILD)/unity/%.cc
 	@echo "TIDY $*"
 	@$(TIDY) $< -- $(PROJECT_FLAGS) -w -DBG_VERSION='""'
 
-tidy-file/bpf/%:
-	@$(TIDY) bpf/$* -- $(BPF_FLAGS) -w
+tidy-file/%.bpf.c:
+	@$(TIDY) $*.bpf.c -- $(BPF_FLAGS) -w
 
 tidy-file/%.c:
 	@$(TIDY) $*.c -- -I. -mavx2 -w

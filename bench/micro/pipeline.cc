@@ -1,0 +1,133 @@
+// Each stage from the rings to the file and back. An item is an event.
+#include <benchmark/benchmark.h>
+
+#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/ordering.h"
+#include "userspace/analysis/stack_builder.h"
+#include "userspace/recording/reader.h"
+#include "userspace/recording/writer.h"
+
+namespace bg {
+namespace {
+
+constexpr uint32_t kFunctions = 512;
+constexpr uint32_t kDepth = 8;
+constexpr int kEventsInLap = 1 << 20;
+constexpr Pid kThread = 1;
+
+// Function n has its entry at site 2n and its exit at the next.
+class MadeUpProbes final : public ProbeSet, public CodeMap {
+ public:
+  MadeUpProbes() {
+    for (uint32_t id = 0; id < kFunctions; ++id) {
+      plan_.functions.push_back({.address = id + 1});
+      plan_.sites.push_back({.actions = {{ActionKind::kEnter, id}}});
+      plan_.sites.push_back({.actions = {{ActionKind::kExit, id}}});
+    }
+  }
+
+  const ProbePlan& plan() const override { return plan_; }
+  SiteId first_site() const override { return 0; }
+  FunctionId Intern(uint32_t function, Catalog& catalog) const override {
+    return catalog.Intern(Function{"function" + std::to_string(function)});
+  }
+  const ReturnPlace& Describe(Pid /*pid*/, Address /*return_address*/) override { return nowhere_; }
+
+ private:
+  ProbePlan plan_;
+  ReturnPlace nowhere_;
+};
+
+// Rebuilds stacks from a lap of hits that go down and up again, and sends them to `sink`.
+void RunLap(Catalog& catalog, EventSink& sink) {
+  const auto probes = std::make_shared<MadeUpProbes>();
+  StackBuilder builder({.traces_calls = true}, catalog, sink);
+  builder.OnProbesAdded(probes, *probes);
+  RecordHead head{.tid = kThread};
+  builder.OnThread(head, {.pid = kThread, .stack_high = 1 << 20});
+  for (uint32_t event = 0; event < kEventsInLap; ++event) {
+    const uint32_t step = event % (2 * kDepth);
+    const uint32_t depth = step < kDepth ? step : 2 * kDepth - 1 - step;
+    const uint32_t function = (event / (2 * kDepth) * 7 + depth) % kFunctions;
+    head = {head.time + Duration(400 + event % 97), kThread, head.sequence + 1};
+    builder.OnHit(head,
+                  {2 * function + (step < kDepth ? 0 : 1), {4096 - 64 * depth}, function + 1});
+  }
+  builder.Finish({.totals = {.time = head.time}});
+}
+
+// Its records come at a steady pace, and go nowhere.
+struct PacedQueue final : RecordQueue {
+  Timestamp Peek() override { return next; }
+  Timestamp Deliver(HitSink& /*sink*/) override { return next += pace; }
+
+  Timestamp next;
+  Duration pace{};
+};
+
+void Ordering(benchmark::State& state) {
+  std::vector<PacedQueue> queues(state.range(0));
+  std::vector<RecordQueue*> pointers;
+  for (PacedQueue& queue : queues) {
+    queue.pace = Duration(500 + pointers.size());
+    pointers.push_back(&queue);
+  }
+  Catalog catalog;
+  EventSink nowhere;
+  StackBuilder builder({}, catalog, nowhere);
+  Timestamp horizon;
+  size_t delivered = 0;
+  for ([[maybe_unused]] auto lap : state)
+    delivered += DeliverInOrder(pointers, horizon += Duration(5'000'000), builder);
+  state.SetItemsProcessed(delivered);
+}
+BENCHMARK(Ordering)->Arg(2)->Arg(64)->Unit(benchmark::kMillisecond);
+
+template <typename Lap>
+void MeasureLaps(benchmark::State& state, Lap run) {
+  for ([[maybe_unused]] auto lap : state) {
+    Catalog catalog;
+    run(catalog);
+  }
+  state.SetItemsProcessed(state.iterations() * kEventsInLap);
+}
+
+void StackRebuilding(benchmark::State& state) {
+  MeasureLaps(state, [](Catalog& catalog) {
+    EventSink nowhere;
+    RunLap(catalog, nowhere);
+  });
+}
+BENCHMARK(StackRebuilding)->Unit(benchmark::kMillisecond);
+
+void RebuildingAndAggregation(benchmark::State& state) {
+  MeasureLaps(state, [](Catalog& catalog) {
+    Aggregator aggregator(catalog);
+    RunLap(catalog, aggregator);
+    benchmark::DoNotOptimize(aggregator.Snapshot());
+  });
+}
+BENCHMARK(RebuildingAndAggregation)->Unit(benchmark::kMillisecond);
+
+std::string RecordLap(Catalog& catalog) {
+  Output output;
+  RecordingWriter writer(catalog, output);
+  RunLap(catalog, writer);
+  return output.text();
+}
+
+void RebuildingAndWriting(benchmark::State& state) { MeasureLaps(state, RecordLap); }
+BENCHMARK(RebuildingAndWriting)->Unit(benchmark::kMillisecond);
+
+void Reading(benchmark::State& state) {
+  Catalog written;
+  const std::string bytes = RecordLap(written);
+  MeasureLaps(state, [&](Catalog& catalog) {
+    EventSink nowhere;
+    BG_CHECK(DecodeRecording(bytes, catalog, nowhere));
+  });
+}
+BENCHMARK(Reading)->Unit(benchmark::kMillisecond);
+
+}  // namespace
+}  // namespace bg
