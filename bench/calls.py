@@ -50,7 +50,7 @@ def bpftrace(command: list[str]) -> str:
 
 
 def added_ns(command: list[str], runners: list[Runner], rounds: int) -> list[float]:
-    times = [[job_ns(runner(command)) for runner in [quiet_output, *runners]] for _ in range(rounds)]
+    times = [[job_ns(run(command)) for run in [quiet_output, *runners]] for _ in range(rounds)]
     alone, *traced = (min(column) for column in zip(*times))
     return [time - alone for time in traced]
 

@@ -28,7 +28,7 @@ f{0}: .cfi_startproc
 
 
 def attach_and_leave(functions: int, flags: list[str]) -> tuple[float, float]:
-    """Return the seconds from the tracer's start until it is attached, and from Ctrl-C to its end."""
+    """Return the seconds until the tracer is attached, and those from Ctrl-C to its end."""
     with subprocess.Popen([f"./many{functions}"], stdin=subprocess.PIPE) as target:
         start = time.monotonic()
         with subprocess.Popen([TRACER, "record", *flags, "-p", str(target.pid)],
