@@ -1,0 +1,157 @@
+#!/usr/bin/env python3
+"""Check that the traces of random programs equal the programs' own logs.
+
+Each seed gives one program and one way to build it. It is traced with the plan of --exact and
+with that of a budget. Every call must be there, in order, under its caller, and with its ending.
+"""
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from programs import Program, generate
+
+HERE = Path(__file__).resolve().parent
+BUILDS = ["gcc -O2", "clang -O2", "gcc -O1", "clang -Os", "gcc -O3 -fno-plt", "gcc -O0",
+          "clang -O1 -fno-omit-frame-pointer", "gcc -Os", "gcc -O2 -fno-pie -no-pie", "clang -O0",
+          "gcc -O2 -fcf-protection=full -fstack-protector-strong", "clang -O3 -fno-pie -no-pie",
+          "gcc -O2 -fno-omit-frame-pointer -fstack-clash-protection"]
+MODES = ["--exact", "--overhead=100000"]
+THROWN, CAUGHT = 254, 255
+# It interrupts at no fixed place, so its calls are compared apart from those around them.
+TIMER_HANDLER = "on_timer"
+TIMEOUT_S = 120
+
+
+@dataclass
+class Call:
+    path: tuple[str, ...]
+    ending: str = "returned"
+
+    def __str__(self) -> str:
+        return f"{';'.join(self.path)} ({self.ending})"
+
+
+# In the order in which they began, by the function at the root.
+Calls = dict[str, list[Call]]
+
+
+def run(command: list[str], folder: Path) -> str:
+    result = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True,
+                            text=True, timeout=TIMEOUT_S)
+    if result.returncode != 0:
+        raise RuntimeError(f"{' '.join(command)}: status {result.returncode}\n{result.stderr}")
+    return result.stdout
+
+
+def build(program: Program, how: str, folder: Path) -> None:
+    compiler, *flags = how.split()
+    if program.is_cxx:
+        compiler = {"gcc": "g++", "clang": "clang++"}[compiler]
+    suffix = ".cc" if program.is_cxx else ".c"
+    command = [compiler, *flags, "-w", "-pthread", f"-I{HERE}"]
+    libraries = []
+    if program.library:
+        (folder / f"library{suffix}").write_text(program.library)
+        run([*(word for word in command if "pie" not in word), "-shared", "-fPIC",
+             f"library{suffix}", "-o", "libpart.so"], folder)
+        libraries = ["libpart.so", "-Wl,-rpath,$ORIGIN"]
+    (folder / f"program{suffix}").write_text(program.main)
+    run([*command, f"program{suffix}", "-o", "program", *libraries], folder)
+
+
+def logged_calls(output: str, names: list[str]) -> Calls:
+    calls: Calls = defaultdict(list)
+    for line in output.splitlines():
+        stack: list[Call] = []
+        for depth, what in (divmod(int(word), 256) for word in line.split()):
+            if what in (THROWN, CAUGHT):
+                # A throw dooms every open call, and a catch spares those that are still there.
+                del stack[depth + 1:]
+                for call in stack:
+                    call.ending = "unwound" if what == THROWN else "returned"
+                continue
+            del stack[depth:]
+            stack.append(Call((*(stack[-1].path if stack else ()), names[what])))
+            calls[stack[0].path[0]].append(stack[-1])
+    return calls
+
+
+def traced_calls(chrome_json: str) -> Calls:
+    calls: Calls = defaultdict(list)
+    stacks: dict[int, list[Call]] = defaultdict(list)
+    for event in json.loads(chrome_json)["traceEvents"]:
+        stack = stacks[event["tid"]]
+        if event["ph"] == "B":
+            name = event["name"]
+            above = stack[-1].path if stack and name != TIMER_HANDLER else ()
+            stack.append(Call((*above, name + " (under way)" * ("args" in event))))
+            calls[stack[-1].path[0]].append(stack[-1])
+        elif event["ph"] == "E":
+            stack.pop().ending = event.get("args", {}).get("ending", "returned")
+    return calls
+
+
+def first_difference(logged: Calls, traced: Calls) -> str | None:
+    for root in sorted({*logged, *traced}):
+        for index, (wanted, found) in enumerate(zip_longest(logged[root], traced[root])):
+            if wanted != found:
+                return f"call {index} is {found}, but the log has {wanted}"
+    return None
+
+
+def check(seed: int, tracer: str, folder: Path) -> tuple[int, list[str]]:
+    """Return how many calls were compared, and the faults."""
+    program = generate(seed)
+    how = BUILDS[seed % len(BUILDS)]
+    build(program, how, folder)
+    compared, faults = 0, []
+    for mode in MODES:
+        recording = f"{mode.strip('-').partition('=')[0]}.data"
+        output = run([tracer, "record", mode, "-o", recording, "--", "./program"], folder)
+        logged = logged_calls(output, program.names)
+        traced = traced_calls(run([tracer, "export", "-i", recording, "--format=chrome"], folder))
+        compared += sum(map(len, logged.values()))
+        if difference := first_difference(logged, traced):
+            faults.append(f"seed {seed} [{how}] {mode} {sorted(program.features)}: {difference}")
+    return compared, faults
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", nargs="+", help="a number, or FIRST-LAST")
+    parser.add_argument("--tracer", type=Path, default=Path("build/bpftrace-graph"))
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--keep", type=Path, help="a folder for the programs and their traces")
+    arguments = parser.parse_args()
+    ranges = [[int(end) for end in text.split("-")] for text in arguments.seeds]
+    seeds = [seed for ends in ranges for seed in range(ends[0], ends[-1] + 1)]
+
+    def check_in_own_folder(seed: int) -> tuple[int, list[str]]:
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = arguments.keep / str(seed) if arguments.keep else Path(temporary)
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                return check(seed, str(arguments.tracer.resolve()), folder)
+            except (RuntimeError, subprocess.TimeoutExpired) as error:
+                return 0, [f"seed {seed}: {error}"]
+
+    calls = failed = 0
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        for compared, faults in pool.map(check_in_own_folder, seeds):
+            calls += compared
+            failed += bool(faults)
+            for fault in faults:
+                print(f"FAIL {fault}", flush=True)
+    print(f"{len(seeds) - failed} passed, {failed} failed, {calls} calls compared")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,258 @@
+"""Writes the random program of a seed. runtime.h tells how it logs its calls."""
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+FEATURES = {"unwinding": 0.6, "library": 0.35, "threads": 0.25, "signals": 0.4, "libc": 0.6}
+# How many calls one call may lead to, not counting those that burn fuel.
+MOST_CALLS = 40
+TIMER_LOG = 3
+
+
+@dataclass
+class Function:
+    name: str
+    number: int
+    in_library: bool = False
+    is_static: bool = False
+    # Its callers log for it, so that its own code can be next to nothing.
+    is_silent: bool = False
+    # It never throws, raises a signal or burns fuel, so destructors and handlers may call it.
+    is_calm: bool = False
+    calls: int = 1
+    body: str = ""
+
+    def head(self) -> str:
+        return f"{'static ' * self.is_static}FUNCTION word {self.name}(word d, word x)"
+
+
+@dataclass
+class Program:
+    is_cxx: bool
+    features: set[str]
+    names: list[str]  # By the number that the log gives.
+    main: str
+    library: str
+
+
+@dataclass
+class Writer:
+    random: random.Random
+    is_cxx: bool
+    features: set[str]
+    functions: list[Function] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    # Definitions that come before the functions, in the program and in the library.
+    preludes: tuple[list[str], list[str]] = field(default_factory=lambda: ([], []))
+    serial: int = 0
+
+    def number(self, name: str) -> int:
+        self.names.append(name)
+        return len(self.names) - 1
+
+    def fresh(self, stem: str) -> str:
+        self.serial += 1
+        return f"{stem}{self.serial}"
+
+    def chance(self, probability: float) -> bool:
+        return self.random.random() < probability
+
+    def condition(self) -> str:
+        shift = self.random.randrange(8)
+        test = self.random.choice([f"x >> {shift} & 1", f"(x >> {shift}) % 3 == 0",
+                                   f"(signed char)(x >> {shift}) < 20", f"(x >> {shift} & 7) > 2"])
+        return f"RARELY({test})" if self.chance(0.2) else test
+
+    def mix(self) -> str:
+        return f"x = x * {self.random.randrange(3, 99, 2)} + (x >> 7) + {self.serial};"
+
+    @staticmethod
+    def can_see(caller: Function, callee: Function) -> bool:
+        return callee.in_library == caller.in_library or not callee.is_static
+
+    def callee(self, caller: Function, times: int,
+               suits: Callable[[Function], bool] = lambda _: True) -> Function | None:
+        """Pick one of the functions that are written, and charge the caller for it."""
+        choices = [each for each in self.functions
+                   if each.body and self.can_see(caller, each) and suits(each)
+                   and (each.is_calm or not caller.is_calm)
+                   and caller.calls + each.calls * times <= MOST_CALLS]
+        if not choices:
+            return None
+        chosen = self.random.choice(choices[-5:] if self.chance(0.6) else choices)
+        caller.calls += chosen.calls * times
+        return chosen
+
+    @staticmethod
+    def call_of(callee: Function, argument: str = "x") -> str:
+        call = f"{callee.name}(d + 1, {argument})"
+        return f"(LOG({callee.number}, d + 1), {call})" if callee.is_silent else call
+
+    def through_pointer(self, caller: Function, targets: list[Function]) -> str:
+        table = self.fresh("table")
+        names = ", ".join(target.name for target in targets)
+        self.preludes[caller.in_library].append(f"function {table}[] = {{{names}}};")
+        return f"{table}[x % {len(targets)}](d + 1, x >> 1)"
+
+    def through_libc(self, caller: Function, times: int) -> str:
+        callee = self.callee(caller, 2 * times, lambda each: each.is_calm)
+        if callee is None or self.chance(0.6):
+            return self.random.choice(["(word)sysconf(_SC_PAGESIZE)", "(word)lseek(-1, x, 0)"])
+        name = self.fresh("compare")
+        self.preludes[caller.in_library].append(
+            f"static int {name}(const void* key, const void* item) {{\n"
+            f"  word d = (word)key, x = (word)item; LOG({self.number(name)}, d);\n"
+            f"  x = {self.call_of(callee)}; KEEP(x); return 1; }}")
+        return f"(word)lfind((void*)(d + 1), (void*)(x & 255), &two, 1, {name})"
+
+    def call(self, caller: Function, times: int) -> str:
+        kind = self.random.random()
+        if kind < 0.15 and "libc" in self.features:
+            return self.through_libc(caller, times)
+        if kind < 0.35:
+            picks = [self.callee(caller, times, lambda each: not each.is_silent) for _ in "ab"]
+            if targets := [pick for pick in picks if pick]:
+                return self.through_pointer(caller, targets)
+        callee = self.callee(caller, times)
+        return self.call_of(callee, "x" if self.chance(0.9) else "77") if callee else "x + 1"
+
+    def recursion(self, caller: Function, _: int) -> str:
+        choices = [each for each in self.functions
+                   if not each.is_calm and self.can_see(caller, each)]
+        callee = caller if self.chance(0.3) else self.random.choice(choices)
+        by_pointer = not callee.is_silent and self.chance(0.4)
+        call = self.through_pointer(caller, [callee]) if by_pointer else self.call_of(callee)
+        # A compiler turns a function's direct tail call of itself into a loop.
+        if (by_pointer or callee is not caller) and self.chance(0.5):
+            return f"if (--fuel > 0) return {call};"
+        return f"if (--fuel > 0) {{ x = {call}; KEEP(x); }}"
+
+    def disturbance(self, caller: Function, times: int) -> str:
+        choices = [self.recursion(caller, times)]
+        if "unwinding" in self.features:
+            choices += [f"if ({self.condition()}) THROW(d);"] * 2
+        if "signals" in self.features:
+            choices.append("signal_depth = d + 1; raise(SIGUSR1); KEEP(x);")
+            if "unwinding" in self.features and not self.is_cxx:
+                choices.append("signal_depth = d + 1; *(volatile word*)(x & 3 ? (word*)&signal_depth"
+                               " : nowhere) = x;")
+        return self.random.choice(choices)
+
+    def statement(self, caller: Function, times: int, nesting: int, may_return: bool) -> str:
+        def block(laps: int = 1, returns: bool = may_return) -> str:
+            return self.block(caller, times * laps, nesting + 1, returns)
+
+        kind = self.random.choice(["call"] * 4 + ["mix", "return", "disturb", "disturb"] + [
+            "if", "if", "loop", "switch", "try", "guard", "array"] * (nesting < 2))
+        if kind == "call":
+            return f"x {self.random.choice(['=', '+='])} {self.call(caller, times)};"
+        if kind == "return" and may_return:
+            return f"if ({self.condition()}) return {self.result(caller, times)};"
+        if kind == "disturb" and not caller.is_calm:
+            text = self.disturbance(caller, times)
+            return text if may_return or "return" not in text else self.mix()
+        if kind == "if":
+            otherwise = f" else {{ {block()} }}" if self.chance(0.4) else ""
+            return f"if ({self.condition()}) {{ {block()} }}{otherwise}"
+        if kind == "loop":
+            i = self.fresh("i")
+            return f"for (word {i} = x & 3; {i} > 0; --{i}) {{ KEEP({i}); {block(3)} }}"
+        if kind == "switch":
+            count = self.random.randrange(5, 8)
+            endings = ["break;", "break;", ""] + ["return {};"] * 2 * may_return
+            cases = [f"case {n}: {self.statement(caller, times, 2, may_return)} "
+                     + self.random.choice(endings).format(self.result(caller, times))
+                     for n in range(count)]
+            return f"switch (x % {count + self.chance(0.5)}) {{\n" + "\n".join(cases) + " }"
+        if kind == "try" and "unwinding" in self.features and not caller.is_calm:
+            # A local that changes after setjmp is lost by longjmp.
+            saved = self.fresh("saved")
+            return (f"{{ volatile word {saved} = x; TRY {block(returns=self.is_cxx and may_return)}"
+                    f" CATCH(d) x = {saved}; {block(returns=may_return)} END_TRY }}")
+        if kind == "guard" and self.is_cxx:
+            if callee := self.callee(caller, times, lambda each: each.is_calm):
+                return (f"{{ struct Guard {{ word d, x; __attribute__((always_inline)) ~Guard() {{"
+                        f" {self.call_of(callee)}; }} }} guard{{d, x}}; {block()} }}")
+        if kind == "array":
+            shape = self.random.choice(["[40]", "[9000]", "[x % 64 + 1]",
+                                        "[8] __attribute__((aligned(64)))"])
+            return f"{{ char bytes{shape}, *at = bytes; KEEP(at); {block()} KEEP(at); }}"
+        return self.mix()
+
+    def block(self, caller: Function, times: int, nesting: int, may_return: bool) -> str:
+        return "\n".join(self.statement(caller, times, nesting, may_return)
+                         for _ in range(self.random.randint(1, 2)))
+
+    def result(self, caller: Function, times: int) -> str:
+        return self.call(caller, times) if self.chance(0.6) else "x"
+
+    def write_body(self, function: Function) -> None:
+        lines = ["KEEP(x);" if function.is_silent else f"LOG({function.number}, d);"]
+        if function.is_silent and self.chance(0.3):
+            lines = ["do { KEEP(x); x += 5; } while (x & 3);"]
+        lines += [self.block(function, 1, 0, True) for _ in range(self.random.choice([0, 1, 1, 2]))]
+        function.body = "\n".join([*lines, f"return {self.result(function, 1)};"])
+
+    def root(self, name: str, log: int) -> str:
+        """The statements with which a thread calls each of the last few functions."""
+        caller = Function(name, self.number(name))
+        lines = [f"const word d = 0; cursor = logs[{log}]; LOG({caller.number}, d);",
+                 f"for (volatile word lap = 0; lap < {3 if log else 6}; lap = lap + 1) {{"]
+        for callee in [each for each in self.functions if self.can_see(caller, each)][-4:]:
+            call = f"{self.call_of(callee, f'lap * 2654435761u + {log + self.serial}')};"
+            if "unwinding" in self.features:
+                call = f"TRY {call} CATCH(d) END_TRY"
+            lines.append(f"fuel = 4; {call}")
+        return "\n".join([*lines, f"}} ends[{log}] = cursor;"])
+
+    def handler(self, name: str, before: str, after: str) -> str:
+        caller = Function(name, self.number(name), is_calm=True)
+        return (f"static void {name}(int number) {{ word x = number; {before}\n"
+                f"LOG({caller.number}, d); x = {self.call(caller, 2)}; {after} KEEP(x); }}")
+
+    def main(self) -> str:
+        parts, start, finish = [], [], []
+        for log in (1, 2) if "threads" in self.features else ():
+            parts.append(f"static void* thread{log}(void* unused) {{\n"
+                         f"{self.root(f'thread{log}', log)} return unused; }}")
+            start.append(f"pthread_t t{log}; pthread_create(&t{log}, 0, thread{log}, 0);")
+            finish.append(f"pthread_join(t{log}, 0);")
+        if "signals" in self.features:
+            parts.append(self.handler("on_signal", "word d = signal_depth;", ""))
+            parts.append(self.handler("on_fault", "word d = signal_depth;", "THROW(d);"))
+            start[:0] = ["signal(SIGUSR1, on_signal); signal(SIGSEGV, on_fault);"]
+        if "timer" in self.features:
+            parts.append(self.handler(
+                "on_timer", f"word d = 0; unsigned* kept = cursor; cursor = ends[{TIMER_LOG}];",
+                f"ends[{TIMER_LOG}] = cursor; cursor = kept; ualarm(300, 0);"))
+            start.append(f"ends[{TIMER_LOG}] = logs[{TIMER_LOG}];"
+                         "signal(SIGALRM, on_timer); ualarm(100, 0);")
+            finish.append("signal(SIGALRM, SIG_IGN);")
+        return "\n".join([*parts, "int main(void) {", *start, self.root("main", 0), *finish,
+                          "PRINT_LOGS(); return 0; }"])
+
+    def file(self, in_library: bool, last: str) -> str:
+        own = [each for each in self.functions if each.in_library == in_library]
+        seen = [each for each in self.functions if each in own or not each.is_static]
+        return "\n".join([*(["#define IS_PROGRAM"] * (not in_library)), '#include "runtime.h"',
+                          *(f"{each.head()};" for each in seen), *self.preludes[in_library],
+                          *(f"{each.head()} {{\n{each.body}\n}}" for each in own), last, ""])
+
+
+def generate(seed: int) -> Program:
+    chooser = random.Random(seed)
+    features = {name for name, share in FEATURES.items() if chooser.random() < share}
+    if "signals" in features and "threads" not in features and chooser.random() < 0.5:
+        features.add("timer")
+    writer = Writer(chooser, chooser.random() < 0.4, features)
+    count = chooser.randint(8, 14)
+    for index in range(count):
+        writer.functions.append(Function(
+            f"f{index}", writer.number(f"f{index}"),
+            in_library="library" in features and index < count - 1 and writer.chance(0.4),
+            is_static=writer.chance(0.5), is_silent=writer.chance(0.4), is_calm=index < count // 3))
+    for function in writer.functions:
+        writer.write_body(function)
+    main = writer.main()
+    library = writer.file(True, "") if "library" in features else ""
+    return Program(writer.is_cxx, features, writer.names, writer.file(False, main), library)
