@@ -151,7 +151,7 @@ static __always_inline void copy_user_stacks(struct task_struct* task, struct ta
   if (!thread->stack_high) find_stack(task, thread);
   struct bg_range own = {pointer - BG_RED_ZONE, stack_top(task, thread, pointer)};
   struct bg_range other = {};
-  if (pointer - task->sas_ss_sp < task->sas_ss_size) {
+  if (is_on_signal_stack(task, pointer)) {
     const __u64 interrupted = interrupted_pointer(task, sleeper);
     if (interrupted) {
       other.start = interrupted - BG_RED_ZONE;

@@ -29,7 +29,7 @@ static __always_inline bool find_goroutine(const struct pt_regs* registers,
 /* Returns BG_SIGNAL_STACK or 0. */
 static __always_inline __u8 find_native_stack(struct task_struct* task, __u64 pointer,
                                               struct bg_place* place) {
-  if (pointer - task->sas_ss_sp >= task->sas_ss_size) return 0;
+  if (!is_on_signal_stack(task, pointer)) return 0;
   place->bias = task->sas_ss_sp;
   return BG_SIGNAL_STACK;
 }

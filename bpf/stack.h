@@ -11,10 +11,16 @@ enum {
   BG_UNKNOWN_STACK_SIZE = 16 << 10,
 };
 
+/* Its lowest address is left out, as the kernel does: where the stack is an array at the bottom of
+ * a frame, that frame's own stack pointer is there. */
+static __always_inline bool is_on_signal_stack(struct task_struct* task, __u64 pointer) {
+  return pointer - task->sas_ss_sp - 1 < task->sas_ss_size;
+}
+
 /* The address above the stack that `pointer` is on. */
 static __always_inline __u64 stack_top(struct task_struct* task, const struct bg_thread* thread,
                                        __u64 pointer) {
-  if (pointer - task->sas_ss_sp < task->sas_ss_size) return task->sas_ss_sp + task->sas_ss_size;
+  if (is_on_signal_stack(task, pointer)) return task->sas_ss_sp + task->sas_ss_size;
   if (pointer >= thread->stack_low && pointer <= thread->stack_high) return thread->stack_high + 8;
   return pointer + BG_UNKNOWN_STACK_SIZE - BG_RED_ZONE;
 }
