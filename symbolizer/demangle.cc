@@ -61,6 +61,17 @@ std::string Demangle(std::string_view symbol) {
   return RunDemanglers(plain.c_str(), &out) ? out.text : plain;
 }
 
+std::string_view OriginalOfClone(std::string_view symbol) {
+  constexpr std::array<std::string_view, 8> kWords = {
+      "isra", "constprop", "part", "clone", "specialized", "argprom", "argelim", "retelim"};
+  return symbol.substr(0, FindDottedWord(symbol, kWords));
+}
+
+bool IsSplitPartName(std::string_view symbol) {
+  constexpr std::array<std::string_view, 1> kWords = {"part"};
+  return FindDottedWord(symbol, kWords) != std::string_view::npos;
+}
+
 bool IsColdPartName(std::string_view symbol) {
   // "__part" marks a basic-block section of LLVM's.
   constexpr std::array<std::string_view, 2> kWords = {"cold", "__part"};

@@ -12,4 +12,9 @@ std::string Demangle(std::string_view symbol);
 // Whether the compiler named it as a part split off a function: "parse.cold", "parse.cold.3".
 bool IsColdPartName(std::string_view symbol);
 
+// "f" for "f.isra.0", "f.part.1" and "f" itself. What tells static functions apart is kept.
+std::string_view OriginalOfClone(std::string_view symbol);
+// Whether it is all of a function but its first lines, as "f.part.0" is. It is entered by a call.
+bool IsSplitPartName(std::string_view symbol);
+
 }  // namespace bg

@@ -16,19 +16,23 @@ def callgrind_counts(program):
     run("valgrind", "--tool=callgrind", "--callgrind-out-file=counts", "--compress-strings=no",
         "--separate-recs=1", program)
     counts = collections.Counter()
-    module = callee_module = callee = None
+    module = callee_module = caller = callee = None
     for line in Path("counts").read_text().splitlines():
         key, _, value = line.partition("=")
         if key == "ob":
             module = value
+        elif key == "fn":
+            caller = value
         elif key == "cob":
             callee_module = value
         elif key == "cfn":
             callee = value
         elif key == "calls":
-            is_named = not callee.startswith("0x")
-            if (callee_module or module) == program and is_named and not NOT_CALLS.search(callee):
-                counts[callee.split(".")[0]] += int(value.split()[0])
+            name = callee.split(".")[0]
+            goes_on = ".part." in callee and ".part." not in caller and caller.split(".")[0] == name
+            is_call = not (goes_on or callee.startswith("0x") or NOT_CALLS.search(callee))
+            if (callee_module or module) == program and is_call:
+                counts[name] += int(value.split()[0])
             callee_module = None
     return counts
 

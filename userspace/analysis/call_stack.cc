@@ -23,6 +23,11 @@ const Signature* SignatureOf(const CallStack::Frame& frame) {
   return frame.function != nullptr ? frame.function->planned->signature.get() : nullptr;
 }
 
+bool HasResults(const CallStack::Frame& frame) {
+  const Signature* signature = SignatureOf(frame);
+  return signature != nullptr && !signature->results.empty();
+}
+
 }  // namespace
 
 void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
@@ -74,14 +79,43 @@ void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
       Enter(hit, *action, function, is_second ? 0 : hit.return_address);
     }
   }
+  if (is_partial_ && !cost_at_held_exit_) DropMutedFrames();
+}
+
+void CallStack::TakeBackExit(const Snapshot& snapshot) {
+  if (frames_.empty() || snapshot.frames.empty() || snapshot.entry == Snapshot::Entry::kAhead) {
+    return;
+  }
+  Frame& top = frames_.back();
+  const FoundFrame& found = snapshot.frames.front();
+  if (top.function == nullptr || found.slot != top.slot || found.function != top.function->traced) {
+    return;
+  }
+  // If a handler mends the fault, the instruction runs again, and so does a probe on it.
+  top.awaits_entry = snapshot.entry == Snapshot::Entry::kHere;
+  top.is_returning = !top.awaits_entry && (top.is_returning || cost_at_held_exit_);
+  top.has_left = false;
+  cost_at_held_exit_.reset();
+}
+
+void CallStack::EndHeldExit() {
+  const Duration cost = std::exchange(probe_cost_, *cost_at_held_exit_);
+  cost_at_held_exit_.reset();
+  do {
+    EndChain(Ending::kReturned, now_);
+  } while (!frames_.empty() && frames_.back().is_returning);  // Its fault's handler has returned.
   if (is_partial_) DropMutedFrames();
+  probe_cost_ = cost;
 }
 
 void CallStack::Apply(const Snapshot& snapshot) {
   is_partial_ = snapshot.is_partial;
+  values_ = HitValues();
   SettleLeftFrames();
-  EndBelow(snapshot.at.pointer, Evidence::kNone);
-  const FoundFrame* early = snapshot.is_before_entry ? snapshot.frames.data() : nullptr;
+  // A fault may come between a return and the probe that would have told of it.
+  EndBelow(snapshot.at.pointer, Evidence::kArrival);
+  const FoundFrame* early =
+      snapshot.entry != Snapshot::Entry::kBehind ? snapshot.frames.data() : nullptr;
   if (early != nullptr && !frames_.empty() && frames_.back().slot == early->slot &&
       frames_.back().return_address != early->return_address) {
     EndBelow(early->slot + 1, Evidence::kNone);
@@ -103,7 +137,10 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
                       Address return_address) {
   const StackPosition slot = SlotOf(action, hit);
   const bool is_jump = action.kind == ActionKind::kEnterNext && action.depth == 0;
-  Frame frame{.slot = slot, .return_address = return_address, .function = &function};
+  Frame frame{.slot = slot,
+              .return_address = return_address,
+              .function = &function,
+              .is_hijacked = function.planned->exit == ExitMethod::kReturnProbe};
   const auto shares_slot = [&] {
     return !frames_.empty() && frames_.back().slot == slot && action.depth >= 0 &&
            ContinuesFrame(frames_.back(), function, return_address);
@@ -120,6 +157,7 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
   if (shares_slot() || (is_jump && !frames_.empty() && frames_.back().slot == slot &&
                         frames_.back().return_address == return_address)) {
     Frame& top = frames_.back();
+    top.is_hijacked = frame.is_hijacked |= top.is_hijacked;
     if (top.function == &function &&
         (std::exchange(top.awaits_entry, false) || function.planned->entry_repeats)) {
       return;
@@ -146,9 +184,7 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
   }
   frame.id = probes_.IdOf(function);
   if (function.planned->escapes && function.planned->exit == ExitMethod::kInside) {
-    const bool is_hijacked =
-        frame.tail_calls > 0 && UsesReturnProbe(frames_[frames_.size() - frame.tail_calls]);
-    frame.may_have_left = !is_hijacked && return_address != 0 &&
+    frame.may_have_left = !frame.is_hijacked && return_address != 0 &&
                           !probes_.IsWatched(pid_, frame.return_address, is_partial_);
   }
   // The first that is seen of a loop through the entry may be a later lap.
@@ -157,10 +193,9 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
 
 bool CallStack::ContinuesFrame(const Frame& top, const FunctionState& function,
                                Address return_address) const {
-  if (top.function == nullptr) return false;
+  if (top.function == nullptr || top.is_returning) return false;
   // Under a uretprobe the slot holds the kernel's trampoline, and the frame cannot die unseen.
-  const Frame& first = frames_[frames_.size() - 1 - top.tail_calls];
-  if (UsesReturnProbe(first) && !first.is_under_way && !first.awaits_entry) return true;
+  if (top.is_hijacked) return true;
   if (top.return_address != return_address && top.return_address != 0) return UsesReturnProbe(top);
   if (top.function == &function && (top.awaits_entry || function.planned->entry_repeats)) {
     return !top.has_left;
@@ -172,7 +207,7 @@ bool CallStack::ContinuesFrame(const Frame& top, const FunctionState& function,
     const std::vector<uint32_t>& names = function.planned->name_hashes;
     return std::find(names.begin(), names.end(), top.destination) != names.end();
   }
-  return first.function != &function;
+  return frames_[frames_.size() - 1 - top.tail_calls].function != &function;
 }
 
 void CallStack::Leave(const Hit& hit, const Action& action, const FunctionState& function) {
@@ -199,13 +234,18 @@ void CallStack::SettleLeftFrames() {
 }
 
 void CallStack::Exit(const Hit& hit, const Action& action, const FunctionState& function) {
+  ReleaseExit();
   const bool knows_slot = action.depth != Action::kUnknownDepth;
   const StackPosition slot = knows_slot ? SlotOf(action, hit) : hit.at.pointer;
   EndBelow(slot, Evidence::kNone);
   if (frames_.empty()) return;
   const Frame& top = frames_.back();
-  if (knows_slot ? top.slot == slot : top.function == &function) {
+  if (knows_slot ? top.slot != slot : top.function != &function) return;
+  // Results can be read only while the hit lasts.
+  if (std::any_of(frames_.end() - 1 - top.tail_calls, frames_.end(), HasResults)) {
     EndChain(Ending::kReturned, now_, Evidence::kExit);
+  } else {
+    cost_at_held_exit_ = probe_cost_;
   }
 }
 
@@ -268,7 +308,7 @@ Ending CallStack::EndingOf(size_t index, Evidence evidence, Ending outer) {
     return Ending::kUnseen;
   if (evidence == Evidence::kUnwinding || outer == Ending::kUnwound) return Ending::kUnwound;
   const PlannedFunction& planned = *frame.function->planned;
-  if (frame.may_have_left) return Ending::kUnseen;
+  if (frame.may_have_left || frame.is_returning) return Ending::kUnseen;
   // Its probes came too late, or have been away.
   const bool may_be_missed = frame.is_under_way || frame.awaits_entry || frame.function->is_muted;
   if (planned.exit == ExitMethod::kInCallers) {
@@ -299,6 +339,7 @@ void CallStack::LoseTrack(FunctionId gap_marker) {
 }
 
 void CallStack::EndAll(Ending ending) {
+  ReleaseExit();
   SettleLeftFrames();
   while (!frames_.empty()) Pop(ending, now_);
 }
@@ -309,12 +350,16 @@ void CallStack::EndChain(Ending ending, Timestamp time, Evidence evidence) {
 }
 
 void CallStack::Push(const Frame& frame, const Action* entry) {
+  const bool is_hidden = frame.function != nullptr && frame.function->planned->is_split_off &&
+                         !frames_.empty() && frames_.back().id == frame.id &&
+                         !frames_.back().function->planned->is_split_off;
+  frames_.emplace_back(frame).is_hidden = is_hidden;
+  if (is_hidden) return;
   std::vector<Value> arguments;
   if (const Signature* signature = SignatureOf(frame)) {
     arguments = entry != nullptr ? values_.Arguments(*signature, *entry)
                                  : HitValues().Arguments(*signature, {});
   }
-  frames_.push_back(frame);
   last_event_ = now_;
   sink_.OnEnter({.track = track_,
                  .function = frame.id,
@@ -335,9 +380,11 @@ std::vector<Value> CallStack::ResultsOf(const Frame& frame, Ending ending,
 }
 
 void CallStack::Pop(Ending ending, Timestamp time, Evidence evidence) {
+  const bool is_hidden = frames_.back().is_hidden;
   std::vector<Value> results;
   if (SignatureOf(frames_.back()) != nullptr) results = ResultsOf(frames_.back(), ending, evidence);
   frames_.pop_back();
+  if (is_hidden) return;
   last_event_ = std::max(last_event_, time);
   sink_.OnExit({.track = track_,
                 .time = last_event_,

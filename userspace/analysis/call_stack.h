@@ -29,6 +29,9 @@ class CallStack {
     bool awaits_entry = false;   // It was opened ahead of its entry probe.
     bool may_have_left = false;  // It may have jumped away, and no caller watches for its return.
     bool has_left = false;       // It has done so, at `left_at`.
+    bool is_returning = false;   // A fault came between its exit probe and its return.
+    bool is_hijacked = false;    // Its slot holds a uretprobe's trampoline.
+    bool is_hidden = false;      // It is the rest of the call above it, and makes no events.
     Timestamp left_at;
     float weight = 1;
   };
@@ -40,9 +43,20 @@ class CallStack {
   std::span<const Frame> frames() const { return frames_; }
 
   // Sets the time of whatever follows.
-  void Advance(Timestamp time) { now_ = std::max(now_, time); }
+  void Advance(Timestamp time) {
+    ReleaseExit();
+    now_ = std::max(now_, time);
+  }
   Timestamp now() const { return now_; }
   void AddCost(Duration cost) { probe_cost_ += cost; }
+
+  // An exit probe may stand ahead of an instruction that then faults. So the exit is held back,
+  // and its frame stays, until time advances or this is called.
+  void ReleaseExit() {
+    if (cost_at_held_exit_) EndHeldExit();
+  }
+  // Comes before time advances to a snapshot that stands alone.
+  void TakeBackExit(const Snapshot& snapshot);
 
   // `snapshot` may be null.
   void Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry, const Snapshot* snapshot);
@@ -72,6 +86,7 @@ class CallStack {
   void Exit(const Hit& hit, const Action& action, const FunctionState& function);
   void Reconcile(const Snapshot& snapshot, StackPosition lowest_slot);
   void SettleLeftFrames();
+  void EndHeldExit();
 
   void PlaceKernelEvent(const KernelEvent& event, const Snapshot* snapshot);
   void PushKernelFrame(FunctionId id, float weight, std::span<const Value> values = {});
@@ -105,6 +120,7 @@ class CallStack {
   Timestamp now_;
   Timestamp last_event_;
   Duration probe_cost_{};
+  std::optional<Duration> cost_at_held_exit_;
   bool is_partial_ = false;
   bool told_of_long_chain_ = false;
 };

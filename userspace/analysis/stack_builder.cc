@@ -12,6 +12,8 @@ constexpr StackPosition kNearby = 6 << 10;
 constexpr StackPosition kLargestFrame = 1 << 20;
 // Beyond this many in a process, those with no open calls are forgotten.
 constexpr size_t kManyFibers = 1 << 16;
+// From an exit probe to the report of a fault just after it, if the thread loses its CPU between.
+constexpr Duration kLongestWayToFault = std::chrono::milliseconds(100);
 
 }  // namespace
 
@@ -55,16 +57,16 @@ void StackBuilder::OnThread(const RecordHead& head, const ThreadFacts& facts) {
   Accept(head);
 }
 
-StackBuilder::Thread* StackBuilder::Accept(const RecordHead& head) {
+StackBuilder::Thread* StackBuilder::Accept(const RecordHead& head, bool is_fault) {
   if (last_thread_ == nullptr || last_thread_->track.tid != head.tid) {
     const auto found = threads_.find(head.tid);
     if (found == threads_.end()) return nullptr;
     last_thread_ = &found->second;
   }
   Thread& thread = *last_thread_;
-  if (const uint32_t lost = head.sequence - thread.next_sequence; lost != 0) {
-    MarkGap(thread, head.time, lost);
-  }
+  const uint32_t lost = head.sequence - thread.next_sequence;
+  if (thread.current != nullptr && (!is_fault || lost != 0)) thread.current->ReleaseExit();
+  if (lost != 0) MarkGap(thread, head.time, lost);
   thread.next_sequence = head.sequence + 1;
   return &thread;
 }
@@ -103,10 +105,11 @@ void StackBuilder::OnHit(const RecordHead& head, const Hit& hit) {
 }
 
 void StackBuilder::OnSnapshot(const RecordHead& head, const Snapshot& snapshot) {
-  Thread* thread = Accept(head);
+  Thread* thread = Accept(head, snapshot.stands_alone);
   if (thread == nullptr) return;
   if (snapshot.stands_alone) {
     CallStack& stack = StackAt(*thread, snapshot.at, 0);
+    stack.TakeBackExit(snapshot);
     stack.Advance(head.time);
     stack.Apply(snapshot);
     return;
@@ -294,6 +297,11 @@ void StackBuilder::OnWindowWeight(float weight, Timestamp time) {
 }
 
 void StackBuilder::ReportProgress(Progress progress) {
+  for (auto& [tid, thread] : threads_) {
+    if (thread.current != nullptr && progress.time - thread.current->now() > kLongestWayToFault) {
+      thread.current->ReleaseExit();
+    }
+  }
   progress.hits = hits_;
   progress.probe_cost += probe_cost_;
   sink_.OnProgress(progress);

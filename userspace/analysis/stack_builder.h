@@ -76,7 +76,7 @@ class StackBuilder final : public HitSink {
   };
 
   // The record's thread, after marking any gap before it. Null if it was never announced.
-  Thread* Accept(const RecordHead& head);
+  Thread* Accept(const RecordHead& head, bool is_fault = false);
   void MarkGap(Thread& thread, Timestamp time, uint32_t lost);
   // `return_address` is that of a frame being entered, or 0.
   CallStack& StackAt(Thread& thread, const StackPoint& at, Address return_address);

@@ -8,16 +8,18 @@
 namespace bg {
 namespace {
 
-// Whether a call that has come as far as `address` has yet to pass its entry probe.
-bool IsBeforeEntry(const ProbePlan& plan, uint32_t function, Address address) {
+Snapshot::Entry EntrySeenFrom(const ProbePlan& plan, uint32_t function, Address address) {
   const PlannedFunction& planned = plan.functions[function];
-  return std::any_of(planned.sites.begin(), planned.sites.end(), [&](uint32_t index) {
+  for (const uint32_t index : planned.sites) {
     const Site& site = plan.sites[index];
-    return address >= planned.address && address <= site.address &&
-           std::any_of(site.actions.begin(), site.actions.end(), [&](const Action& action) {
-             return action.kind == ActionKind::kEnter && action.function == function;
-           });
-  });
+    if (address >= planned.address && address <= site.address &&
+        std::any_of(site.actions.begin(), site.actions.end(), [&](const Action& action) {
+          return action.kind == ActionKind::kEnter && action.function == function;
+        })) {
+      return address == site.address ? Snapshot::Entry::kHere : Snapshot::Entry::kAhead;
+    }
+  }
+  return Snapshot::Entry::kBehind;
 }
 
 }  // namespace
@@ -131,8 +133,8 @@ void HitReader::ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitS
     if (frame.return_slot - copy.start >= stack.size()) break;
     const auto function = frame.location ? FunctionAt(process, *frame.location) : std::nullopt;
     if (frames_.empty() && function && (flags & BG_AT_FAULT) != 0) {
-      snapshot.is_before_entry =
-          IsBeforeEntry(function->set->plan(), function->index, frame.location->address);
+      snapshot.entry =
+          EntrySeenFrom(function->set->plan(), function->index, frame.location->address);
     }
     frames_.push_back({frame.return_slot - record.position_bias, frame.return_address, function});
   }

@@ -47,10 +47,11 @@ FunctionId PlannedFile::Intern(uint32_t function, Catalog& catalog) const {
                                    .module = catalog.Intern(Module{.name = "[library]"})});
   }
   const Module module{std::string(binary.name()), binary.path(), binary.build_id()};
+  const Address address = file_.plan.origins[function].shown_at;
   const SourceLine source =
-      (has_sources_ ? binary.SourceOf(symbol->address) : std::nullopt).value_or(SourceLine());
+      (has_sources_ ? binary.SourceOf(address) : std::nullopt).value_or(SourceLine());
   return catalog.Intern(Function{file_.NameOf(function), catalog.Intern(module),
-                                 FunctionKind::kUser, symbol->address, source.file, source.line});
+                                 FunctionKind::kUser, address, source.file, source.line});
 }
 
 Duration CostOfHit(const ProbeCosts& costs, SiteKind kind) {

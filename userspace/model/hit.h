@@ -83,8 +83,9 @@ struct Snapshot {
   bool is_partial = false;  // As in Hit.
   // It was taken at a fault, or for some other reason that no Hit follows, so it applies at once.
   bool stands_alone = false;
-  // The innermost frame is a call that has not reached its entry probe.
-  bool is_before_entry = false;
+  // Where the entry probe of the innermost frame's function lies, seen from the fault.
+  enum class Entry : uint8_t { kBehind, kHere, kAhead };
+  Entry entry = Entry::kBehind;
 };
 
 // A kernel call that takes this long is recorded even while others like it are left out.

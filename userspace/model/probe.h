@@ -77,6 +77,8 @@ struct PlannedFunction {
   // With kInCallers: a kArrive follows each of its returns, so any other ending is an unwinding.
   bool always_arrives = false;
   bool jumps_away = false;  // It has tail calls.
+  // It is the rest of a function whose first few lines the compiler wanted to inline.
+  bool is_split_off = false;
   // A tail call may lead to code with no probes, whose return only its callers can see.
   bool escapes = false;
   std::vector<uint32_t> name_hashes;           // If other modules can call it.

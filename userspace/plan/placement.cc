@@ -22,7 +22,11 @@ int32_t DepthBefore(const Instruction& instruction, int32_t depth_after) {
 
 Probing Placer::ProbingAt(Index index) const {
   const Instruction& instruction = body_.code[index];
-  const bool is_banned = (instruction.is_call() && !rules_.may_probe_calls) ||
+  // What a long nop costs depends on the kernel, so it serves only where nothing else can: between
+  // a call and the loop that it aligns.
+  const bool is_idle = instruction.is_padding && instruction.probing == Probing::kStepped &&
+                       (index == 0 || !body_.code[index - 1].is_call());
+  const bool is_banned = is_idle || (instruction.is_call() && !rules_.may_probe_calls) ||
                          rules_.refused.contains(instruction.address);
   return is_banned ? Probing::kNever : instruction.probing;
 }

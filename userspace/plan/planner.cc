@@ -10,6 +10,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "userspace/plan/clones.h"
 #include "userspace/plan/eligibility.h"
 #include "userspace/plan/fetch_plan.h"
 #include "userspace/plan/known_functions.h"
@@ -72,6 +73,7 @@ class Planner::Work {
       PlaceUnwindMarks(*subjects_[id].body);
       WatchCallsOut(id, context, pointer_may_escape);
     }
+    JoinClones(binary_, plan_);
     if (context.traces_import) PlaceLibraryCalls(context);
     sites_.MoveInto(plan_.probes, binary_);
     std::sort(plan_.probes.watched_returns.begin(), plan_.probes.watched_returns.end());

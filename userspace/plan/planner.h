@@ -43,6 +43,7 @@ struct Plan {
     const Symbol* symbol = nullptr;  // Null for an import.
     std::string_view import;
     Cost cost = 0;
+    Address shown_at = 0;  // A function and its clones share this, and so are shown as one.
   };
   struct Skipped {
     const Symbol* symbol = nullptr;

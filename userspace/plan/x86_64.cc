@@ -1,8 +1,8 @@
 // x86-64 for the planner, through Zydis.
 //
 // What the kernel emulates and refuses is in arch/x86/kernel/uprobes.c. It emulates relative
-// jumps and calls, pushes of a register, and nops; it refuses lock and most segment prefixes. Only
-// the one-byte nop is used, as kernels rewrite probes on longer ones into calls, which clobber the
+// jumps and calls, pushes of a register, and nops; it refuses lock and most segment prefixes. Nops
+// of 5 and 10 bytes are not used, as kernels rewrite probes on them into calls, which clobber the
 // red zone. Everything else is probed only if it is on a short list of ordinary instructions.
 #include <Zydis/Zydis.h>
 
@@ -134,6 +134,10 @@ Probing ProbingOf(const ZydisDecodedInstruction& raw, const Instruction& instruc
   }
   if (instruction.flow == Flow::kCall || instruction.flow == Flow::kJump) return Probing::kEmulated;
   if (raw.length == 1 && raw.opcode == 0x90) return Probing::kEmulated;
+  if (raw.mnemonic == ZYDIS_MNEMONIC_NOP && (raw.opcode == 0x1f || raw.opcode == 0x90)) {
+    // Only the newest kernels emulate these.
+    return raw.length < 10 && raw.length != 5 ? Probing::kStepped : Probing::kNever;
+  }
   const bool pushes_register = raw.mnemonic == ZYDIS_MNEMONIC_PUSH && (raw.opcode & 0xf8) == 0x50;
   if (pushes_register &&
       (raw.length == 1 || (raw.length == 2 && raw.raw.prefixes[0].value == 0x41))) {
