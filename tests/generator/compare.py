@@ -3,6 +3,7 @@
 
 Each seed gives one program and one way to build it. It is traced with the plan of --exact and
 with that of a budget. Every call must be there, in order, under its caller, and with its ending.
+Only in a program with blind spots may an ending be marked as a guess instead.
 """
 import argparse
 import json
@@ -66,7 +67,7 @@ def build(program: Program, how: str, folder: Path) -> None:
     run([*command, f"program{suffix}", "-o", "program", *libraries], folder)
 
 
-def logged_calls(output: str, names: list[str]) -> Calls:
+def logged_calls(output: str, program: Program) -> Calls:
     calls: Calls = defaultdict(list)
     for line in output.splitlines():
         stack: list[Call] = []
@@ -78,8 +79,10 @@ def logged_calls(output: str, names: list[str]) -> Calls:
                     call.ending = "unwound" if what == THROWN else "returned"
                 continue
             del stack[depth:]
-            stack.append(Call((*(stack[-1].path if stack else ()), names[what])))
-            calls[stack[0].path[0]].append(stack[-1])
+            above, name = stack[-1].path if stack else (), program.names[what]
+            stack.append(Call(above if name in program.untraced else (*above, name)))
+            if name not in program.untraced:
+                calls[stack[0].path[0]].append(stack[-1])
     return calls
 
 
@@ -98,9 +101,11 @@ def traced_calls(chrome_json: str) -> Calls:
     return calls
 
 
-def first_difference(logged: Calls, traced: Calls) -> str | None:
+def first_difference(logged: Calls, traced: Calls, may_guess: bool) -> str | None:
     for root in sorted({*logged, *traced}):
         for index, (wanted, found) in enumerate(zip_longest(logged[root], traced[root])):
+            if may_guess and wanted and found and found.ending.startswith("unseen"):
+                found.ending = wanted.ending
             if wanted != found:
                 return f"call {index} is {found}, but the log has {wanted}"
     return None
@@ -114,11 +119,12 @@ def check(seed: int, tracer: str, folder: Path) -> tuple[int, list[str]]:
     compared, faults = 0, []
     for mode in MODES:
         recording = f"{mode.strip('-').partition('=')[0]}.data"
-        output = run([tracer, "record", mode, "-o", recording, "--", "./program"], folder)
-        logged = logged_calls(output, program.names)
+        options = [mode, *(f"--no-probe=^{name}$" for name in program.untraced)]
+        output = run([tracer, "record", *options, "-o", recording, "--", "./program"], folder)
+        logged = logged_calls(output, program)
         traced = traced_calls(run([tracer, "export", "-i", recording, "--format=chrome"], folder))
         compared += sum(map(len, logged.values()))
-        if difference := first_difference(logged, traced):
+        if difference := first_difference(logged, traced, "blind spots" in program.features):
             faults.append(f"seed {seed} [{how}] {mode} {sorted(program.features)}: {difference}")
     return compared, faults
 

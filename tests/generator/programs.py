@@ -3,7 +3,8 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-FEATURES = {"unwinding": 0.6, "library": 0.35, "threads": 0.25, "signals": 0.4, "libc": 0.6}
+FEATURES = {"unwinding": 0.6, "library": 0.35, "threads": 0.25, "signals": 0.4, "libc": 0.6,
+            "blind spots": 0.25}
 # How many calls one call may lead to, not counting those that burn fuel.
 MOST_CALLS = 40
 TIMER_LOG = 3
@@ -19,11 +20,16 @@ class Function:
     is_silent: bool = False
     # It never throws, raises a signal or burns fuel, so destructors and handlers may call it.
     is_calm: bool = False
+    is_wide: bool = False  # Some of its arguments go on the stack.
     calls: int = 1
     body: str = ""
 
     def head(self) -> str:
-        return f"{'static ' * self.is_static}FUNCTION word {self.name}(word d, word x)"
+        more = "".join(f", word a{n}" for n in range(6)) * self.is_wide
+        return f"{'static ' * self.is_static}FUNCTION word {self.name}(word d, word x{more})"
+
+    def fits_table(self) -> bool:
+        return not self.is_silent and not self.is_wide
 
 
 @dataclass
@@ -33,6 +39,7 @@ class Program:
     names: list[str]  # By the number that the log gives.
     main: str
     library: str
+    untraced: list[str]
 
 
 @dataclass
@@ -85,7 +92,8 @@ class Writer:
 
     @staticmethod
     def call_of(callee: Function, argument: str = "x") -> str:
-        call = f"{callee.name}(d + 1, {argument})"
+        more = ", d, 2, 3, 4, d, d + 6" * callee.is_wide
+        call = f"{callee.name}(d + 1, {argument}{more})"
         return f"(LOG({callee.number}, d + 1), {call})" if callee.is_silent else call
 
     def through_pointer(self, caller: Function, targets: list[Function]) -> str:
@@ -110,7 +118,7 @@ class Writer:
         if kind < 0.15 and "libc" in self.features:
             return self.through_libc(caller, times)
         if kind < 0.35:
-            picks = [self.callee(caller, times, lambda each: not each.is_silent) for _ in "ab"]
+            picks = [self.callee(caller, times, Function.fits_table) for _ in "ab"]
             if targets := [pick for pick in picks if pick]:
                 return self.through_pointer(caller, targets)
         callee = self.callee(caller, times)
@@ -120,7 +128,7 @@ class Writer:
         choices = [each for each in self.functions
                    if not each.is_calm and self.can_see(caller, each)]
         callee = caller if self.chance(0.3) else self.random.choice(choices)
-        by_pointer = not callee.is_silent and self.chance(0.4)
+        by_pointer = callee.fits_table() and self.chance(0.4)
         call = self.through_pointer(caller, [callee]) if by_pointer else self.call_of(callee)
         # A compiler turns a function's direct tail call of itself into a loop.
         if (by_pointer or callee is not caller) and self.chance(0.5):
@@ -134,8 +142,7 @@ class Writer:
         if "signals" in self.features:
             choices.append("signal_depth = d + 1; raise(SIGUSR1); KEEP(x);")
             if "unwinding" in self.features and not self.is_cxx:
-                choices.append("signal_depth = d + 1; *(volatile word*)(x & 3 ? (word*)&signal_depth"
-                               " : nowhere) = x;")
+                choices += ["signal_depth = d + 1; *(x & 3 ? &signal_depth : nowhere) = x;"] * 2
         return self.random.choice(choices)
 
     def statement(self, caller: Function, times: int, nesting: int, may_return: bool) -> str:
@@ -156,6 +163,10 @@ class Writer:
             return f"if ({self.condition()}) {{ {block()} }}{otherwise}"
         if kind == "loop":
             i = self.fresh("i")
+            # Where a loop starts right after a call, no probe can stand for the call's return.
+            if "blind spots" in self.features and self.chance(0.5):
+                return (f"{{ word {i} = x & 1; x = {self.call(caller, times)};"
+                        f" do {{ KEEP({i}); {block(2)} }} while ({i}--); }}")
             return f"for (word {i} = x & 3; {i} > 0; --{i}) {{ KEEP({i}); {block(3)} }}"
         if kind == "switch":
             count = self.random.randrange(5, 8)
@@ -190,6 +201,7 @@ class Writer:
         lines = ["KEEP(x);" if function.is_silent else f"LOG({function.number}, d);"]
         if function.is_silent and self.chance(0.3):
             lines = ["do { KEEP(x); x += 5; } while (x & 3);"]
+        lines += ["x += a0 + a1 + a2 + a3 + a4 * a5;"] * function.is_wide
         lines += [self.block(function, 1, 0, True) for _ in range(self.random.choice([0, 1, 1, 2]))]
         function.body = "\n".join([*lines, f"return {self.result(function, 1)};"])
 
@@ -220,13 +232,14 @@ class Writer:
         if "signals" in self.features:
             parts.append(self.handler("on_signal", "word d = signal_depth;", ""))
             parts.append(self.handler("on_fault", "word d = signal_depth;", "THROW(d);"))
-            start[:0] = ["signal(SIGUSR1, on_signal); signal(SIGSEGV, on_fault);"]
+            start[:0] = [f"{'OWN_SIGNAL_STACK(); ' * self.chance(0.4)}"
+                         "HANDLE(SIGUSR1, on_signal); HANDLE(SIGSEGV, on_fault);"]
         if "timer" in self.features:
             parts.append(self.handler(
                 "on_timer", f"word d = 0; unsigned* kept = cursor; cursor = ends[{TIMER_LOG}];",
                 f"ends[{TIMER_LOG}] = cursor; cursor = kept; ualarm(300, 0);"))
             start.append(f"ends[{TIMER_LOG}] = logs[{TIMER_LOG}];"
-                         "signal(SIGALRM, on_timer); ualarm(100, 0);")
+                         "HANDLE(SIGALRM, on_timer); ualarm(100, 0);")
             finish.append("signal(SIGALRM, SIG_IGN);")
         return "\n".join([*parts, "int main(void) {", *start, self.root("main", 0), *finish,
                           "PRINT_LOGS(); return 0; }"])
@@ -250,9 +263,12 @@ def generate(seed: int) -> Program:
         writer.functions.append(Function(
             f"f{index}", writer.number(f"f{index}"),
             in_library="library" in features and index < count - 1 and writer.chance(0.4),
-            is_static=writer.chance(0.5), is_silent=writer.chance(0.4), is_calm=index < count // 3))
+            is_static=writer.chance(0.5), is_silent=writer.chance(0.4),
+            is_wide=writer.chance(0.12), is_calm=index < count // 3))
     for function in writer.functions:
         writer.write_body(function)
     main = writer.main()
     library = writer.file(True, "") if "library" in features else ""
-    return Program(writer.is_cxx, features, writer.names, writer.file(False, main), library)
+    untraced = chooser.sample(writer.names[:count], 2) if "blind spots" in features else []
+    return Program(writer.is_cxx, features, writer.names, writer.file(False, main), library,
+                   untraced)
