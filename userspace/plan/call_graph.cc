@@ -138,6 +138,11 @@ void CallGraph::CollectCallSites() {
   for (const Entry& entry : entries_) {
     for (Index i = 0; entry.body && i < entry.body->code.size(); ++i) {
       const Instruction& instruction = entry.body->code[i];
+      if (const Symbol* read =
+              instruction.reads_target ? binary_.SymbolAt(instruction.target) : nullptr;
+          read != nullptr && read != entry.body->symbol) {
+        entries_[IndexOf(*read)].is_read = true;
+      }
       const bool is_tail_jump = instruction.is_direct_jump() && instruction.leaves;
       if (instruction.flow != Flow::kCall && !is_tail_jump) continue;
       const Symbol* symbol = binary_.SymbolAt(instruction.target);

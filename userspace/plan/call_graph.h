@@ -35,6 +35,8 @@ class CallGraph {
   // Whether it may be entered other than from CallersOf: through a pointer, from another module,
   // or from code that could not be decoded.
   bool IsOpen(const Symbol& symbol) const;
+  // Whether an instruction loads some of its bytes, and so would see a probe there.
+  bool IsReadAsData(const Symbol& symbol) const { return entries_[IndexOf(symbol)].is_read; }
 
  private:
   struct Entry {
@@ -42,6 +44,7 @@ class CallGraph {
     const Body* owner = nullptr;  // Of a cold part.
     std::vector<CallSite> callers;
     bool is_open = false;
+    bool is_read = false;
   };
 
   size_t IndexOf(const Symbol& symbol) const { return &symbol - binary_.symbols().data(); }

@@ -24,6 +24,7 @@ std::string_view WhyNotProbeFunction(CallGraph& graph, const Symbol& symbol) {
   if (ReturnsTwice(symbol.name)) return "it returns twice";
   const Body& body = graph.BodyOf(symbol);
   if (!body.problem.empty()) return body.problem;
+  if (graph.IsReadAsData(symbol)) return "code reads it as data";
   if (binary.HasUnwindInfo(symbol.address)) {
     return binary.StackDepthAt(symbol.address) == 0 ? "" : "it is not entered by a call";
   }
