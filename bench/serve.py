@@ -148,7 +148,7 @@ def soak(processes: Processes) -> None:
 
     print("seconds  heap MB  descriptors  threads  series  GETs counted")
     start = time.monotonic()
-    for number in range(1, SOAK_S // ROUND_S + 1):
+    while (round_start := time.monotonic()) < start + SOAK_S:
         reload(lasting + passing)
         stalled = stall(exporter.port, 4)
         for step in range(4):
@@ -166,7 +166,7 @@ def soak(processes: Processes) -> None:
             client.close()
         reload(lasting)
         series = count_series(exporter.port)
-        time.sleep(max(start + number * ROUND_S - time.monotonic(), 1))
+        time.sleep(max(round_start + ROUND_S - time.monotonic(), 1))
         status = dict(line.split(":", 1) for line in (own / "status").read_text().splitlines())
         print(f"{time.monotonic() - start:7.0f}  {int(status['RssAnon'].split()[0]) / 1024:7.1f}  "
               f"{len(os.listdir(own / 'fd')):11}  {int(status['Threads']):7}  {series:6}  "
