@@ -85,6 +85,8 @@ struct vm_area_struct {
 
 struct signal_struct {
   atomic_t live;
+  unsigned int flags;
+  struct task_struct* group_exec_task;
 };
 
 struct thread_info {

@@ -242,7 +242,8 @@ static __noinline __attribute__((unused)) void tell_tracer(__u32 kind, __u32 pid
     return;
   }
   struct bg_hold hold = {};
-  if (holds && state->hold_ns) hold.number = __sync_fetch_and_add(&state->holds, 1) + 1;
+  if (holds && state->hold_ns && state->unanswered_holds < BG_MAX_UNANSWERED_HOLDS)
+    hold.number = __sync_fetch_and_add(&state->holds, 1) + 1;
   message->kind = kind;
   message->pid = pid;
   message->parent = parent;
@@ -252,6 +253,7 @@ static __noinline __attribute__((unused)) void tell_tracer(__u32 kind, __u32 pid
   if (!hold.number) return;
   hold.deadline = bpf_ktime_get_ns() + state->hold_ns;
   bpf_loop(1 << 23, keep_holding, &hold, 0);
+  if (bpf_ktime_get_ns() > hold.deadline) __sync_fetch_and_add(&state->unanswered_holds, 1);
   /* Tells a tracer that comes later that the task has gone on. */
   state->released[hold.number % BG_HOLD_SLOTS] = ~hold.number;
 }

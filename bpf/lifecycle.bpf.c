@@ -71,9 +71,18 @@ int BPF_PROG(on_exit, struct task_struct* task) {
   // What the kernel still does on its behalf is not the thread's.
   thread->is_target = false;
   __u32 pid = thread->pid;
+  enum { SIGNAL_GROUP_EXIT = 4 };
   if (is_last) {
-    bpf_map_delete_elem(&processes, &pid);
+    const struct bg_process* process = bpf_map_lookup_elem(&processes, &pid);
+    const bool was_unprobed = process && !process->has_probes;
+    // Several threads may each find that they are the last.
+    if (bpf_map_delete_elem(&processes, &pid) == 0 && was_unprobed) {
+      __sync_fetch_and_add(&state->unprobed_exits, 1);
+    }
     tell_tracer(BG_CONTROL_EXIT, pid, 0, false);
+  } else if (task->pid == task->tgid && !(task->signal->flags & SIGNAL_GROUP_EXIT) &&
+             !task->signal->group_exec_task) {
+    tell_tracer(BG_CONTROL_MAIN_THREAD_EXIT, pid, 0, false);
   }
   return 0;
 }

@@ -56,11 +56,12 @@ static __always_inline __u16 pack_conditions(__u64 flags) {
   return (flags & 1) | (flags >> 1 & 2) | (flags >> 4 & 12) | (flags >> 7 & 16);
 }
 
-static __noinline void write_hit(const struct pt_regs* registers, struct bg_thread* thread,
-                                 const struct bg_site* site, const struct bg_place* place) {
-  struct bg_hit_record* record = site->flags & BG_SITE_HAS_VALUES
-                                     ? begin_hit_with_values(thread)
-                                     : begin_record(thread, BG_RECORD_HIT, sizeof *record);
+// Linux 6.1 takes a second check of a record for null to be one that can fail and leak it. So no
+// function returns a record, and each size has its own copy of this.
+static __always_inline void write_hit_with_room(
+    const struct pt_regs* registers, struct bg_thread* thread, const struct bg_site* site,
+    const struct bg_place* place, const struct bg_fetch_list* list, const __u64 room) {
+  struct bg_hit_record* record = begin_record(thread, BG_RECORD_HIT, sizeof *record + room);
   if (!record) return;
   record->head.flags = (thread->is_partial ? BG_PARTIAL : 0) |
                        (place->bias && !place->goroutine ? BG_SIGNAL_STACK : 0);
@@ -73,7 +74,29 @@ static __noinline void write_hit(const struct pt_regs* registers, struct bg_thre
     bpf_probe_read_user(&record->return_address, sizeof record->return_address,
                         (void*)(registers->sp + site->return_depth));
   }
+  if (room) fetch_values(record, list, room);
   end_record(record);
+}
+
+static __noinline void write_hit(const struct pt_regs* registers, struct bg_thread* thread,
+                                 const struct bg_site* site, const struct bg_place* place) {
+  write_hit_with_room(registers, thread, site, place, 0, 0);
+}
+
+static __noinline void write_hit_with_values(const struct pt_regs* registers,
+                                             struct bg_thread* thread, const struct bg_site* site,
+                                             const struct bg_place* place) {
+  // The site is the low half of the cookie.
+  const struct bg_fetch_list* list = bpf_map_lookup_elem(&fetch_lists, &thread->last_cookie);
+  if (!list) {
+    write_hit(registers, thread, site, place);
+  } else if (list->size <= SMALL_READINGS) {
+    write_hit_with_room(registers, thread, site, place, list, SMALL_READINGS);
+  } else if (list->size <= MEDIUM_READINGS) {
+    write_hit_with_room(registers, thread, site, place, list, MEDIUM_READINGS);
+  } else {
+    write_hit_with_room(registers, thread, site, place, list, LARGE_READINGS);
+  }
 }
 
 static __noinline void report_hit(const struct pt_regs* registers, struct bg_thread* thread,
@@ -93,7 +116,11 @@ static __noinline void report_hit(const struct pt_regs* registers, struct bg_thr
     thread->has_snapshot = true;
     if (state->counts_hits) thread->unbilled_ns += SNAPSHOT_COST_NS;
   }
-  write_hit(registers, thread, site, &place);
+  if (site->flags & BG_SITE_HAS_VALUES) {
+    write_hit_with_values(registers, thread, site, &place);
+  } else {
+    write_hit(registers, thread, site, &place);
+  }
 }
 
 SEC("uprobe")

@@ -11,6 +11,7 @@ enum {
   BG_MAX_SITES = 1 << 20,
   BG_MAX_PROCESSES = 1 << 15,
   BG_HOLD_SLOTS = 64,
+  BG_MAX_UNANSWERED_HOLDS = 2, /* Then the tracer is taken to be stopped. */
   BG_NAME_SIZE = 16,
   BG_REGISTER_COUNT = 17,
 };
@@ -34,6 +35,8 @@ struct bg_shared {
   __u64 lost_records;
   __u32 holds;
   __u32 lost_controls;
+  __u32 unprobed_exits;   /* Targets that ended without `has_probes`. */
+  __u32 unanswered_holds; /* The tracer clears it whenever it reads the control ring. */
 };
 
 /* The values of the map `processes`: the targets. */
@@ -142,6 +145,7 @@ enum bg_control_kind {
   BG_CONTROL_LOADER, /* The dynamic loader is changing what is mapped. */
   BG_CONTROL_EXIT,
   BG_CONTROL_ALARM,
+  BG_CONTROL_MAIN_THREAD_EXIT, /* The other threads go on. */
 };
 
 /* The records of the control ring, which wake the tracer. */

@@ -82,22 +82,9 @@ static long fetch_one(__u64 index, void* context) {
   return 0;
 }
 
-static __always_inline struct bg_hit_record* begin_hit_of_size(struct bg_thread* thread,
-                                                               const struct bg_fetch_list* list,
-                                                               const __u64 capacity) {
-  struct bg_hit_record* record = begin_record(thread, BG_RECORD_HIT, sizeof *record + capacity);
-  if (!record) return 0;
+/* Fills the `capacity` bytes that follow `record`. */
+static __noinline void fetch_values(struct bg_hit_record* record, const struct bg_fetch_list* list,
+                                    __u64 capacity) {
   struct bg_fetching job = {list, (char*)(record + 1), capacity};
   bpf_loop(list->count, fetch_one, &job, 0);
-  return record;
-}
-
-/* As begin_record, with the readings of the thread's present site in place. */
-static __noinline struct bg_hit_record* begin_hit_with_values(struct bg_thread* thread) {
-  /* The site is the low half of the cookie. */
-  const struct bg_fetch_list* list = bpf_map_lookup_elem(&fetch_lists, &thread->last_cookie);
-  if (!list) return begin_record(thread, BG_RECORD_HIT, sizeof(struct bg_hit_record));
-  if (list->size <= SMALL_READINGS) return begin_hit_of_size(thread, list, SMALL_READINGS);
-  if (list->size <= MEDIUM_READINGS) return begin_hit_of_size(thread, list, MEDIUM_READINGS);
-  return begin_hit_of_size(thread, list, LARGE_READINGS);
 }

@@ -23,7 +23,7 @@ def processes():
 
 @pytest.fixture(scope="session")
 def worker_program(tmp_path_factory):
-    return build_worker(tmp_path_factory.mktemp("faults"))
+    return os.environ.get("WORKER_PROGRAM") or build_worker(tmp_path_factory.mktemp("faults"))
 
 
 @pytest.fixture

@@ -1,12 +1,15 @@
 """Drives tests/programs/faults/worker.cc, and checks what must hold after any fault."""
+import collections
+import functools
 import os
 import select
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
-from harness import TIMEOUT_S, build, functions, wait_until
+from harness import TIMEOUT_S, build, report, run, wait_until
 
 OWN_FUNCTIONS = ["-P", "^(work|step|inner|leaf|rare)$"]
 
@@ -20,7 +23,26 @@ def build_plugin(*flags, output="plugin.so"):
 
 
 def calls(**options):
-    return {name: row["calls"] for name, row in functions(**options).items()}
+    """Return the calls of each name, summed over all modules."""
+    counts = collections.Counter()
+    for row in report(**options)["functions"]:
+        counts[row["name"]] += row["calls"]
+    return counts
+
+
+def in_own_pid_namespace(test):
+    """A file counts as private only if every process can be looked at, which a host may forbid."""
+    @functools.wraps(test)
+    def run_there(worker_program, **others):
+        if os.getpid() == 1:
+            return test(worker_program=worker_program, **others)
+        name = os.environ["PYTEST_CURRENT_TEST"].split("::")[1].removesuffix(" (call)")
+        result = run("unshare", "--pid", "--fork", "--kill-child", "--mount-proc", sys.executable,
+                     "-B", "-m", "pytest", "-p", "no:cacheprovider", "--basetemp=inner",
+                     f"{test.__code__.co_filename}::{name}", status=None,
+                     env={**os.environ, "WORKER_PROGRAM": worker_program}, timeout=2 * TIMEOUT_S)
+        assert result.returncode == 0, result.stdout + result.stderr
+    return run_there
 
 
 def changed_code(pid):
@@ -98,5 +120,5 @@ def attach_and_detach(processes, worker, cycle):
     assert recorder.returncode == (-ending if ending == signal.SIGKILL else 0)
     assert changed_code(worker.pid) == []
     worker.tell("work 200")
-    assert "step" in calls() or ending == signal.SIGKILL
+    assert calls()["step"] > 0 or ending == signal.SIGKILL
     os.remove("bpftrace-graph.data")

@@ -90,8 +90,14 @@ Result<std::unique_ptr<OutputFile>> OutputFile::Create(const std::string& path, 
   }
 
   const std::string draft_name = fmt::format(".{:.200}.{:08x}", name, std::random_device()());
-  UniqueFd fd(::openat(folder.get(), draft_name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                       kind == Kind::kRecording ? 0600 : 0666));
+  const mode_t mode = kind == Kind::kRecording ? 0600 : 0666;
+  // With no name, nothing is left behind if we are killed. It takes /proc to give it one.
+  UniqueFd fd(::openat(folder.get(), ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, mode));
+  const bool is_nameless = fd && ::access("/proc/self/fd", F_OK) == 0;
+  if (!is_nameless) {
+    fd.Reset(
+        ::openat(folder.get(), draft_name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  }
   if (!fd) return FailSystem(errno, "cannot create " + path, kChooseAnother);
   if (const auto user = InvokingUser()) {
     // Some file systems have no owners, and the file is still worth having there.
@@ -101,17 +107,23 @@ Result<std::unique_ptr<OutputFile>> OutputFile::Create(const std::string& path, 
   file->folder_ = std::move(folder);
   file->name_ = name;
   file->draft_name_ = draft_name;
+  file->is_nameless_ = is_nameless;
   return file;
 }
 
 OutputFile::~OutputFile() {
-  if (!draft_name_.empty()) ::unlinkat(folder_.get(), draft_name_.c_str(), 0);
+  if (!draft_name_.empty() && !is_nameless_) ::unlinkat(folder_.get(), draft_name_.c_str(), 0);
 }
 
 Status OutputFile::Publish() {
   BG_TRY(output_.Flush());
   if (draft_name_.empty()) return {};
   const int folder = folder_.get();
+  if (is_nameless_ && ::linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", fd_.get()).c_str(), folder,
+                               draft_name_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    return FailSystem(errno, "cannot create " + path_, kChooseAnother);
+  }
+  is_nameless_ = false;
   if (kind_ == Kind::kRecording) {
     kept_earlier_ = ::renameat(folder, name_.c_str(), folder, (name_ + ".old").c_str()) == 0;
     if (!kept_earlier_ && errno != ENOENT) {

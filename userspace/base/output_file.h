@@ -43,7 +43,8 @@ class OutputFile {
   Output output_;
   UniqueFd folder_;  // Unset if the file is written in place.
   std::string name_;
-  std::string draft_name_;  // Empty once published.
+  std::string draft_name_;    // Empty once published.
+  bool is_nameless_ = false;  // It does not have its draft name yet.
   bool kept_earlier_ = false;
 };
 

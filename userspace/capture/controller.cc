@@ -12,6 +12,8 @@ namespace {
 using Kind = ProcessChange::Kind;
 
 constexpr Duration kSearchPeriod = std::chrono::milliseconds(250);
+constexpr Duration kExecTime = std::chrono::milliseconds(2);
+constexpr int kMostAdoptions = 200;
 
 }  // namespace
 
@@ -43,7 +45,14 @@ std::future<void> Controller::Enqueue(const ProcessChange& change) {
 
 Status Controller::Adopt(const ProcessChange& change) {
   BG_TRY(parts_.maps.AddProcess(change.pid));
-  return Apply(change);
+  for (int tries = 1;; ++tries) {
+    Status status = Apply(change);
+    // In an exec, what was mapped a moment ago is gone.
+    const bool may_pass =
+        !status && (status.error().code == ESRCH || status.error().code == ENOENT);
+    if (!may_pass || tries == kMostAdoptions || !IsUserProcess(change.pid)) return status;
+    std::this_thread::sleep_for(kExecTime);
+  }
 }
 
 void Controller::AdoptPresent() {
@@ -78,7 +87,8 @@ void Controller::Handle(ProcessChange change) {
   if (change.kind == Kind::kGone && !known_.contains(change.pid)) return;
   const Status status = Apply(change);
   if (IsUserProcess(change.pid) && parts_.maps.HasProcess(change.pid)) {
-    if (status) return;
+    // An exec is under way, and will be told of.
+    if (status || status.error().code == ESRCH) return;
     parts_.mailbox.PostNotice(Anomaly::kModuleSkipped,
                               fmt::format("process {}: {}", change.pid, status.error().message));
   } else if (change.kind == Kind::kFound) {
@@ -105,11 +115,25 @@ void Controller::Reconcile() {
     Handle({Kind::kGone, pid});
   }
   for (const Pid pid : listed) {
-    if (known_.contains(pid) || !IsUserProcess(pid)) continue;
+    if (known_.contains(pid)) continue;
+    if (!IsUserProcess(pid)) {
+      // It ended before BPF knew of it, and the next owner of its id must not be followed.
+      if (!target.find && !target.all) parts_.maps.RemoveProcess(pid);
+      continue;
+    }
     if ((target.find || target.all) && !parts_.maps.AddProcess(pid)) continue;
     Handle({Kind::kFound, pid});
     // Probes that are in place must be paid for, however many processes are still to come.
     for (Instrument* instrument : instruments_) instrument->OnTick();
+  }
+}
+
+void Controller::Recover() {
+  const std::set<Pid> before = known_;
+  Reconcile();
+  for (const Pid pid : before) {
+    if (known_.contains(pid))
+      Handle({parts_.maps.IsProbed(pid) ? Kind::kMapped : Kind::kExeced, pid});
   }
 }
 
@@ -123,7 +147,11 @@ void Controller::Work() {
   while (true) {
     if (Now() >= next_search) {
       const uint32_t lost = parts_.maps.state().lost_controls;
-      if (std::exchange(seen_lost_controls_, lost) != lost || parts_.target.find) Reconcile();
+      if (std::exchange(seen_lost_controls_, lost) != lost) {
+        Recover();
+      } else if (parts_.target.find) {
+        Reconcile();
+      }
       parts_.binaries.Trim();
       next_search = Now() + kSearchPeriod;
     }

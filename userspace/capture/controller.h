@@ -43,6 +43,8 @@ class Controller {
   Status Apply(const ProcessChange& change);
   // Makes the targets those that `Target::find` lists, or those that BPF knows of.
   void Reconcile();
+  // After the control ring has overflowed, any target may have changed unseen.
+  void Recover();
 
   const SessionParts parts_;
   const std::vector<Instrument*> instruments_;

@@ -180,6 +180,23 @@ void FileRegistry::Trim() {
   }
 }
 
+// A probe is tied to an inode and an offset, and would be put into whatever is there next.
+void FileRegistry::DropChanged(const std::function<void(ProbedFile&)>& on_drop) {
+  const size_t before = entries_.size();
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    const bool has_changed = entry->file->binary().HasChanged();
+    if (has_changed) on_drop(*entry->file);
+    entry = has_changed ? Drop(entry) : std::next(entry);
+  }
+  if (entries_.size() < before) parts_.programs.closer().WaitUntilClosed();
+}
+
+bool FileRegistry::IsProbedEverywhere(const Binary& binary) const {
+  return std::any_of(entries_.begin(), entries_.end(), [&](const Entry& entry) {
+    return &entry.file->binary() == &binary && entry.file->IsAttachedTo(ProbedFile::kEveryProcess);
+  });
+}
+
 void FileRegistry::Clear() { entries_.clear(); }
 
 std::vector<const FilePlan*> FileRegistry::Plans() const {

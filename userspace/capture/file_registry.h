@@ -37,6 +37,10 @@ class FileRegistry {
 
   // Why nothing has been probed, if nothing has; and otherwise the patterns that matched nothing.
   Status CheckMatches() const;
+  // Drops the files that were written to since they were planned, each after `on_drop` has seen it.
+  // Returns once their probes are gone.
+  void DropChanged(const std::function<void(ProbedFile&)>& on_drop);
+  bool IsProbedEverywhere(const Binary& binary) const;
   std::vector<const FilePlan*> Plans() const;
   std::vector<std::string> UnmatchedPatterns() const;
 

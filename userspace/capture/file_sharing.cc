@@ -27,6 +27,10 @@ bool IsMappedByOthers(const Binary& binary, Pid owner) {
   return false;
 }
 
+bool IsPrivateTo(const Binary& binary, Pid owner) {
+  return !IsInSystemFolder(binary.path()) && !IsMappedByOthers(binary, owner);
+}
+
 bool OnlyOurNamespaceMayMap(const std::string& path) {
   // The kernel gives its first PID namespace a fixed number.
   if (ReadLink("/proc/self/ns/pid").value_or("") == "pid:[4026531836]") return true;

@@ -34,6 +34,7 @@ struct ProcessChange {
   Pid pid = 0;
   Pid parent = 0;
   bool is_held = false;  // It runs none of its new code until every instrument has seen this.
+  bool lost_main_thread = false;  // With kMapped. /proc may not show it yet.
 };
 
 inline RecordHead HeadOf(const bg_head& head) {

@@ -75,10 +75,12 @@ Result<std::unique_ptr<ProbeLink>> ProbePrograms::Attach(int file, std::span<con
   return link;
 }
 
-Result<std::unique_ptr<ProbeLink>> ProbePrograms::AttachToLoader(int file, FileOffset offset,
+Result<std::unique_ptr<ProbeLink>> ProbePrograms::AttachToLoader(int file,
+                                                                 std::span<const FileOffset> hooks,
                                                                  Pid pid) {
-  const std::array<uint64_t, 1> offsets{static_cast<uint64_t>(offset)};
-  const std::array<uint64_t, 1> cookies{};
+  std::vector<uint64_t> offsets;
+  for (const FileOffset hook : hooks) offsets.push_back(static_cast<uint64_t>(hook));
+  const std::vector<uint64_t> cookies(offsets.size());
   return attacher_->Attach({skeleton_->progs.on_loader, file, offsets, cookies, false, pid});
 }
 

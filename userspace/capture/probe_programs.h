@@ -32,8 +32,9 @@ class ProbePrograms {
   // `pid` is as in LinkRequest.
   Result<std::unique_ptr<ProbeLink>> Attach(int file, std::span<const Probe> probes, bool is_return,
                                             Pid pid);
-  // On the function that the dynamic loader calls for debuggers.
-  Result<std::unique_ptr<ProbeLink>> AttachToLoader(int file, FileOffset offset, Pid pid);
+  // `hooks` are from LoaderHooksOf.
+  Result<std::unique_ptr<ProbeLink>> AttachToLoader(int file, std::span<const FileOffset> hooks,
+                                                    Pid pid);
   LinkCloser& closer() { return closer_; }
 
  private:

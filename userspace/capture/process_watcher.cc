@@ -42,6 +42,7 @@ ProcessChange::Kind ChangeKindOf(uint32_t control_kind) {
     case BG_CONTROL_EXEC:
       return ProcessChange::Kind::kExeced;
     case BG_CONTROL_LOADER:
+    case BG_CONTROL_MAIN_THREAD_EXIT:
       return ProcessChange::Kind::kMapped;
     default:
       return ProcessChange::Kind::kGone;
@@ -83,6 +84,7 @@ void ProcessWatcher::Watch(std::optional<int> cpu) {
   while (requests[1].revents == 0) {
     poll(requests.data(), requests.size(), -1);
     const std::lock_guard lock(mutex_);
+    maps_.state().unanswered_holds = 0;
     for (; ring.Peek() == Ring::State::kReady; ring.Pop()) {
       bg_control message{};
       std::memcpy(&message, ring.front().data(), sizeof message);
@@ -97,7 +99,8 @@ void ProcessWatcher::Watch(std::optional<int> cpu) {
 void ProcessWatcher::Handle(const bg_control& message) {
   if (message.kind == BG_CONTROL_ALARM) return handlers_.on_alarm();
   const ProcessChange change{ChangeKindOf(message.kind), static_cast<Pid>(message.pid),
-                             static_cast<Pid>(message.parent)};
+                             static_cast<Pid>(message.parent), false,
+                             message.kind == BG_CONTROL_MAIN_THREAD_EXIT};
   // To stop a thread that has gone on could interrupt one of its system calls.
   const bool waits =
       message.hold != 0 && maps_.state().released[message.hold % BG_HOLD_SLOTS] != ~message.hold;

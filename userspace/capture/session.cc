@@ -27,7 +27,11 @@ Result<UniqueFd> OpenNamedProcess(Pid pid) {
     return Fail(fmt::format("there is no running process {}", pid),
                 "find its pid with `pgrep -a NAME`");
   }
-  BG_TRY(ReadCodeMappings(pid));
+  // In the middle of an exec it seems to have no memory.
+  if (const auto mappings = ReadCodeMappings(pid);
+      !mappings && (mappings.error().code != ESRCH || !IsUserProcess(pid))) {
+    return Failure(mappings.error());
+  }
   return pidfd;
 }
 

@@ -120,6 +120,11 @@ bool SharedMaps::HasProcess(Pid pid) const {
   return bpf_map_lookup_elem(processes_, &pid, &process) == 0;
 }
 
+bool SharedMaps::IsProbed(Pid pid) const {
+  bg_process process{};
+  return bpf_map_lookup_elem(processes_, &pid, &process) == 0 && process.has_probes != 0;
+}
+
 std::vector<Pid> SharedMaps::Processes() const {
   std::vector<Pid> pids;
   for (Pid next = 0;

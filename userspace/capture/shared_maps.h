@@ -35,6 +35,7 @@ class SharedMaps {
   void SetAllProbed() { are_all_probed_ = true; }
   void RemoveProcess(Pid pid);
   bool HasProcess(Pid pid) const;
+  bool IsProbed(Pid pid) const;
   std::vector<Pid> Processes() const;
   // Lets its hits count from now on. With `needs_snapshots`, each thread first reports its stack.
   void SetProbed(Pid pid, bool children_inherit, bool needs_snapshots);

@@ -8,7 +8,8 @@
 #include "userspace/capture/calibration.h"
 #include "userspace/capture/file_registry.h"
 #include "userspace/capture/file_sharing.h"
-#include "userspace/plan/known_functions.h"
+#include "userspace/capture/lost_main_thread.h"
+#include "userspace/plan/loader_hook.h"
 #include "userspace/plan/value_selection.h"
 
 namespace bg {
@@ -18,6 +19,7 @@ using ChangeKind = ProcessChange::Kind;
 
 // Each new plan avoids all that the kernel refused of the last.
 constexpr int kMostPlans = 8;
+constexpr Duration kCheckPeriod = std::chrono::milliseconds(100);
 
 bool Holds(std::span<ProbedFile* const> files, const ProbedFile* file) {
   return std::find(files.begin(), files.end(), file) != files.end();
@@ -55,7 +57,10 @@ class Tracer final : public Instrument {
     if (!follows_processes_) return {};
     if (change.kind != ChangeKind::kMapped) Forget(change.pid);
     Status status;
-    if (change.kind != ChangeKind::kGone) status = Probe(change);
+    if (change.kind != ChangeKind::kGone) {
+      DropChangedFiles();
+      status = Probe(change);
+    }
     files_->Trim();
     return status;
   }
@@ -78,11 +83,16 @@ class Tracer final : public Instrument {
     return {};
   }
 
-  Timestamp OnTick() override { return governor_ ? governor_->Tick() : Timestamp::max(); }
+  Timestamp OnTick() override {
+    const Timestamp next = governor_ ? governor_->Tick() : Timestamp::max();
+    if (Now() >= next_check_) CheckForLosses();
+    return next;
+  }
 
   void Stop() override {
     if (!files_) return;
     if (governor_) governor_->Finish();
+    CheckForLosses();
     const Timestamp start = Now();
     while (!processes_.empty()) Forget(processes_.begin()->first);
     files_->Clear();
@@ -111,9 +121,29 @@ class Tracer final : public Instrument {
   struct Process {
     std::vector<ProbedFile*> files;
     std::unique_ptr<ProbeLink> loader;
+    bool has_main_thread = true;
   };
 
   bool is_launched() const { return !parts_->target.command.empty(); }
+
+  void CheckForLosses() {
+    next_check_ = Now() + kCheckPeriod;
+    DropChangedFiles();
+    const uint32_t exits = parts_->maps.state().unprobed_exits;
+    const uint32_t missed = exits - std::exchange(seen_unprobed_exits_, exits);
+    if (missed > 0 && follows_processes_)
+      parts_->mailbox.PostNotice(Anomaly::kProcessMissed, "", missed);
+  }
+
+  void DropChangedFiles() {
+    files_->DropChanged([&](ProbedFile& file) {
+      size_t users = std::erase(common_files_, &file);
+      for (auto& [pid, process] : processes_) users += std::erase(process.files, &file);
+      if (users == 0) return;
+      parts_->mailbox.PostNotice(Anomaly::kModuleSkipped,
+                                 file.binary().path() + " was written to while it was mapped");
+    });
+  }
 
   Status ProbeNamedFilesEverywhere() {
     follows_processes_ = options_.selection.included.empty();
@@ -145,16 +175,12 @@ class Tracer final : public Instrument {
 
   Status Probe(const ProcessChange& change) {
     BG_ASSIGN(ProcessCode code, ReadProcessCode(change.pid, parts_->binaries));
-    if (!code.has_main_thread) {
-      return Fail(fmt::format("the main thread of process {} has exited, so the kernel cannot tie "
-                              "probes to it",
-                              change.pid),
-                  "launch the program under the tracer, or use `profile`");
-    }
     was_launch_held_ |= change.is_held;
     Process& process = processes_[change.pid];
+    process.has_main_thread &= code.has_main_thread && !change.lost_main_thread;
     // First, so that a library that comes while we work is not missed.
-    if (!process.loader && WatchLoader(code, change.pid, process) && !change.is_held) {
+    if (process.has_main_thread && !process.loader && WatchLoader(code, change.pid, process) &&
+        !change.is_held) {
       BG_ASSIGN(code, ReadProcessCode(change.pid, parts_->binaries));
     }
     std::erase_if(code.files, [&](const MappedFile& file) {
@@ -166,7 +192,10 @@ class Tracer final : public Instrument {
 
     const std::vector<ProbedFile*> before = process.files;
     bool has_new_probes = false;
-    const Status status = AttachFiles(code, change, has_new_probes);
+    Status status;
+    if (!process.has_main_thread)
+      status = KeepReachableFiles(change.pid, options_.selection, *files_, parts_->mailbox, code);
+    if (status) status = AttachFiles(code, change, has_new_probes);
     if (!status) {
       Forget(change.pid);
       return status;
@@ -181,9 +210,12 @@ class Tracer final : public Instrument {
 
   bool WatchLoader(const ProcessCode& code, Pid pid, Process& process) {
     for (const MappedFile& file : code.files) {
-      const auto offset = LoaderHookOf(*file.binary);
-      if (!offset) continue;
-      auto link = programs_->AttachToLoader(file.binary->fd(), *offset, pid);
+      if (!file.binary->name().starts_with("ld-")) continue;
+      const auto [known, is_new] =
+          loader_hooks_.try_emplace({file.binary->serial(), code.has_shadow_stack});
+      if (is_new) known->second = LoaderHooksOf(*file.binary, !code.has_shadow_stack);
+      if (known->second.empty()) continue;
+      auto link = programs_->AttachToLoader(file.binary->fd(), known->second, pid);
       if (link) process.loader = std::move(*link);
       return link.has_value();
     }
@@ -197,6 +229,10 @@ class Tracer final : public Instrument {
       }
     }
     if (is_started_) return;
+    if (code.has_debugger && change.kind == ChangeKind::kFound) {
+      LogWarning(fmt::format(
+          "process {} is under a debugger; set no breakpoint in a probed function", change.pid));
+    }
     if (code.return_probe_hazard) LogDetail("no uretprobes, as " + *code.return_probe_hazard);
     for (const ProbePattern& pattern : options_.selection.included) {
       for (const MappedFile& file : code.files) {
@@ -217,11 +253,14 @@ class Tracer final : public Instrument {
       process.files = wanted;
       ProbedFile* refused = nullptr;
       for (ProbedFile* file : wanted) {
-        if (file->IsAttachedTo(change.pid) || file->IsAttachedTo(ProbedFile::kEveryProcess))
+        const bool is_attached = file->IsAttachedTo(change.pid);
+        if ((is_attached && process.has_main_thread) ||
+            file->IsAttachedTo(ProbedFile::kEveryProcess) || file->binary().HasChanged()) {
           continue;
-        has_new_probes |= file->site_count() > 0;
+        }
+        has_new_probes |= !is_attached && file->site_count() > 0;
         const Status status = AttachFile(*file, change.pid);
-        if (status) continue;
+        if (status || file->binary().HasChanged()) continue;
         if (!IsRefusal(status.error()) || plans == kMostPlans || file->process_count() > 0) {
           return WithContext(file->binary().path(), status.error());
         }
@@ -236,9 +275,9 @@ class Tracer final : public Instrument {
 
   Status AttachFile(ProbedFile& file, Pid pid) {
     // Probes with no filter pass to the children of a fork at no cost.
-    bool is_private = is_launched() && !is_started_ && file.process_count() == 0 &&
-                      !IsInSystemFolder(file.binary().path()) &&
-                      !IsMappedByOthers(file.binary(), pid);
+    bool is_private = !processes_[pid].has_main_thread ||
+                      (is_launched() && !is_started_ && file.process_count() == 0 &&
+                       IsPrivateTo(file.binary(), pid));
     // A stricter plan takes the place of one that has no filter, for all who shared that.
     if (ProbedFile* replaced = files_->UnfilteredRival(file)) {
       replaced->Detach(ProbedFile::kEveryProcess);
@@ -249,6 +288,7 @@ class Tracer final : public Instrument {
     }
     const Timestamp start = Now();
     BG_TRY(file.Attach(is_private ? ProbedFile::kEveryProcess : pid));
+    if (is_private) file.Detach(pid);
     LogDetail(fmt::format("attached {} of {} in {}", CountOf(file.site_count(), "probe"),
                           file.binary().name(), FormatDuration(Now() - start)));
     return {};
@@ -289,6 +329,10 @@ class Tracer final : public Instrument {
   std::map<Pid, Process> processes_;
   std::vector<ProbedFile*> common_files_;  // With -a, those that are probed in every process.
   std::set<std::string> mapped_modules_;   // The -P patterns whose module a first target has.
+  // By the loader's serial, and whether there is a shadow stack.
+  std::map<std::pair<uint64_t, bool>, std::vector<FileOffset>> loader_hooks_;
+  Timestamp next_check_;
+  uint32_t seen_unprobed_exits_ = 0;
   bool follows_processes_ = true;
   bool was_launch_held_ = false;
   bool is_started_ = false;

@@ -25,6 +25,7 @@ constexpr Duration kStatusPeriod = 250ms;
 constexpr Duration kTimeToEnd = 1s;
 
 std::atomic<bool> was_interrupted = false;
+std::atomic<bool> was_asked_to_suspend = false;
 std::atomic<Pid> command_to_signal = 0;
 
 // The terminal signals the command itself. A signal that was sent to us alone is passed on.
@@ -45,9 +46,11 @@ void CatchInterruptions() {
     sigaction(number, nullptr, &before);
     if (number != SIGHUP || before.sa_handler != SIG_IGN) sigaction(number, &action, nullptr);
   }
-  // Output that cannot be written is an error like any other.
-  (void)signal(SIGPIPE, SIG_IGN);
-  (void)signal(SIGXFSZ, SIG_IGN);
+}
+
+// A command that we launch inherits what we ignore, but not what we catch.
+void CatchUnlessIgnored(int number, void (*handler)(int)) {
+  if (signal(number, handler) == SIG_IGN) (void)signal(number, SIG_IGN);
 }
 
 // Shows how the run goes, and sums up its cost.
@@ -113,11 +116,16 @@ Result<LiveRequest> RequestFor(const TargetOptions& target, const Filters& filte
 
 Result<std::unique_ptr<LiveRun>> LiveRun::Open(LiveRequest request, Catalog& catalog) {
   std::unique_ptr<LiveRun> run(new LiveRun(std::move(request), catalog));
+  // Output that cannot be written is an error like any other.
+  for (const int number : {SIGPIPE, SIGXFSZ}) CatchUnlessIgnored(number, [](int) {});
   BG_ASSIGN(run->session_,
             Session::Open(run->request_.session, std::move(run->request_.instruments), catalog));
   if (run->request_.is_interactive) {
     command_to_signal = run->session_->launched();
     CatchInterruptions();
+    // A launched command is suspended along with us.
+    if (command_to_signal == 0 && run->session_->run().overhead_percent > 0)
+      CatchUnlessIgnored(SIGTSTP, [](int) { was_asked_to_suspend = true; });
   }
   return run;
 }
@@ -142,6 +150,8 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   while (!session_->HasEnded() && Now() < deadline) {
     if (IsInterrupted())
       deadline = std::min(deadline, Now() + (is_launched ? kTimeToEnd : Duration()));
+    if (was_asked_to_suspend.exchange(false))
+      LogWarning("Ctrl-Z is ignored, as nothing would keep the probes within their budget");
     const Progress progress = session_->progress();
     const size_t delivered = DeliverInOrder(session_->queues(), progress.time, builder);
     session_->Drain(sample_sink, false);
@@ -152,8 +162,8 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   }
 
   Outcome outcome{.totals = session_->progress(), .exit_status = session_->WaitForCommand({})};
+  if (is_launched && outcome.exit_status) command_to_signal = 0;  // Its pid is free again.
   session_->Stop();
-  if (is_launched && outcome.exit_status) command_to_signal = 0;
   DeliverInOrder(session_->queues(), Now(), builder);
   session_->Drain(sample_sink, true);
   outcome.totals.lost_events = session_->progress().lost_events;

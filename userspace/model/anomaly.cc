@@ -37,6 +37,11 @@ constexpr AnomalyInfo kAnomalies[] = {
      "sampled stacks do not reach their thread's first frame, and start with [cut off]"},
     {"dwarf_skipped", Severity::kNote,
      "a file's DWARF is not loaded, so it has no lines or inlined frames; raise --dwarf-limit"},
+    {"process_missed", Severity::kWarning,
+     "processes ended before their probes were in place; to see such short ones, launch their "
+     "parent under the tracer"},
+    {"main_thread_exited", Severity::kNote,
+     "a target's main thread has exited, so libraries that it loads afterwards are not traced"},
 };
 
 constexpr AnomalyInfo kUnknownAnomaly = {"unknown", Severity::kWarning,

@@ -25,6 +25,8 @@ enum class Anomaly : uint8_t {
   kFeatureMissing = 14,
   kStackCutOff = 15,
   kDwarfSkipped = 16,
+  kProcessMissed = 17,
+  kMainThreadExited = 18,
 };
 
 enum class Severity : uint8_t {

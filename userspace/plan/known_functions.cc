@@ -22,20 +22,6 @@ std::string_view DestinationName(const Binary& binary, const Instruction& transf
   return symbol != nullptr && symbol->address == transfer.target ? symbol->name : "";
 }
 
-std::optional<FileOffset> LoaderHookOf(const Binary& binary) {
-  constexpr std::string_view kHook = "_dl_debug_state";
-  if (!binary.name().starts_with("ld-")) return std::nullopt;
-  for (const Symbol& symbol : binary.symbols()) {
-    if (symbol.name != kHook &&
-        std::find(symbol.aliases.begin(), symbol.aliases.end(), kHook) == symbol.aliases.end()) {
-      continue;
-    }
-    const auto first = DecodeInstruction(binary.BytesAt(symbol.address), symbol.address);
-    if (first && first->probing != Probing::kNever) return binary.OffsetOf(symbol.address);
-  }
-  return std::nullopt;
-}
-
 bool NeverReturns(std::string_view name) {
   static const NameSet kNames = {"_Exit",
                                  "_Unwind_Resume",

@@ -13,9 +13,6 @@ std::string_view DestinationName(const Binary& binary, const Instruction& transf
 // The same, but only if it leads through the PLT or GOT.
 std::string_view ImportedName(const Binary& binary, const Instruction& transfer);
 
-// Where a dynamic loader tells debuggers that it has changed what is mapped, if this file is one.
-std::optional<FileOffset> LoaderHookOf(const Binary& binary);
-
 bool NeverReturns(std::string_view name);
 // setjmp and its kin.
 bool ReturnsTwice(std::string_view name);

@@ -46,6 +46,7 @@ Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
 
   ProcessCode code;
   code.has_main_thread = folder == fmt::format("/proc/{}", pid);
+  code.has_debugger = StatusField(status, "TracerPid") != "0";
   code.has_shadow_stack =
       StatusField(status, "x86_Thread_features").find("shstk") != std::string::npos;
   if (code.has_shadow_stack) code.return_probe_hazard = "the process has a shadow stack";
@@ -68,6 +69,8 @@ Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
     code.files.insert(role == FileRole::kProgram ? code.files.begin() : code.files.end(),
                       {.binary = *binary, .role = role});
   }
+  if (code.files.empty())
+    return FailSystem(ESRCH, fmt::format("process {} is between programs", pid), "try again");
   return code;
 }
 

@@ -24,6 +24,7 @@ struct ProcessCode {
   std::optional<std::string> return_probe_hazard;
   bool has_shadow_stack = false;
   bool has_main_thread = true;
+  bool has_debugger = false;
 };
 
 // Fails if the process is gone, or its program is not one that can be traced.

@@ -1,0 +1,184 @@
+"""Whatever the target does, it is unharmed, nothing stays attached, what was captured opens, and
+any loss is shown."""
+import contextlib
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from faults import OWN_FUNCTIONS, Worker, build_plugin, calls, changed_code, in_own_pid_namespace
+from harness import TIMEOUT_S, TRACER, functions, interrupt, report, tracer, wait_until
+
+EXACT = ["--exact", *OWN_FUNCTIONS]
+# What the tracer has open from each stage of attaching on.
+STAGES = ["pidfd", "/worker", "libstdc++"]
+
+
+def has_open(process, name):
+    with contextlib.suppress(FileNotFoundError):
+        return any(name in os.readlink(fd) for fd in Path(f"/proc/{process.pid}/fd").iterdir())
+
+
+@contextlib.contextmanager
+def attaching(processes, stage, *arguments):
+    """Start `record`, and keep it still during the block, from when it has reached a stage."""
+    with open("log", "w") as log:
+        recorder = processes.start(TRACER, "record", *arguments, stderr=log)
+    recorder.log = Path("log")
+    while not has_open(recorder, stage):
+        assert recorder.poll() is None, recorder.log.read_text()
+        time.sleep(0.0002)
+    recorder.send_signal(signal.SIGSTOP)
+    yield recorder
+    recorder.send_signal(signal.SIGCONT)
+    wait_until(lambda: "Ctrl-C" in recorder.log.read_text() or recorder.poll() is not None,
+               "it has attached or given up")
+
+
+def missed_processes():
+    found = re.search(r"ended before their probes\D*([\d,]+)", tracer("info").stdout)
+    return int(found[1].replace(",", "")) if found else 0
+
+
+@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_it_ends_during_attach(processes, worker, stage, is_killed):
+    with attaching(processes, stage, "-p", worker.pid) as recorder:
+        worker.process.kill() if is_killed else worker.end()
+    if recorder.wait(TIMEOUT_S) == 0:
+        assert report()["lost_events"] == 0
+    else:
+        assert recorder.returncode == 1
+        assert f"process {worker.pid} ended while we attached" in recorder.log.read_text()
+        assert sorted(os.listdir()) == ["log", "worker"]
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_it_execs_during_attach(processes, worker, stage):
+    with attaching(processes, stage, "-p", worker.pid, *EXACT) as recorder:
+        worker.tell("exec")
+    wait_until(lambda: worker.tell("rare") or "rare" in tracer("report").stdout, "it is traced")
+    interrupt(recorder)
+    worker.check_unharmed()
+
+
+def test_it_execs_without_pause(processes, worker):
+    worker.send("exec\n" * 1500 + "hello")
+    recorder = processes.attach("record", "-p", worker.pid, *EXACT)
+    assert [worker.process.stdout.readline() for _ in range(1501)] == ["ok\n"] * 1501
+    wait_until(lambda: worker.tell("rare") or "rare" in tracer("report").stdout, "it is traced")
+    interrupt(recorder)
+    worker.check_unharmed()
+
+
+@in_own_pid_namespace
+def test_its_main_thread_has_exited_before(processes, worker_program):
+    worker = Worker.start(processes, worker_program)
+    worker.leave_main_thread()
+    recorder = processes.attach("record", "-p", worker.pid, *EXACT)
+    worker.tell("work 80")
+    interrupt(recorder)
+    assert calls()["step"] == 80
+    assert "main thread" in recorder.log.read_text()
+    worker.check_unharmed()
+
+
+@pytest.mark.parametrize("options", [["--exact"], ["--overhead", "1"]])
+@in_own_pid_namespace
+def test_its_main_thread_exits_later(processes, worker_program, options):
+    worker = Worker.start(processes, worker_program)
+    recorder = processes.attach("record", "-p", worker.pid, *OWN_FUNCTIONS, *options)
+    worker.leave_main_thread()
+    wait_until(lambda: "main thread" in recorder.log.read_text(), "it is noticed")
+    # Muting the hot functions closes the link that `rare` shares with them.
+    worker.tell("work 50000", "rare", "work 50000", "rare")
+    interrupt(recorder)
+    assert calls()["rare"] == 2
+    assert functions()["step"]["estimated"] == (options != ["--exact"])
+    worker.check_unharmed()
+
+
+@in_own_pid_namespace
+def test_without_a_main_thread_a_shared_file_is_not_probed(processes, worker_program):
+    worker, bystander = (Worker.start(processes, worker_program) for _ in range(2))
+    recorder = processes.attach("record", "-p", worker.pid)
+    worker.leave_main_thread()
+    wait_until(lambda: changed_code(worker.pid) == [], "its probes are gone")
+    assert changed_code(bystander.pid) == []
+    interrupt(recorder)
+    assert re.search("warning: .*main thread", recorder.log.read_text())
+    refusal = tracer("record", "-p", worker.pid, status=1).stderr
+    assert "main thread" in refusal and "`profile`" in refusal
+    worker.check_unharmed()
+
+
+@in_own_pid_namespace
+def test_its_pid_is_reused(processes, worker_program):
+    worker, short_lived, stranger = (Worker.start(processes, worker_program) for _ in range(3))
+    recorder = processes.attach("record", "-p", f"{worker.pid},{short_lived.pid}", *EXACT)
+    short_lived.tell("work 8")
+    recorder.send_signal(signal.SIGSTOP)
+    short_lived.end()
+    stranger.tell(f"impersonate {short_lived.pid}")
+    recorder.send_signal(signal.SIGCONT)
+    worker.tell("work 80")
+    wait_until(lambda: "step" in tracer("report").stdout, "the tracer has caught up")
+    assert changed_code(short_lived.pid) == []
+    interrupt(recorder)
+    assert calls()["step"] == 88 and "rare" not in calls()
+    worker.check_unharmed()
+
+
+def test_two_thousand_threads(processes, worker):
+    recorder = processes.attach("record", "-p", worker.pid, *EXACT)
+    worker.tell("threads 2000")
+    interrupt(recorder)
+    assert 0 <= 4000 - calls()["rare"] <= report()["lost_events"]
+    worker.check_unharmed()
+
+
+@in_own_pid_namespace
+def test_a_thousand_forks_of_a_command(processes, worker_program):
+    worker = Worker(processes.start(TRACER, "record", *EXACT, "--", worker_program))
+    worker.tell("forks 1000")
+    worker.end()
+    assert (calls()["rare"], report()["lost_events"], missed_processes()) == (1000, 0, 0)
+
+
+def test_a_thousand_forks_of_a_running_process(processes, worker):
+    recorder = processes.attach("record", "-p", worker.pid, *EXACT)
+    worker.tell("forks 1000", "work 8")
+    interrupt(recorder)
+    late = re.search(r"new code ran before\D*([\d,]+)", tracer("info").stdout)
+    shown = missed_processes() + (int(late[1].replace(",", "")) if late else 0)
+    assert 0 <= 1000 - calls()["rare"] <= shown
+    worker.check_unharmed()
+
+
+@pytest.mark.parametrize("size", [0, 5000])
+def test_a_library_is_truncated_while_it_is_read(processes, worker, size):
+    plugin = build_plugin("-g")
+    worker.tell("keep " + plugin)
+    with attaching(processes, "plugin.so", "-p", worker.pid, "--exact", "--auto-args") as recorder:
+        os.truncate(plugin, size)
+    worker.tell("work 80")
+    time.sleep(0.3)
+    interrupt(recorder)
+    assert calls()["step"] == 80
+    assert "plugin.so" in recorder.log.read_text()
+    worker.check_unharmed()
+
+
+def test_a_library_that_is_rewritten_does_not_get_its_old_probes(processes, worker_program):
+    plugin, other = build_plugin("-O0"), build_plugin("-O2", output="other.so")
+    worker = Worker(processes.start(TRACER, "record", "--exact", "-P", "^plugin@plugin", "--",
+                                    worker_program))
+    contents = [Path(each).read_bytes() for each in (other, plugin)]
+    for content in contents * 2:
+        worker.tell("use " + plugin)
+        Path(plugin).write_bytes(content)
+    worker.end()
+    assert (calls()["plugin"], calls()["plugin_add"]) == (4, 400)

@@ -1,0 +1,184 @@
+"""Whatever happens to the tracer, the target is unharmed, nothing stays attached, what was
+captured opens, and any loss is shown."""
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from faults import OWN_FUNCTIONS, Worker, attach_and_detach, build_plugin, calls, changed_code
+from harness import TIMEOUT_S, TRACER, interrupt, report, tracer, wait_until
+
+EXACT = ["--exact", *OWN_FUNCTIONS]
+
+
+def has_recorded(name):
+    return name in tracer("report", status=None).stdout
+
+
+def child_of(process):
+    return int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
+
+
+def test_cycles_leave_a_loaded_target_correct(processes, worker):
+    worker.tell("load 3")
+    for cycle in range(6):
+        attach_and_detach(processes, worker, cycle)
+    worker.check_unharmed()
+
+
+def test_killed(processes, worker):
+    worker.tell("load 2")
+    recorder = processes.attach("record", "-p", worker.pid, *EXACT)
+    assert "worker" in changed_code(worker.pid)
+    wait_until(lambda: has_recorded("step"), "calls are on disk")
+    recorder.kill()
+    recorder.wait()
+    assert calls()["step"] > 0
+    assert "stops before the run's end" in tracer("report").stderr
+    worker.check_unharmed()
+
+
+def test_killed_while_its_command_forks(processes, worker_program):
+    worker = Worker(processes.start(TRACER, "record", "-P", "getpid@libc", "--", worker_program))
+    command = child_of(worker.process)
+    worker.send("forks 200")
+    time.sleep(0.05)
+    worker.process.kill()
+    worker.process.wait()
+    worker.expect("ok")
+    assert changed_code(command) == []
+    worker.process.stdin.close()
+    worker.expect("correct")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_ended_while_it_attaches_it_leaves_no_file(processes, worker, ending):
+    recorder = processes.start(TRACER, "record", "--verbose", "-p", worker.pid,
+                               stderr=subprocess.PIPE)
+    assert any("planned" in line for line in recorder.stderr)
+    recorder.send_signal(ending)
+    recorder.communicate(timeout=TIMEOUT_S)
+    assert set(os.listdir()) <= {"worker", "bpftrace-graph.data"}
+    worker.check_unharmed()
+
+
+def test_stopped_for_five_seconds_its_rings_overflow(processes, worker):
+    recorder = processes.attach("record", "-p", worker.pid, "--buffer-size", "256K", *EXACT)
+    worker.tell("work 8")
+    recorder.send_signal(signal.SIGSTOP)
+    worker.tell("work 20000")
+    time.sleep(5)
+    recorder.send_signal(signal.SIGCONT)
+    wait_until(lambda: has_recorded("step"), "it reads again")
+    worker.tell("rare")
+    interrupt(recorder)
+    recorded, lost = calls(), report()["lost_events"]
+    assert recorded["rare"] == 1
+    assert 0 < 20009 - recorded["step"] <= lost
+    assert f"{lost:,}" in recorder.log.read_text()
+    assert "lost" in tracer("replay").stdout
+    worker.check_unharmed()
+
+
+def test_stopped_it_does_not_stall_its_command(processes, worker_program):
+    worker = Worker(processes.start(TRACER, "record", "-P", "getpid@libc", "--", worker_program))
+    worker.process.send_signal(signal.SIGSTOP)
+    # Were each fork to wait for the tracer as long as the first does, these would take minutes.
+    worker.tell("forks 5000")
+    worker.process.send_signal(signal.SIGCONT)
+    worker.end()
+    assert re.search(r"ended before their probes.*5,000", tracer("info").stdout)
+
+
+def test_it_is_not_suspended_while_it_keeps_a_budget(processes, worker):
+    recorder = processes.attach("record", "-p", worker.pid)
+    recorder.send_signal(signal.SIGTSTP)
+    wait_until(lambda: "Ctrl-Z" in recorder.log.read_text(), "it has refused")
+    worker.tell("rare")
+    interrupt(recorder)
+    assert calls()["rare"] == 1
+    worker.check_unharmed()
+
+
+@pytest.mark.parametrize("command", [["--stream"], ["record", "-o", "-"]])
+def test_its_output_pipe_closes(processes, worker, command):
+    worker.tell("load 1")
+    streamer = processes.attach(*command, "-p", worker.pid, *EXACT, text=False)
+    assert streamer.stdout.read(100)
+    streamer.stdout.close()
+    assert streamer.wait(TIMEOUT_S) in (0, 1)
+    worker.check_unharmed()
+
+
+def test_its_log_pipe_closes_while_it_attaches(processes, worker):
+    recorder = processes.start(TRACER, "record", "--verbose", "-p", worker.pid, "--duration",
+                               "200ms", *EXACT, stderr=subprocess.PIPE)
+    recorder.stderr.close()
+    worker.tell("load 1")
+    assert recorder.wait(TIMEOUT_S) == 0
+    assert calls()["step"] > 0
+    worker.check_unharmed()
+
+
+def test_the_disk_fills(processes, worker):
+    worker.tell("load 2")
+    os.mkdir("small")
+    script = """mount -t tmpfs -o size=256k none small && "$@" -o small/data 2> log
+                echo $?; cp small/data bpftrace-graph.data"""
+    shell = processes.start("unshare", "--mount", "sh", "-c", script, "sh",
+                            TRACER, "record", "-p", worker.pid, *EXACT)
+    assert shell.communicate(timeout=TIMEOUT_S)[0] == "1\n"
+    assert "No space left on device" in Path("log").read_text()
+    assert calls()["step"] > 0
+    assert "stops before the run's end" in tracer("report").stderr
+    worker.check_unharmed()
+
+
+def test_two_tracers_share_a_target(processes, worker):
+    first = processes.attach("record", "-o", "first", "-p", worker.pid, *EXACT)
+    worker.tell("work 80")
+    second = processes.attach("record", "-o", "second", "-p", worker.pid, "--exact")
+    worker.tell("work 800")
+    interrupt(first)
+    worker.tell("work 8")
+    interrupt(second)
+    for recording, steps in [("first", 880), ("second", 808)]:
+        counts = calls(recording=recording)
+        assert (counts["step"], counts["leaf"]) == (steps, steps // 8 * 14)
+    worker.check_unharmed()
+
+
+class Debugger:
+    """gdb, attached to a process that it lets run."""
+
+    def __init__(self, processes, pid):
+        self.process = processes.start(
+            "gdb", "-q", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-p", pid,
+            "-ex", "echo attached\\n", "-ex", "continue", "-ex", "detach", stderr=subprocess.STDOUT)
+        self.pid = pid
+        assert "attached\n" in self.process.stdout
+        wait_until(lambda: "S (sleeping)" in Path(f"/proc/{pid}/status").read_text(), "it runs")
+
+    def leave(self):
+        os.kill(self.pid, signal.SIGINT)
+        assert "detached" in self.process.communicate(timeout=TIMEOUT_S)[0]
+
+
+# gdb keeps a breakpoint in the dynamic loader, and at its end puts back the byte that it found.
+@pytest.mark.parametrize("gdb_is_first", [True, False])
+def test_gdb_is_attached(processes, worker, gdb_is_first):
+    use_plugin = "use " + build_plugin()
+    debugger = Debugger(processes, worker.pid) if gdb_is_first else None
+    recorder = processes.attach("record", "-p", worker.pid, *EXACT)
+    debugger = debugger or Debugger(processes, worker.pid)
+    worker.tell("work 80")
+    interrupt(recorder)
+    assert ("debugger" in recorder.log.read_text()) == gdb_is_first
+    debugger.leave()
+    worker.tell(use_plugin)
+    assert calls()["step"] == 80
+    worker.check_unharmed()
