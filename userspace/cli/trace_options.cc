@@ -101,6 +101,8 @@ Status TraceOptions::Pin(const std::string& pattern) {
 void TraceOptions::AddSampling(LiveRequest& request) const {
   // These filters choose among calls by their length, which says nothing of a sample.
   if (exact_ || request.filters.slower_than || request.filters.min_time) return;
+  // -K may take samples of its own, and a run has one sampling period.
+  if (!kernel_.functions.empty()) return;
   request.instruments.push_back(
       MakeSampler({.between_windows = true, .dwarf_limit = 0, .buffer_size = 1 << 20}));
 }
