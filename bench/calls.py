@@ -79,14 +79,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         output_of("gcc", "-O2", "-fcf-protection=none", leaf, "-o", "leaf")
-        output_of("gcc", "-O2", "-fcf-protection=full", leaf, "-o", "hardened")
         output_of("gcc", "-O2", str(ROOT / "tests" / "programs" / "sqlite_job.c"),
                   "-l:libsqlite3.a", "-lm", "-o", "sqlite")
         output_of("g++", "-O2", str(ROOT / "bench" / "regex_job.cc"), "-l:libre2.a", "-o", "regex")
         compare("SQLite", ["./sqlite"], [uftrace], rounds)
         compare("RE2", ["./regex"], [uftrace], rounds)
-        compare("A leaf that starts with endbr64", ["./hardened", "calls", str(LEAF_CALLS)],
-                [bpftrace, uftrace], rounds)
+        for straight, kind in enumerate(("with a loop", "without a branch")):
+            output_of("gcc", "-O2", "-fcf-protection=full", f"-DSTRAIGHT={straight}", leaf,
+                      "-o", "hardened")
+            compare(f"A leaf that starts with endbr64, {kind}",
+                    ["./hardened", "calls", str(LEAF_CALLS)], [bpftrace, uftrace], rounds)
 
 
 if __name__ == "__main__":

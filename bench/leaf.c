@@ -10,6 +10,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef STRAIGHT
+#define STRAIGHT 0
+#endif
+
 enum { MAX_THREADS = 1024, MAX_ROUNDS = 1000, CALLS_IN_ROUND = 1000 };
 
 static atomic_bool has_ended;
@@ -21,11 +25,11 @@ __attribute__((always_inline)) static inline long now(void) {
   return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-// It starts with a push, and branches, so that its entry and its exit are apart.
+// It starts with a push. Unless it is STRAIGHT, a loop keeps its entry and its exit apart.
 __attribute__((noipa)) long leaf(long laps) {
   do {
     __asm__ volatile("" ::: "rbx");
-  } while (--laps > 0);
+  } while (!STRAIGHT && --laps > 0);
   return laps;
 }
 
