@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "symbolizer/address_space.h"
+#include "userspace/base/cpu_time.h"
 
 extern "C" {
 void bg_unprobed_stub();
@@ -44,13 +45,13 @@ using Stub = void (*)();
 
 constexpr int kCalibrationRounds = 9;
 
-// The median, as an interrupt spoils a round now and then.
+// In CPU time, as the machine may be busy; and the median, as an interrupt spoils a round.
 Duration TimeOfCall(Stub stub, int calls, SharedMaps& maps) {
   std::array<Duration, kCalibrationRounds> rounds{};
   for (Duration& round : rounds) {
-    const Timestamp start = Now();
+    const Duration start = CpuTime();
     for (int i = 0; i < calls; ++i) stub();
-    round = (Now() - start) / calls;
+    round = (CpuTime() - start) / calls;
     maps.EmptyRings();
   }
   std::sort(rounds.begin(), rounds.end());

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "userspace/base/cpu_time.h"
+
 namespace bg {
 namespace {
 
@@ -13,12 +15,6 @@ constexpr size_t kManyProbes = 32;
 // A thread that has used less for each probe and is asleep has not begun to remove them.
 constexpr Duration kLeastTimeForProbe = 200ns;
 constexpr Duration kLongestWaitToBegin = 50ms;
-
-Duration TimeOn(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec);
-}
 
 }  // namespace
 
@@ -53,12 +49,12 @@ void LinkCloser::WaitUntilClosed() {
 uint64_t LinkCloser::TakeTurn(size_t probe_count) {
   const std::lock_guard lock(turn_mutex_);
   for (Duration before = -1ns; finished_turn_ < turn_.number; std::this_thread::sleep_for(100us)) {
-    const Duration used = TimeOn(turn_.clock) - turn_.cpu_at_start;
+    const Duration used = CpuTime(turn_.clock) - turn_.cpu_at_start;
     const bool has_begun = used >= turn_.least_work || Now() - turn_.start > kLongestWaitToBegin;
     if (std::exchange(before, used) == used && has_begun) break;
   }
   pthread_getcpuclockid(pthread_self(), &turn_.clock);
-  turn_.cpu_at_start = TimeOn(turn_.clock);
+  turn_.cpu_at_start = CpuTime(turn_.clock);
   turn_.least_work = probe_count * kLeastTimeForProbe;
   turn_.start = Now();
   return ++turn_.number;

@@ -8,6 +8,7 @@
 
 #include "bpf/sample_records.h"
 #include "sampler.skel.h"
+#include "userspace/base/cpu_time.h"
 #include "userspace/capture/optional_instrument.h"
 #include "userspace/capture/perf_event.h"
 #include "userspace/capture/sample_reader.h"
@@ -34,12 +35,6 @@ uint64_t SampleRingSize(const SamplerOptions& options, uint64_t cpus) {
   const uint64_t asked =
       options.buffer_size ? cpus * std::min(*options.buffer_size, kLargest) : usual;
   return std::bit_ceil(std::clamp(asked, kMegabyte / 2, kLargest));
-}
-
-Duration ThreadCpuTime() {
-  timespec now{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec);
 }
 
 class Sampler : public Instrument {
@@ -142,14 +137,14 @@ class Sampler : public Instrument {
   // Reading the iterator runs the program for each task. It writes to the ring, and nothing here.
   void Sweep() {
     const Timestamp now = Now();
-    const Duration cpu_before = ThreadCpuTime();
+    const Duration cpu_before = CpuTime();
     state().sweep_span = (now - std::exchange(swept_at_, now)).count();
     const UniqueFd iterator(bpf_iter_create(bpf_link__fd(sweep_.get())));
     char nothing = 0;
     if (!iterator || ::read(iterator.get(), &nothing, 1) < 0) {
       __atomic_add_fetch(&state().lost_samples, 1, __ATOMIC_RELAXED);
     }
-    const Duration rest = (ThreadCpuTime() - cpu_before) * kSweepShareDivisor;
+    const Duration rest = (CpuTime() - cpu_before) * kSweepShareDivisor;
     next_sweep_ = std::max(next_sweep_ + period_, now + std::max(rest, period_ / 2));
   }
 
