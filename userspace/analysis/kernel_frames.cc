@@ -174,7 +174,9 @@ void CallStack::ReturnToCpu(const KernelEvent& event, size_t first, const Kernel
 
 void CallStack::SampleKernel(const KernelEvent& event, Duration period) {
   std::vector<SampledFrame> path;
-  for (const Frame& frame : frames_) path.push_back({frame.id});
+  for (const Frame& frame : frames_) {
+    if (!frame.is_hidden) path.push_back({frame.id});
+  }
   for (const FunctionId id : event.stack) path.push_back({id});
   Settle();
   sink_.OnSample({.track = track_, .time = now_, .frames = path, .span = period});
