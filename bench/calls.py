@@ -50,7 +50,8 @@ def bpftrace(command: list[str]) -> str:
 
 
 def added_ns(command: list[str], runners: list[Runner], rounds: int) -> list[float]:
-    times = [[job_ns(run(command)) for run in [quiet_output, *runners]] for _ in range(rounds)]
+    times = [[job_ns(quiet_output(command)), *(job_ns(run(command)) for run in runners)]
+             for _ in range(rounds)]
     alone, *traced = (min(column) for column in zip(*times))
     return [time - alone for time in traced]
 
@@ -62,13 +63,13 @@ def compare(title: str, command: list[str], peers: list[Runner], rounds: int) ->
     held = json.loads(output_of(TRACER, "info", "--format", "json"))
     calls = held["calls"]
     rows = output_of("uftrace", "report", "-f", "call").splitlines()[2:]
-    seen = {uftrace: sum(int(row.split()[0]) for row in rows) / calls}
+    seen = {"uftrace": sum(int(row.split()[0]) for row in rows) / calls}
     print(f"\n{title}: {calls:,} calls, {held['hits'] / calls:.2f} hits a call, "
           f"{held['lost_events']} events lost; the floor is {floor:.0f} ns")
     print(f"{'':10}{'ns a call':>10}{'to floor':>10}{'to plain':>10}{'calls seen':>12}")
     for runner, ns in zip(runners, added):
         print(f"{runner.__name__:10}{ns / calls:10.0f}{ns / calls / floor:10.2f}"
-              f"{ns / added[0]:10.2f}{seen.get(runner, 1):12.0%}")
+              f"{ns / added[0]:10.2f}{seen.get(runner.__name__, 1):12.0%}")
 
 
 def main() -> None:

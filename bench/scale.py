@@ -27,11 +27,11 @@ f{0}: .cfi_startproc
 """
 
 
-def attach_and_leave(functions: int, flags: list[str]) -> tuple[float, float]:
+def attach_and_leave(functions: int, mode: str) -> tuple[float, float]:
     """Return the seconds until the tracer is attached, and those from Ctrl-C to its end."""
     with subprocess.Popen([f"./many{functions}"], stdin=subprocess.PIPE) as target:
         start = time.monotonic()
-        with subprocess.Popen([TRACER, "record", *flags, "-p", str(target.pid)],
+        with subprocess.Popen([TRACER, "record", mode, "-p", str(target.pid)],
                               stderr=subprocess.PIPE, text=True) as tracer:
             if not any("Ctrl-C" in line for line in tracer.stderr or []):
                 raise RuntimeError("the tracer did not attach")
@@ -42,15 +42,15 @@ def attach_and_leave(functions: int, flags: list[str]) -> tuple[float, float]:
 
 
 def many_functions(rounds: int) -> None:
-    print(f"{'functions':>10}{'mode':>9}{'attach s':>10}{'leave s':>9}")
+    print(f"{'functions':>10}{'mode':>14}{'attach s':>10}{'leave s':>9}")
     for count in (10_000, 100_000):
         code = "".join(FUNCTION.format(n, (n * 7 + 1) % count) for n in range(count))
         Path("many.s").write_text(code + '.section .note.GNU-stack,"",@progbits\n')
         Path("many.c").write_text("int getchar(void); int main(void) { getchar(); }")
         output_of("gcc", "many.c", "many.s", "-o", f"many{count}")
-        for mode, flags in (("budget", []), ("exact", ["--exact"])):
-            attach, leave = map(min, zip(*(attach_and_leave(count, flags) for _ in range(rounds))))
-            print(f"{count:10,}{mode:>9}{attach:10.2f}{leave:9.2f}")
+        for mode in ("--overhead=5", "--exact"):
+            attach, leave = map(min, zip(*(attach_and_leave(count, mode) for _ in range(rounds))))
+            print(f"{count:10,}{mode:>14}{attach:10.2f}{leave:9.2f}")
 
 
 def peak_megabytes(pid: int) -> float:
