@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from faults import OWN_FUNCTIONS, Worker, build_plugin, calls, changed_code, in_own_pid_namespace
-from harness import TIMEOUT_S, TRACER, functions, interrupt, report, tracer, wait_until
+from harness import (PROGRAMS, TIMEOUT_S, TRACER, build, functions, interrupt, report, tracer,
+                     wait_until)
 
 EXACT = ["--exact", *OWN_FUNCTIONS]
 # What the tracer has open from each stage of attaching on.
@@ -182,3 +183,13 @@ def test_a_library_that_is_rewritten_does_not_get_its_old_probes(processes, work
         Path(plugin).write_bytes(content)
     worker.end()
     assert (calls()["plugin"], calls()["plugin_add"]) == (4, 400)
+
+
+@in_own_pid_namespace
+def test_a_program_that_is_rewritten_does_not_get_its_old_probes(worker_program):
+    for level, name in [("-O2", "program"), ("-O0", "other")]:
+        build("faults/relay.c", PROGRAMS / "faults" / "plugin.c", level, output=name)
+    # The probes of a command's own program have no filter, and so outlast its process.
+    tracer("record", "--exact", "-P", "^plugin", "--",
+           "./program", "sh", "-c", "cat other > program && ./program")
+    assert (calls()["plugin"], calls()["plugin_add"]) == (2, 200)
