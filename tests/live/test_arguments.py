@@ -61,6 +61,14 @@ def test_strings_are_whole_cut_or_unknown():
     assert starting(calls, "echo") == [f"echo({text}) = {text}" for text in texts]
 
 
+def test_a_call_can_have_the_most_values_all_strings():
+    specs = ",".join(f"arg{number}/s%stack+1" for number in range(1, 17))
+    calls = traced(build("values/calls.c"), "-A", "framed@" + specs)
+    assert starting(calls, "framed") == ["framed(" + ", ".join(['"seventh"'] * 16) + ")"]
+    calls = traced("./calls", "-A", "framed@arg1/s,arg2/s,arg3/s,arg4/s,arg7/s")
+    assert starting(calls, "framed") == ['framed(?, ?, ?, ?, "seventh")']
+
+
 @pytest.mark.parametrize("flags", BUILDS)
 def test_library_calls_have_values(flags):
     calls = traced(build("values/calls.c", "-fno-builtin", "-D__NO_INLINE__", *flags.split()),

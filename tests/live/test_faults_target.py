@@ -113,6 +113,9 @@ def test_without_a_main_thread_a_shared_file_is_not_probed(processes, worker_pro
     assert re.search("warning: .*main thread", recorder.log.read_text())
     refusal = tracer("record", "-p", worker.pid, status=1).stderr
     assert "main thread" in refusal and "`profile`" in refusal
+    worker.tell("load 2")
+    tracer("profile", "-p", worker.pid, "--duration", "1s", "--frequency", 999)
+    assert "step" in functions()
     worker.check_unharmed()
 
 
