@@ -135,7 +135,8 @@ Result<std::unique_ptr<Tracefs>> Tracefs::Open() {
 Result<TracefsEvent> Tracefs::Define(int file, std::span<const uint64_t> offsets,
                                      bool is_return) const {
   // With the time in its name, it cannot join an event of an earlier process that had our pid.
-  TracefsEvent event{fmt::format("e{}_{:x}", tracefs_events_made++, Now().time_since_epoch().count())};
+  TracefsEvent event{
+      fmt::format("e{}_{:x}", tracefs_events_made++, Now().time_since_epoch().count())};
   std::string lines;
   for (const uint64_t offset : offsets) {
     lines += fmt::format("{}:{}/{} /proc/self/fd/{}:{:#x}\n", is_return ? 'r' : 'p', group_,

@@ -151,7 +151,10 @@ class TracefsAttacher final : public ProbeAttacher {
   Result<Sets::iterator> Acquire(const LinkRequest& request) {
     struct stat file {};
     if (fstat(request.file, &file) != 0) return FailSystem(errno, "cannot attach probes");
-    ProbeSetKey key{request.program, file.st_dev, file.st_ino, request.is_return,
+    ProbeSetKey key{request.program,
+                    file.st_dev,
+                    file.st_ino,
+                    request.is_return,
                     {request.offsets.begin(), request.offsets.end()}};
     std::sort(key.offsets.begin(), key.offsets.end());
 
