@@ -50,7 +50,7 @@ class Writer:
     functions: list[Function] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     # Definitions that come before the functions, in the program and in the library.
-    preludes: tuple[list[str], list[str]] = field(default_factory=lambda: ([], []))
+    preludes: list[list[str]] = field(default_factory=lambda: [[], []])
     serial: int = 0
 
     def number(self, name: str) -> int:
@@ -201,6 +201,8 @@ class Writer:
         lines = ["KEEP(x);" if function.is_silent else f"LOG({function.number}, d);"]
         if function.is_silent and self.chance(0.3):
             lines = ["do { KEEP(x); x += 5; } while (x & 3);"]
+        # This keeps the compiler from folding two functions into one.
+        lines.append(f'__asm__ volatile("" :: "i"({function.number}));')
         lines += ["x += a0 + a1 + a2 + a3 + a4 * a5;"] * function.is_wide
         lines += [self.block(function, 1, 0, True) for _ in range(self.random.choice([0, 1, 1, 2]))]
         function.body = "\n".join([*lines, f"return {self.result(function, 1)};"])
