@@ -12,7 +12,8 @@ FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-
 FUZZERS := $(patsubst tests/fuzz/%_fuzzer.cc,%,$(wildcard tests/fuzz/*_fuzzer.cc))
 # Commands and most exporters parse nothing, and are slow to compile.
 FUZZ_SOURCES ?= $(filter-out exporters/% userspace/tui/% userspace/serve/%,$(CORE_SOURCES)) \
-                $(wildcard exporters/*_text.cc) exporters/text_style.cc tests/support/stream_rules.cc
+                $(wildcard exporters/*_text.cc) exporters/text_style.cc \
+                tests/support/stream_rules.cc tests/support/plan_rules.cc
 
 .PHONY: fuzz fuzzers $(FUZZERS:%=fuzz-%)
 

@@ -1,0 +1,373 @@
+#include "userspace/plan/planner.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <random>
+
+#include "tests/support/plan_rules.h"
+#include "tests/unit/symbolizer/fixtures.h"
+#include "userspace/plan/muting.h"
+#include "userspace/plan/selection.h"
+
+namespace bg {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+// `fn` is known to its file alone, and `open` may be called from anywhere.
+constexpr std::string_view kMacros = R"(
+.intel_syntax noprefix
+.macro fn name; .type \name, @function; \name: .cfi_startproc; .endm
+.macro open name; .globl \name; .protected \name; fn \name; .endm
+.macro end name; .cfi_endproc; .size \name, . - \name; .endm
+.macro save register; push \register; .cfi_adjust_cfa_offset 8; .endm
+.macro restore register; pop \register; .cfi_adjust_cfa_offset -8; .endm
+.text
+)";
+
+const PlanOptions kWithUretprobes{.return_probes = ReturnProbes::kWherePossible};
+
+class Planning : public WithFixtures {
+ protected:
+  void Assemble(std::string_view code, const PlanOptions& options = {}) {
+    Write("code.s", fmt::format("{}{}\n", kMacros, code));
+    Shell("gcc -shared -nostdlib code.s -o code.so");
+    binary_ = Load("code.so");
+    Replan(options);
+  }
+
+  void Replan(const PlanOptions& options) {
+    plan_ = PlanEverything(*binary_, options);
+    EXPECT_EQ(BrokenRule(*binary_, plan_), "");
+  }
+
+  uint32_t Id(std::string_view name) const {
+    for (uint32_t id = 0; id < plan_.origins.size(); ++id) {
+      if (plan_.origins[id].symbol->name == name) return id;
+    }
+    throw std::runtime_error(fmt::format("{} is not planned: {}", name, WhySkipped(name)));
+  }
+  const PlannedFunction& Planned(std::string_view name) const {
+    return plan_.probes.functions[Id(name)];
+  }
+
+  // Such as "push: enter 8": the mnemonic, the action and its depth. "?" marks a condition.
+  std::vector<std::string> Probes(std::string_view name) const {
+    constexpr std::array<std::string_view, 7> kWords = {"arrive",    "unwind",     "enter", "leave",
+                                                        "hand over", "enter next", "exit"};
+    std::vector<std::string> probes;
+    for (const uint32_t index : Planned(name).sites) {
+      const Site& site = plan_.probes.sites[index];
+      const std::string text = Disassemble(binary_->BytesAt(site.address), site.address);
+      for (const Action& action : site.actions) {
+        if (action.function != Id(name) || action.kind == ActionKind::kUnwind) continue;
+        probes.push_back(fmt::format("{}: {} {}{}", text.substr(0, text.find(' ')),
+                                     kWords.at(static_cast<size_t>(action.kind)), action.depth,
+                                     action.when == kAlways ? "" : "?"));
+      }
+    }
+    return probes;
+  }
+
+  std::string WhySkipped(std::string_view name) const {
+    for (const Plan::Skipped& skipped : plan_.skipped) {
+      if (skipped.symbol->name == name) return std::string(skipped.reason);
+    }
+    return "";
+  }
+
+  std::vector<std::string> Selected(const std::vector<std::string>& included,
+                                    const std::vector<std::string>& excluded = {},
+                                    FileRole role = FileRole::kProgram) const {
+    Selection selection;
+    for (const auto& text : included) selection.included.push_back(*ProbePattern::Parse(text));
+    for (const auto& text : excluded) selection.excluded.push_back(*ProbePattern::Parse(text));
+    std::vector<std::string> names;
+    for (const WantedFunction& wanted : SelectFunctions(selection, *binary_, role)) {
+      names.emplace_back(wanted.symbol->name);
+    }
+    return names;
+  }
+
+  std::vector<std::string> MutedWith(std::string_view name,
+                                     const std::vector<uint32_t>& pinned = {}) const {
+    MutedSet::Change change;
+    MutedSet(plan_.probes, pinned).Mute(Planned(name).sites.back(), change);
+    std::vector<std::string> names;
+    for (const uint32_t id : change.functions) names.emplace_back(plan_.origins[id].symbol->name);
+    std::sort(names.begin(), names.end());
+    return names;
+  }
+
+  std::shared_ptr<const Binary> binary_;
+  Plan plan_;
+};
+
+TEST_F(Planning, AnEntryMovesToAnEmulatedInstructionButNotAcrossASystemCall) {
+  Assemble(R"(
+    open moves; endbr64; sub rsp, 24; .cfi_adjust_cfa_offset 24; save rbx; ud2; end moves
+    open waits; mov eax, 34; syscall; save rbx; ud2; end waits)");
+  EXPECT_THAT(Probes("moves"), ElementsAre("push: enter 24"));
+  EXPECT_THAT(Probes("waits"), ElementsAre("mov: enter 0"));
+  EXPECT_EQ(Planned("moves").exit, ExitMethod::kNone);
+}
+
+TEST_F(Planning, AnEntryStaysOutOfALoopUnlessTheFunctionStartsWithOne) {
+  Assemble(R"(
+    open before; mov eax, 9; 1: dec eax; jnz 1b; ret; end before
+    open within; 1: dec edi; jnz 1b; ret; end within
+    fn called; 1: dec edi; jnz 1b; ret; end called
+    open caller; call called; ud2; end caller)");
+  EXPECT_THAT(Probes("before"), ElementsAre("mov: enter 0", "ret: exit 0"));
+  EXPECT_FALSE(Planned("before").entry_repeats);
+  EXPECT_TRUE(Planned("within").entry_repeats);
+  EXPECT_THAT(Probes("called"), testing::Contains("call: enter next -8"));
+  EXPECT_FALSE(Planned("called").entry_repeats);
+}
+
+TEST_F(Planning, ATinyFunctionCostsOneHitAtItsCallUnlessItsAddressIsTaken) {
+  constexpr std::string_view kCode = R"(
+    fn tiny; mov eax, 1; ret; end tiny
+    open caller; call tiny; {}; ud2; end caller)";
+  Assemble(fmt::format(kCode, "nop"));
+  EXPECT_THAT(Probes("tiny"), ElementsAre("call: enter next -8", "call: exit -8"));
+  Replan({.rules = {.may_probe_calls = false}});
+  EXPECT_THAT(Probes("tiny"), ElementsAre("mov: enter 0", "mov: exit 0"));
+  Assemble(fmt::format(kCode, "lea rax, [rip + tiny]"));
+  EXPECT_THAT(Probes("tiny"), ElementsAre("mov: enter 0", "mov: exit 0"));
+}
+
+TEST_F(Planning, AnExitIsSeenAtTheBranchesThatLeadToIt) {
+  Assemble("open f; save rbx; test edi, edi; jz 1f; ud2; 1: restore rbx; ret; end f");
+  EXPECT_THAT(Probes("f"), ElementsAre("push: enter 0", "jz: exit 8?"));
+}
+
+TEST_F(Planning, AReturnIsSeenInTheCallerButNotInALoopThatFollowsTheCall) {
+  constexpr std::string_view kCode = R"(
+    fn f; save rbx; restore rbx; jmp getpid@plt; end f
+    open caller; call f; {}; 1: dec edi; jnz 1b; ud2; end caller)";
+  Assemble(fmt::format(kCode, "test eax, eax; jz 1f"));
+  EXPECT_THAT(Probes("f"), ElementsAre("push: enter 0", "jz: arrive 0"));
+  Assemble(fmt::format(kCode, ".nops 6"));
+  EXPECT_THAT(Probes("f"), ElementsAre("push: enter 0", "nop: arrive 0"));
+  for (const char* padding : {"", ".nops 5", ".nops 10"}) {
+    Assemble(fmt::format(kCode, padding));
+    EXPECT_THAT(Probes("f"), ElementsAre("push: enter 0", "jmp: leave 0")) << padding;
+    EXPECT_THAT(plan_.probes.watched_returns, IsEmpty());
+  }
+}
+
+TEST_F(Planning, AUretprobeNeedsProofThatNothingTouchesTheReturnAddress) {
+  const std::map<std::string, bool> bodies = {
+      {"call leaf", true},
+      {"call strlen@plt", true},
+      {"call puts@plt", false},
+      {"call rax", false},
+      {"call f", false},
+      {"call peeks", false},
+      {"call leaf; syscall", false},
+      {"call leaf; mov rax, [rsp + 8]", false},
+      {"push rax; call leaf; pop rax", false}};  // Its unwind table is not true.
+  for (const auto& [body, is_safe] : bodies) {
+    Assemble(fmt::format(R"(
+      fn leaf; ret; end leaf
+      fn peeks; mov rax, [rsp]; ret; end peeks
+      open f; save rbx; {}; restore rbx; ret; end f)",
+                         body),
+             kWithUretprobes);
+    EXPECT_EQ(Planned("f").exit == ExitMethod::kReturnProbe, is_safe) << body;
+  }
+}
+
+TEST_F(Planning, AUretprobeOnALoopIsOnlyForRunsWithNoBudget) {
+  Assemble("open f; save rbx; 1: dec edi; jnz 1b; restore rbx; ret; end f", kWithUretprobes);
+  EXPECT_EQ(Planned("f").exit, ExitMethod::kReturnProbe);
+  Replan({.return_probes = ReturnProbes::kWithoutLoops});
+  EXPECT_EQ(Planned("f").exit, ExitMethod::kInside);
+  EXPECT_FALSE(ReturnProbeHazard(*binary_));
+  Assemble("open f; jmp sigaction@plt; end f");
+  EXPECT_THAT(Required(ReturnProbeHazard(*binary_)), HasSubstr("uses sigaction"));
+}
+
+TEST_F(Planning, WhatCannotBeProbedSafelyIsSkippedWithItsReason) {
+  const std::map<std::string, std::string> bodies = {
+      {".byte 6", "not instructions"},
+      {"jz 1f + 1; 1: mov eax, 0xc3c3c3c3; ret", "middle of an instruction"},
+      {"mov eax, [rip + 1f]; 1: ret", "reads its own code"},
+      {"lea rax, [rip + 1f + 1]; 1: mov eax, 1; ret", "keeps data"},
+      {"call 1f; 1: pop rax; ret", "calls into its own code"},
+      {"notrack jmp rax", "cannot probe any"},
+      {".cfi_adjust_cfa_offset 8; pop rax; ret", "not entered by a call"}};
+  for (const auto& [body, reason] : bodies) {
+    Assemble(fmt::format("open bad; {}; end bad; open good; ret; end good", body));
+    EXPECT_THAT(WhySkipped("bad"), HasSubstr(reason)) << body;
+    EXPECT_THAT(Probes("good"), ElementsAre("ret: enter 0", "ret: exit 0"));
+  }
+}
+
+TEST_F(Planning, ATableThatIsTypedAsAFunctionIsSkipped) {
+  Assemble("fn table; .quad 0xc355; end table; open f; mov eax, [rip + table + 1]; ret; end f");
+  EXPECT_THAT(WhySkipped("table"), HasSubstr("reads it as data"));
+}
+
+TEST_F(Planning, HazardousInstructionsAndThoseTheKernelRefusedArePassedOver) {
+  for (const char* first : {"pushf; popf", "lock inc dword ptr [rdi]", "mov rax, fs:0", ".nops 5",
+                            "vzeroupper", "mov ss, eax"}) {
+    Assemble(fmt::format("open f; {}; ret; end f", first));
+    EXPECT_THAT(Probes("f"), ElementsAre("ret: enter 0", "ret: exit 0")) << first;
+  }
+  Assemble("open f; save rbx; save rbp; ud2; end f");
+  Replan({.rules = {.refused = {Planned("f").address}}});
+  EXPECT_THAT(Probes("f"), ElementsAre("push: enter 8"));
+}
+
+TEST_F(Planning, AColdPartBelongsToItsFunctionAndClonesAreShownAndMutedAsOne) {
+  Assemble(R"(
+    fn f.cold; ret; end f.cold
+    fn f.part.0; save rbx; ud2; end f.part.0
+    open f; jz f.cold; call f.part.0; ud2; end f
+    open g.isra.0; ret; end g.isra.0
+    open g.constprop.1; ret; end g.constprop.1
+    open h.llvm.1; ret; end h.llvm.1
+    open h.llvm.2; ret; end h.llvm.2)");
+  const auto shown_at = [&](std::string_view name) { return plan_.origins[Id(name)].shown_at; };
+  EXPECT_EQ(plan_.probes.FunctionAround(Planned("f.part.0").address - 1), Id("f"));
+  EXPECT_THAT(Probes("f"), ElementsAre("jz: enter 0", "jz: exit 0?"));
+  EXPECT_TRUE(Planned("f.part.0").is_split_off);
+  EXPECT_EQ(shown_at("f.part.0"), Planned("f").address);
+  EXPECT_EQ(shown_at("g.isra.0"), shown_at("g.constprop.1"));
+  EXPECT_NE(shown_at("h.llvm.1"), shown_at("h.llvm.2"));
+  EXPECT_THAT(MutedWith("f.part.0"), ElementsAre("f", "f.part.0"));
+}
+
+TEST_F(Planning, MutingTakesAlongWhatReliesOnAFunctionAndSparesWhatIsPinned) {
+  Assemble(R"(
+    open target; save rbx; restore rbx; ret; end target
+    open jumper; save rbx; restore rbx; jmp target; end jumper)");
+  EXPECT_THAT(MutedWith("target"), ElementsAre("jumper", "target"));
+  EXPECT_THAT(MutedWith("jumper"), ElementsAre("jumper"));
+  EXPECT_THAT(MutedWith("target", {Id("jumper")}), IsEmpty());
+  Replan({.share_probes = false});
+  EXPECT_THAT(Probes("jumper"), ElementsAre("push: enter 0", "jmp: hand over 0"));
+  EXPECT_THAT(MutedWith("target"), ElementsAre("target"));
+}
+
+TEST_F(Planning, PatternsSelectByNameAliasAndModule) {
+  Assemble(R"(
+    open get; ret; end get
+    open get_all; ret; end get_all
+    open put; ret; end put; .type store, @function; .set store, put
+    fn frame_dummy; ret; end frame_dummy)");
+  EXPECT_THAT(Selected({}), ElementsAre("get", "get_all", "put"));
+  EXPECT_THAT(Selected({"get"}), ElementsAre("get"));
+  EXPECT_THAT(Selected({"^get", "store"}, {"all$"}), ElementsAre("get", "put"));
+  EXPECT_THAT(Selected({"get@other"}), IsEmpty());
+  EXPECT_THAT(Selected({"get"}, {}, FileRole::kSystem), IsEmpty());
+  EXPECT_THAT(Selected({"get@code"}, {}, FileRole::kSystem), ElementsAre("get"));
+  EXPECT_THAT(ProbePattern::Parse("f(").error().message, HasSubstr("not a regular expression"));
+  EXPECT_EQ(RoleOf("/usr/lib/x86_64-linux-gnu/libz.so.1", "/bin/curl"), FileRole::kSystem);
+  EXPECT_EQ(RoleOf("/usr/lib/x86_64-linux-gnu/libcurl.so.4", "/bin/curl"), FileRole::kShipped);
+  EXPECT_EQ(RoleOf("/opt/app/libstdc++.so.6", "/opt/app/run"), FileRole::kSystem);
+}
+
+// The properties below are tried on the whole of SQLite, with both kinds of plan.
+class PlanOfSqlite : public Planning, public testing::WithParamInterface<bool> {
+ protected:
+  void SetUp() override {
+    Shell("gcc -O2 $SOURCES/../sqlite_job.c -l:libsqlite3.a -lm -o job");
+    binary_ = Load("job");
+    Replan({.return_probes = GetParam() ? ReturnProbes::kWherePossible : ReturnProbes::kNever,
+            .share_probes = GetParam()});
+    ASSERT_GT(plan_.origins.size(), 1500);
+  }
+
+  // Takes one random way through a function, and counts its own actions by kind. Nothing if that
+  // way does not reach a return.
+  std::optional<std::map<ActionKind, int>> Walk(uint32_t id, std::mt19937& random) const {
+    std::map<ActionKind, int> fired;
+    Address at = plan_.probes.functions[id].address;
+    for (int step = 0; step < 2000 && plan_.probes.FunctionAround(at) == id; ++step) {
+      const Instruction instruction = Required(DecodeInstruction(binary_->BytesAt(at), at));
+      const uint32_t flags = random() % 32;
+      for (const uint32_t index : plan_.probes.functions[id].sites) {
+        if (plan_.probes.sites[index].address != at) continue;
+        for (const Action& action : plan_.probes.sites[index].actions) {
+          if (action.function == id) fired[action.kind] += action.when >> flags & 1;
+        }
+      }
+      if (instruction.flow == Flow::kReturn) return fired;
+      const bool jumps = instruction.is_direct_jump() && (TakenWhen(instruction) >> flags & 1) != 0;
+      const bool may_not_return = binary_->ImportAt(instruction.target) == "__stack_chk_fail";
+      if (!jumps && (!instruction.falls_through() || may_not_return)) break;
+      at = jumps ? instruction.target : instruction.end();
+    }
+    return std::nullopt;
+  }
+};
+
+TEST_P(PlanOfSqlite, SitesAreWhereObjdumpSeesInstructionsAndDepthsAreThoseOfTheUnwindTable) {
+  Shell("objdump -d --no-show-raw-insn job | sed -n 's/^ *\\([0-9a-f]*\\):.*/\\1/p' > starts");
+  std::ifstream listing(PathOf("starts"));
+  std::set<Address> starts;
+  for (Address start = 0; listing >> std::hex >> start;) starts.insert(start);
+  size_t compared = 0;
+  for (const Site& site : plan_.probes.sites) {
+    ASSERT_TRUE(starts.contains(site.address)) << std::hex << site.address;
+    const std::optional<int64_t> depth = binary_->StackDepthAt(site.address);
+    for (const Action& action : site.actions) {
+      const bool is_own = action.kind == ActionKind::kEnter || action.kind == ActionKind::kExit;
+      if (!depth || !is_own || action.depth < 0) continue;
+      ASSERT_EQ(action.depth, *depth) << std::hex << site.address;
+      ++compared;
+    }
+  }
+  EXPECT_GT(compared, 2000);
+}
+
+TEST_P(PlanOfSqlite, EveryWayToAReturnPassesOneEntryAndOneExit) {
+  std::mt19937 random(1);
+  size_t walks = 0;
+  for (uint32_t id = 0; id < plan_.origins.size(); ++id) {
+    const PlannedFunction& function = plan_.probes.functions[id];
+    const bool is_probed_outside =
+        std::any_of(function.sites.begin(), function.sites.end(), [&](uint32_t site) {
+          return plan_.probes.FunctionAround(plan_.probes.sites[site].address) != id;
+        });
+    if (function.exit != ExitMethod::kInside || is_probed_outside) continue;
+    for (int round = 0; round < 10; ++round) {
+      auto fired = Walk(id, random);
+      if (!fired) continue;
+      ++walks;
+      const int entries = (*fired)[ActionKind::kEnter];
+      ASSERT_TRUE(function.entry_repeats ? entries >= 1 : entries == 1)
+          << std::hex << function.address;
+      ASSERT_EQ((*fired)[ActionKind::kExit], 1) << std::hex << function.address;
+    }
+  }
+  EXPECT_GT(walks, 2000);
+}
+
+TEST_P(PlanOfSqlite, MutingNeverTakesWhatAnUnmutedFunctionNeeds) {
+  std::mt19937 random(2);
+  const ProbePlan& plan = plan_.probes;
+  const std::vector<uint32_t> pinned = {Id("sqlite3_step"), Id("sqlite3_free")};
+  MutedSet muted(plan, pinned);
+  MutedSet::Change change;
+  for (int round = 0; round < 300; ++round) muted.Mute(random() % plan.sites.size(), change);
+  const std::set<uint32_t> gone(change.functions.begin(), change.functions.end());
+  EXPECT_GT(gone.size(), 100);
+  for (const uint32_t id : pinned) EXPECT_FALSE(gone.contains(id));
+  for (uint32_t id = 0; id < plan.functions.size(); ++id) {
+    if (gone.contains(id)) continue;
+    for (const uint32_t site : plan.functions[id].sites) ASSERT_FALSE(muted.IsMuted(site));
+    for (const uint32_t other : plan.functions[id].relies_on) ASSERT_FALSE(gone.contains(other));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(SharedOrNot, PlanOfSqlite, testing::Bool());
+
+}  // namespace
+}  // namespace bg
