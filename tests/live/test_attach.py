@@ -178,3 +178,13 @@ def test_every_process_of_a_pid_namespace(obedient):
         f"while :; do echo work 1; echo nap 10; done | {obedient} >/dev/null & "
         f"exec {TRACER} record -a -P '^(work|nap|obey)$' --duration 500ms")
     assert ending_in(folded(), "obey;work") > 0
+
+
+def test_a_lone_function_that_ends_in_a_jump_to_untraced_code_is_timed(processes):
+    server = processes.redis()
+    recording = processes.attach("record", "--exact", "-P", "getCommand", "-p", server.pid)
+    run("redis-benchmark", "-p", server.port, "-t", "set,get,lpush", "-n", 300)
+    run("redis-cli", "-p", server.port, "get", "absent")
+    interrupt(recording)
+    assert folded() == {"getCommand": 301}
+    assert "no return seen" not in tracer("report").stdout

@@ -214,6 +214,7 @@ void CallStack::Leave(const Hit& hit, const Action& action, const FunctionState&
   EndBelow(hit.at.pointer, Evidence::kNone);
   if (frames_.empty() || frames_.back().function != &function) return;
   Frame& top = frames_.back();
+  if (action.depth != Action::kUnknownDepth && top.slot != SlotOf(action, hit)) return;
   top.has_left = top.may_have_left;
   top.left_at = now_;
   top.destination = action.destination;

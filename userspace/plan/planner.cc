@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "userspace/plan/clones.h"
+#include "userspace/plan/continuations.h"
 #include "userspace/plan/eligibility.h"
 #include "userspace/plan/fetch_plan.h"
 #include "userspace/plan/known_functions.h"
@@ -338,37 +339,59 @@ class Planner::Work {
 
   void PlaceExitInside(uint32_t id) {
     const Subject& subject = subjects_[id];
-    const Body& body = *subject.body;
-    for (Index i = 0; i < body.code.size(); ++i) {
-      const Instruction& end = body.code[i];
-      if (end.flow == Flow::kReturn) {
-        for (const Placement& at : CoverEnd(subject, i).probes)
-          Place(body, at, ActionKind::kExit, id);
-      } else if (const auto target = end.leaves ? TargetOf(end) : std::nullopt) {
-        PlaceTailCall(id, i, *target);
-      } else if (end.leaves && !end.is_switch) {
-        const std::string_view name = DestinationName(binary_, end);
-        const bool is_computed = name.empty() && end.flow == Flow::kIndirectJump;
-        for (const Placement& at : CoverEnd(subject, i).probes) {
-          // The leave is only a hint for when no caller watches; it is not worth a stepped hit.
-          if (is_computed && at.index != subject.entry.index &&
-              body.code[at.index].probing != Probing::kEmulated) {
-            continue;
-          }
-          Place(body, at, ActionKind::kLeave, id, is_computed ? 0 : NameHash(name));
+    const auto may_follow = [&](const Symbol& symbol) {
+      return !IdOf(&symbol) && !(options_.is_excluded && options_.is_excluded(symbol));
+    };
+    std::vector<const Body*> bodies;
+    if (graph_.IsOpen(*subject.wanted.symbol) && !subject.with_result) {
+      bodies = ContinuationsOf(*subject.body, graph_, options_.rules, may_follow);
+    }
+    bodies.push_back(subject.body);
+    for (const Body* body : bodies) {
+      for (Index i = 0; i < body->code.size(); ++i) {
+        const Instruction& end = body->code[i];
+        const auto is_target = [&](const Body* other) {
+          return other->symbol->address == end.target;
+        };
+        if (const auto target = end.leaves ? TargetOf(end) : std::nullopt) {
+          PlaceTailCall(id, {body, i}, *target);
+        } else if (end.flow == Flow::kReturn ||
+                   (end.leaves && !end.is_switch &&
+                    std::none_of(bodies.begin(), bodies.end(), is_target))) {
+          PlaceEnd(id, *body, i);
         }
+      }
+    }
+  }
+
+  // For a return, or a jump to code that has no probes.
+  void PlaceEnd(uint32_t id, const Body& body, Index index) {
+    const Subject& subject = subjects_[id];
+    const bool is_own = &body == subject.body;
+    const Instruction& end = body.code[index];
+    const std::string_view name = end.leaves ? DestinationName(binary_, end) : "";
+    const bool is_computed = name.empty() && end.flow == Flow::kIndirectJump;
+    for (const Placement& at :
+         is_own ? CoverEnd(subject, index).probes : CoverSharedEnd(body, index, options_.rules)) {
+      const bool is_cheap = (is_own && at.index == subject.entry.index) ||
+                            body.code[at.index].probing == Probing::kEmulated;
+      if (!end.leaves) {
+        Place(body, at, ActionKind::kExit, id);
+      } else if (!is_computed || is_cheap) {
+        // The leave is only a hint for when no caller watches; it is not worth a stepped hit.
+        Place(body, at, ActionKind::kLeave, id, is_computed ? 0 : NameHash(name));
       }
     }
   }
 
   // The target's exit is also the jumper's. So that a hot target can be muted alone, the jump gets
   // a probe too.
-  void PlaceTailCall(uint32_t id, Index jump, uint32_t target) {
-    const Body& body = *subjects_[id].body;
-    if (options_.share_probes || PlacerFor(body).ProbingAt(jump) != Probing::kEmulated) {
+  void PlaceTailCall(uint32_t id, const CallSite& jump, uint32_t target) {
+    if (options_.share_probes || jump.caller != subjects_[id].body ||
+        PlacerFor(*jump.caller).ProbingAt(jump.index) != Probing::kEmulated) {
       return Planned(id).relies_on.push_back(target);
     }
-    Place(body, AtTransfer({&body, jump}), ActionKind::kHandOver, id, target);
+    Place(*jump.caller, AtTransfer(jump), ActionKind::kHandOver, id, target);
     Planned(id).hands_over_to.push_back(target);
   }
 

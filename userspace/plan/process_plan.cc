@@ -100,6 +100,9 @@ std::vector<FilePlan> PlanFiles(std::span<const MappedFile> files,
     FilePlan& plan = plans.emplace_back(FilePlan{file.binary, WhyNotProbeFile(*file.binary)});
     PlanOptions own = options;
     own.rules.refused = file.refused;
+    own.is_excluded = [&](const Symbol& symbol) {
+      return AnyMatches(selection.excluded, *file.binary, file.binary->DisplayName(symbol));
+    };
     planners.push_back(std::make_unique<Planner>(
         *file.binary,
         plan.problem.empty() ? SelectFunctions(selection, *file.binary, file.role)
