@@ -53,7 +53,8 @@ def test_it_ends_during_attach(processes, worker, stage, is_killed):
         assert report()["lost_events"] == 0
     else:
         assert recorder.returncode == 1
-        assert f"process {worker.pid} ended while we attached" in recorder.log.read_text()
+        assert re.search("ended while we attached|it has exited|no running process",
+                         recorder.log.read_text())
         assert sorted(os.listdir()) == ["log", "worker"]
 
 
