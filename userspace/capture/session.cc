@@ -23,13 +23,14 @@ Result<UniqueFd> OpenNamedProcess(Pid pid) {
         fmt::format("{} is a thread, not a process", pid),
         fmt::format("name its process, the Tgid in /proc/{0}/status, and add --tid {0}", pid));
   }
+  // First, so that an end in between is told as an end.
+  const Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
   if (!pidfd || HasEnded(pidfd)) {
     return Fail(fmt::format("there is no running process {}", pid),
                 "find its pid with `pgrep -a NAME`");
   }
   // In the middle of an exec it seems to have no memory.
-  if (const auto mappings = ReadCodeMappings(pid);
-      !mappings && (mappings.error().code != ESRCH || !IsUserProcess(pid))) {
+  if (!mappings && (mappings.error().code != ESRCH || !IsUserProcess(pid))) {
     return Failure(mappings.error());
   }
   return pidfd;
