@@ -60,6 +60,9 @@ class BodyDecoder {
       return Reject("it is too large");
     }
     if (bytes.size() < symbol.size) return Reject("its code is not in the file");
+    if (!binary_.OffsetOf(symbol.address) || !binary_.OffsetOf(symbol.address + symbol.size - 1)) {
+      return Reject("no segment loads its code");
+    }
     const auto pads = binary_.LandingPads(symbol);
     if (!pads) return Reject("its exception table cannot be read");
     parts_.push_back({static_cast<CodeAddress>(symbol.address), bytes.first(symbol.size),
