@@ -8,8 +8,6 @@
 namespace bg {
 namespace {
 
-using Moment = Fetch::Moment;
-
 // As in uftrace, a number with no format is taken for an address or a mask beyond this.
 constexpr int64_t kLargestPlainDecimal = 100'000;
 
@@ -34,26 +32,26 @@ std::string QuoteCharacter(uint8_t character) {
 
 std::vector<Value> HitValues::Arguments(const Signature& signature, const Action& action) const {
   return Make(signature.arguments,
-              action.kind == ActionKind::kEnter ? Moment::kEntry : Moment::kNextEntry,
+              action.kind == ActionKind::kEnter ? Fetch::Moment::kEntry : Fetch::Moment::kNextEntry,
               action.depth);
 }
 
 std::vector<Value> HitValues::ResultsAtExit(const Signature& signature) const {
-  return Make(signature.results, Moment::kExit, 0);
+  return Make(signature.results, Fetch::Moment::kExit, 0);
 }
 
 // Other paths may join before the site, and on those the registers mean something else.
 std::vector<Value> HitValues::ResultsOnArrival(const Signature& signature,
                                                Address return_address) const {
   for (size_t i = 0; i < std::min(fetches_.size(), readings_.size()); ++i) {
-    if (fetches_[i].moment == Moment::kReturnAddress &&
+    if (fetches_[i].moment == Fetch::Moment::kReturnAddress &&
         (readings_[i].word == return_address || return_address == 0))
-      return Make(signature.results, Moment::kArrival, 0);
+      return Make(signature.results, Fetch::Moment::kArrival, 0);
   }
   return HitValues().ResultsAtExit(signature);
 }
 
-std::vector<Value> HitValues::Make(std::span<const ValueSpec> specs, Moment moment,
+std::vector<Value> HitValues::Make(std::span<const ValueSpec> specs, Fetch::Moment moment,
                                    int32_t depth) const {
   std::vector<Value> values;
   values.reserve(specs.size());

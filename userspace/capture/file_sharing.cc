@@ -14,7 +14,8 @@ bool IsMappedByOthers(const Binary& binary, Pid owner) {
     if (pid == owner) continue;
     const Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
     if (!mappings) {
-      if (mappings.error().code == EACCES) return true;
+      // Sandboxes shield their init, which is taken to run none of the user's files.
+      if (mappings.error().code == EACCES && pid != 1) return true;
       continue;
     }
     // On some file systems a mapping lists another device than stat does.

@@ -93,7 +93,7 @@ class LiveSession final : public Session {
                                            [](const auto& each) { return each->SeesLoading(); });
         if (is_wanted && maps_->AddProcess(launcher_->pid())) Begin();
       }));
-      const Status status = controller_->Adopt(
+      Status status = controller_->Adopt(
           {ProcessChange::Kind::kExeced, launcher_->pid(), 0, launcher_->is_held()});
       // A command that has ended already, as for want of a library, has said why itself.
       if (!status && IsUserProcess(launcher_->pid())) return status;

@@ -145,10 +145,10 @@ ValueFormat FormatOf(TypeKind kind) {
   return ValueFormat::kPlain;
 }
 
-ValueSpec SpecFor(const Parameter& parameter, std::string unnamed, const Places& places) {
+ValueSpec SpecFor(const Parameter& parameter, const std::string& unnamed, const Places& places) {
   const DataType& type = parameter.type;
   const bool has_name = !parameter.name.empty() && !parameter.name.starts_with('~');
-  ValueSpec spec{has_name ? parameter.name : std::move(unnamed), FormatOf(type.kind)};
+  ValueSpec spec{has_name ? parameter.name : unnamed, FormatOf(type.kind)};
   if (type.kind == TypeKind::kCountedString) {
     if (places[0].is_known() && places[1].is_known()) {
       spec.place = places[0];

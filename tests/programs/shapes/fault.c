@@ -5,12 +5,18 @@
 
 #include "tests/acceptance/cases/case.h"
 
+#ifndef CALL
+#define CALL boom(page)
+#define POINTED_AT 0
+#endif
+
 static int* page;
 
 TRACED void boom(int* p) { *p = 1; }
 TRACED void late_boom(int* p, int x) {
   if (x) *p = 1;
 }
+// NOLINTNEXTLINE(bugprone-signal-handler): on Linux this is a plain system call.
 TRACED void mend(int number) { sink += mprotect(page, 4096, PROT_READ | PROT_WRITE) + number; }
 static void (*volatile by_pointer)(int*) = POINTED_AT;
 

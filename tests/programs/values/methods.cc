@@ -18,6 +18,7 @@ struct Guard {
 
 __attribute__((noipa)) size_t Length(const std::string& text) { return text.size(); }
 __attribute__((noipa)) std::string Repeat(int times) { return std::string(times, 'z'); }
+// NOLINTNEXTLINE(performance-unnecessary-value-param): how it is passed is what is tested.
 __attribute__((noipa)) int AfterGuard(Guard guard, int value) { return guard.second + value; }
 
 __attribute__((noipa)) int Checked(int value) {
