@@ -162,7 +162,7 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
         (std::exchange(top.awaits_entry, false) || function.planned->entry_repeats)) {
       return;
     }
-    frame.return_address = top.return_address;
+    if (top.return_address != 0) frame.return_address = top.return_address;
     frame.tail_calls = top.tail_calls + 1;
     // A library function is probed at the jump to it, so it is as far gone as the jumper.
     if (function.planned->address == 0) {
