@@ -77,7 +77,9 @@ def reported_time() -> None:
     def nested(laps: int, *prefix: str) -> int:
         return int(output_of(*prefix, "./leaf", "nested", "200", str(laps)).split()[1])
 
-    laps = round(1000 * 1e6 / nested(1000))
+    laps = 1000
+    for _ in range(3):
+        laps = round(laps * 1e6 / nested(laps))
     alone = nested(laps)
     traced = nested(laps, TRACER, "record", "--exact", "--")
     rows = json.loads(output_of(TRACER, "report", "--format", "json"))["functions"]

@@ -5,6 +5,7 @@ $(BUILD)/generated/system_calls.inc:
 	echo '#include <asm/unistd_64.h>' | $(CC) -E -dM - \
 	  | sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/{\2, "\1"},/p' | sort > $@
 
+EMBEDDED += $(BUILD)/generated/system_calls.inc
 $(call objects,$(filter userspace/capture/%,$(SOURCES))): | $(BUILD)/generated/system_calls.inc
 
 .PHONY: test-vm

@@ -23,7 +23,7 @@ $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(BUILD)/libcore.a
 
 test-programs: all $(UNIT_PROGRAMS) $(TEST_TOOLS)
 
-SUITES ?= unit live
+SUITES ?= unit unit:asan live
 
 test:
 	scripts/install-packages build test

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 using Seconds = std::chrono::duration<double>;
 
 // Probes cost more in a real program, whose caches they disturb, than when they are calibrated.
-constexpr double kSpentPart = 0.6;
+constexpr double kSpentPart = 0.7;
 // The parts of that which go to the probes that stay between windows, and to anchors.
 constexpr double kStayingPart = 0.2;
 constexpr double kAnchorPart = 0.15;
@@ -23,7 +23,7 @@ constexpr Duration kShortestWindow = 25ms;
 constexpr Duration kLongestWindow = 100ms;
 constexpr Duration kMarkPeriod = 100ms;
 constexpr Duration kAnchorLength = 2500us;
-constexpr Duration kAnchorPeriod = 25ms;
+constexpr Duration kAnchorPeriod = 40ms;
 constexpr size_t kMostAnchors = 16;
 // An anchor slows what it measures. Beyond this, how much is more noise than signal.
 constexpr double kLargestAnchorCorrection = 4;
@@ -41,7 +41,11 @@ Duration Scaled(Duration duration, double factor) {
 // Of the time that passes, since the percentage is of the time that the target would have taken.
 double ShareOf(double percent) { return kSpentPart * percent / (100 + percent); }
 
-Duration BurstOf(double percent) { return std::max(Scaled(1s, percent / 100), kShortestWindow); }
+// A second's worth. A small budget gets less, as muting takes about as long again.
+Duration BurstOf(double percent) {
+  const double seconds = 0.6 + 0.4 * std::min(percent / 100, 1.0);
+  return std::max(Scaled(1s, seconds * percent / 100), kShortestWindow);
+}
 
 }  // namespace
 
@@ -104,8 +108,13 @@ Timestamp Governor::Tick() {
 void Governor::Mark(Timestamp now, bool forgets_past) {
   for (auto& [file, marks] : files_) {
     std::swap(marks.older, marks.newer);
-    for (uint32_t site = 0; site < marks.newer.size(); ++site)
+    for (uint32_t site = 0; site < marks.newer.size(); ++site) {
       marks.newer[site] = file->HitsOf(site);
+      // BPF only counts these: anchors, and probes on their way in or out.
+      if (!is_partial_ || !file->muted().IsMuted(site)) continue;
+      Charge((marks.newer[site] - marks.older[site]) *
+             CostOfHit(costs_, file->planned()->plan().sites[site].kind));
+    }
     if (forgets_past) marks.older = marks.newer;
   }
   older_mark_ = forgets_past ? now : newer_mark_;
@@ -151,6 +160,9 @@ void Governor::Shed(Timestamp now) {
     staying -= cost_of_staying(each);
   }
 
+  const Timestamp window_start = older_mark_;
+  Mark(now, true);
+
   // In this order, no hit is taken for part of a whole stack once a probe may be missing.
   std::vector<std::pair<ProbedFile*, MutedSet::Change>> changes;
   for (const auto& [file, sites] : hot) {
@@ -163,7 +175,7 @@ void Governor::Shed(Timestamp now) {
   maps_.SetPartial(is_partial_ = true);
   if (ends_window) {
     mailbox_.Post(
-        [start = older_mark_, end = Now()](HitSink& sink) { sink.OnWindowEnd(start, end); });
+        [start = window_start, end = Now()](HitSink& sink) { sink.OnWindowEnd(start, end); });
     ChooseAnchors(heat);
     counted_until_ = now;
     windows_missed_ = 0;
@@ -171,10 +183,9 @@ void Governor::Shed(Timestamp now) {
   }
   for (const auto& [file, change] : changes) file->Shed(change);
   LogDetail(fmt::format("after {} of hits in {}, muting {} took {}", FormatDuration(all),
-                        FormatDuration(now - older_mark_), CountOf(muted_functions_, "function"),
+                        FormatDuration(now - window_start), CountOf(muted_functions_, "function"),
                         FormatDuration(Now() - now)));
   between_windows_.Fill();
-  Mark(Now(), true);
   if (ends_window) anchor_due_ = Now() + kAnchorPeriod / 2;
 }
 
@@ -221,8 +232,9 @@ void Governor::StepAnchor(Timestamp now) {
     const Duration own_time = std::max(length - cost, Scaled(length, 1 / kLargestAnchorCorrection));
     windows_a_second_ = hits / Seconds(own_time).count() / anchor_->hits;
     CountWork(now);
-    const Duration whole_cost = cost + 4 * anchor_->file->process_count() * kBreakpointCost;
-    Charge(whole_cost);
+    const Duration attaching = 4 * anchor_->file->process_count() * kBreakpointCost;
+    const Duration whole_cost = cost + attaching;
+    Charge(attaching);
     anchor_due_ =
         now + std::max(kAnchorPeriod, Scaled(whole_cost, 1 / (whole_.share() * kAnchorPart)));
     anchor_.reset();

@@ -8,9 +8,9 @@
 namespace bg {
 namespace {
 
-constexpr size_t kSitesInShard = 256;
+constexpr size_t kSitesInShard = 160;
 // More would make muting quicker, but if we are killed the kernel closes them one after another.
-constexpr size_t kMostShards = 40;
+constexpr size_t kMostShards = 80;
 // Source lines are looked up by the thread that drains the rings, which must not be kept long.
 constexpr uint64_t kLargestDwarf = 16 << 20;
 

@@ -20,6 +20,7 @@ using namespace std::chrono_literals;
 // A ring holds what a CPU can write in about ten times the shorter of these.
 constexpr Duration kBusyPollPeriod = 5ms;
 constexpr Duration kIdlePollPeriod = 15ms;
+constexpr size_t kFewRecords = 200;
 constexpr Duration kStatusPeriod = 250ms;
 // How long an interrupted command has to end, so that its last calls and its status are recorded.
 constexpr Duration kTimeToEnd = 1s;
@@ -158,7 +159,7 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
     builder.ReportProgress(progress);
     if (should_stop && should_stop()) break;
     std::this_thread::sleep_until(progress.time +
-                                  (delivered > 0 ? kBusyPollPeriod : kIdlePollPeriod));
+                                  (delivered > kFewRecords ? kBusyPollPeriod : kIdlePollPeriod));
   }
 
   Outcome outcome{.totals = session_->progress(), .exit_status = session_->WaitForCommand({})};
