@@ -96,7 +96,10 @@ Timestamp Governor::Tick() {
   } else if (is_partial_ && now >= anchor_due_) {
     StepAnchor(now);
   }
-  if (now - newer_mark_ >= kMarkPeriod) Mark(now, false);
+  if (now - newer_mark_ >= kMarkPeriod) {
+    Mark(now, false);
+    for (auto& [file, marks] : files_) file->FinishShedding();
+  }
 
   const uint64_t alarm_at =
       seen_spent_ns_ + (is_partial_ ? between_windows_ : whole_).level().count();

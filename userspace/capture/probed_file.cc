@@ -8,9 +8,12 @@
 namespace bg {
 namespace {
 
-constexpr size_t kSitesInShard = 160;
+constexpr size_t kSitesInShard = 224;
 // More would make muting quicker, but if we are killed the kernel closes them one after another.
-constexpr size_t kMostShards = 80;
+constexpr size_t kMostShards = 60;
+// Most sites of a hot function lie in callers that are cold. Those with this many times fewer hits
+// than the hottest can wait.
+constexpr uint32_t kHeatSpread = 200;
 // Source lines are looked up by the thread that drains the rings, which must not be kept long.
 constexpr uint64_t kLargestDwarf = 16 << 20;
 
@@ -185,15 +188,26 @@ MutedSet::Change ProbedFile::Mute(std::span<const uint32_t> sites) {
 
 void ProbedFile::Shed(const MutedSet::Change& change) {
   BG_CHECK(!is_window_open_);
-  std::vector<size_t> touched;
+  uint32_t most_hits = 0;
+  for (const uint32_t site : change.sites) most_hits = std::max(most_hits, HitsOf(site));
+  std::vector<size_t> urgent;
   for (const uint32_t site : change.sites) {
     groups_[kMutedGroup].push_back(site);
     const size_t group = group_of_[site];
-    if (std::find(touched.begin(), touched.end(), group) != touched.end()) continue;
-    touched.push_back(group);
-    std::erase_if(groups_[group], [&](uint32_t each) { return muted_.IsMuted(each); });
+    std::erase(groups_[group], site);
+    stale_groups_.insert(group);
+    if (HitsOf(site) > most_hits / kHeatSpread &&
+        std::find(urgent.begin(), urgent.end(), group) == urgent.end()) {
+      urgent.push_back(group);
+    }
   }
-  Relink(touched);
+  for (const size_t group : urgent) stale_groups_.erase(group);
+  Relink(urgent);
+}
+
+void ProbedFile::FinishShedding() {
+  Relink({stale_groups_.begin(), stale_groups_.end()});
+  stale_groups_.clear();
 }
 
 void ProbedFile::SetWindow(bool is_open) {

@@ -65,9 +65,11 @@ class ProbedFile {
   // After Attach has failed with a refusal: the instructions that caused it.
   std::set<Address> FindRefused(Pid pid);
 
-  // Decides what goes with `sites`, which are in order of heat. Shed then takes those probes away.
+  // Decides what goes with `sites`, which are in order of heat. Shed then takes the hot ones away,
+  // and FinishShedding the others.
   MutedSet::Change Mute(std::span<const uint32_t> sites);
   void Shed(const MutedSet::Change& change);
+  void FinishShedding();
   // Puts the probes of the muted sites back, or takes them away again.
   void SetWindow(bool is_open);
   // Probes one muted site, only to count its hits; or none.
@@ -92,6 +94,7 @@ class ProbedFile {
   std::vector<std::vector<uint32_t>> groups_;
   std::vector<uint8_t> group_of_;  // By site, until it is muted.
   std::map<Pid, std::vector<GroupLinks>> links_;
+  std::set<size_t> stale_groups_;  // Their links still have muted sites.
   bool is_window_open_ = true;
 };
 
