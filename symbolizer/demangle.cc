@@ -52,13 +52,26 @@ bool RunDemanglers(const char* symbol, DemangledText* out) {
   return cplus_demangle_v3_callback(symbol, DMGL_ANSI, AppendDemangled, out);
 }
 
+// Nobody writes the "[abi:cxx11]" that a function gets for returning a std::string.
+std::string WithoutAbiTags(std::string_view name) {
+  std::string plain;
+  for (size_t start = name.find("[abi:"); start != std::string_view::npos;
+       start = name.find("[abi:")) {
+    const size_t end = name.find(']', start);
+    if (end == std::string_view::npos) break;
+    plain += name.substr(0, start);
+    name.remove_prefix(end + 1);
+  }
+  return plain += name;
+}
+
 }  // namespace
 
 std::string Demangle(std::string_view symbol) {
   std::string plain(symbol.substr(0, FindDottedWord(symbol, kCloneSuffixes)));
   if (!plain.starts_with("_Z") && !plain.starts_with("_R")) return plain;
   DemangledText out;
-  return RunDemanglers(plain.c_str(), &out) ? out.text : plain;
+  return RunDemanglers(plain.c_str(), &out) ? WithoutAbiTags(out.text) : plain;
 }
 
 std::string_view OriginalOfClone(std::string_view symbol) {

@@ -1,11 +1,15 @@
 """Fixtures shared by the tests that run the built program."""
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 from faults import Worker, build_worker
 from harness import Processes, build, run
+
+# A shell starts a background job with SIGINT ignored, which the tracer would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ BUILD = ROOT / os.environ.get("BUILD", "build")
 TRACER = str(BUILD / "bpftrace-graph")
 PROGRAMS = ROOT / "tests" / "programs"
 TIMEOUT_S = int(os.environ.get("TEST_TIMEOUT_S", "120"))
+IN_OWN_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 
 
 def run(*command, status=0, **options):

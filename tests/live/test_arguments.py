@@ -98,12 +98,12 @@ def test_a_specialised_copy_does_not_pass_for_its_original():
 
 
 def test_cxx_methods_strings_and_exceptions():
-    calls = traced(build("values/methods.cc", "-g"), "--auto-args", "-R", "^Repeat@retval/S")
+    calls = traced(build("values/methods.cc", "-g"), "--auto-args", "-R", "Repeat@retval/S")
     assert re.fullmatch(r"Counter::Add\(this=0x\w+, amount=-5\) = -5",
                         *starting(calls, "Counter::Add"))
     assert {'Length(text="short") = 5', "AfterGuard(guard={...}, value=9) = 11",
             "Checked(value=-1)", "Checked(value=4) = 4"} <= set(calls)
-    assert f'Repeat[abi:cxx11](times=20) = "{"z" * 20}"' in calls
+    assert f'Repeat(times=20) = "{"z" * 20}"' in calls
 
 
 def test_go_passes_values_in_its_own_registers():

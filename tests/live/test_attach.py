@@ -9,10 +9,8 @@ from pathlib import Path
 import pytest
 
 from faults import changed_code
-from harness import (TRACER, build, ending_in, folded, free_port, functions, interrupt, run,
-                     tell, tracer, wait_until)
-
-IN_OWN_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
+from harness import (IN_OWN_PID_NAMESPACE, TRACER, build, ending_in, folded, free_port, functions,
+                     interrupt, run, tell, tracer, wait_until)
 
 
 def children_of(pid):

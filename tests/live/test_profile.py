@@ -12,10 +12,9 @@ from xml.etree import ElementTree
 import pytest
 
 import profiled
-from harness import TRACER, build, folded, interrupt, report, run, tracer, wait_until
+from harness import (IN_OWN_PID_NAMESPACE, TRACER, build, folded, interrupt, report, run, tracer,
+                     wait_until)
 from profiled import by_program, reaches_first_frame, share
-
-IN_OWN_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 
 
 def profile(*arguments, frequency=997, **options):
@@ -179,21 +178,13 @@ def test_brief_processes_in_another_mount_namespace(built):
     assert under(brief, r"\[cut off\]") < 5, brief
 
 
-def test_a_cgroup_and_nothing_else(built, processes):
-    mount = run("findmnt", "-n", "-f", "-t", "cgroup2", "-o", "TARGET").stdout.strip()
-    group = Path(mount, f"bpftrace-graph-profile-{os.getpid()}")
-    group.mkdir()
-    try:
-        processes.start(built / "shares", 100_000, 0)
-        inside = processes.start(built / "places", "thread", "wait")
-        (group / "cgroup.procs").write_text(str(inside.pid))
-        sampling = processes.attach("profile", "--frequency", 997, "--cgroup", group)
-        inside.communicate("\n")
-        interrupt(sampling)
-    finally:
-        inside.kill()
-        inside.wait()
-        group.rmdir()
+def test_a_cgroup_and_nothing_else(built, processes, cgroup):
+    processes.start(built / "shares", 100_000, 0)
+    inside = processes.start(built / "places", "thread", "wait")
+    (cgroup / "cgroup.procs").write_text(str(inside.pid))
+    sampling = processes.attach("profile", "--frequency", 997, "--cgroup", cgroup)
+    inside.communicate("\n")
+    interrupt(sampling)
     assert under(folded("samples"), "thread_main;busy") > 90
 
 
