@@ -127,7 +127,7 @@ def test_its_log_pipe_closes_while_it_attaches(processes, worker):
 def test_the_disk_fills(processes, worker):
     worker.tell("load 2")
     os.mkdir("small")
-    script = """mount -t tmpfs -o size=256k none small && "$@" -o small/data 2> log
+    script = """mount -t tmpfs -o size=3m none small && "$@" -o small/data 2> log
                 echo $?; cp small/data bpftrace-graph.data"""
     shell = processes.start("unshare", "--mount", "sh", "-c", script, "sh",
                             TRACER, "record", "-p", worker.pid, *EXACT)
