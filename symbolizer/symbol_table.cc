@@ -159,6 +159,10 @@ class SymbolTableBuilder {
   }
 
   void AddSorted(std::vector<Symbol> more) {
+    // In a damaged file, sections can overlap and tables can be out of order.
+    if (!std::ranges::is_sorted(more, {}, &Symbol::address)) {
+      std::ranges::sort(more, {}, &Symbol::address);
+    }
     std::vector<Symbol>& symbols = table_.symbols;
     symbols.reserve(symbols.size() + more.size());
     const auto middle = symbols.insert(symbols.end(), std::make_move_iterator(more.begin()),

@@ -39,7 +39,8 @@ def test_kernel_functions_nest_below_their_system_call(on_each_kernel):
         calls = paths_in(folder)
         assert calls["main;read_file;sys_read_[k];vfs_read_[k]"] == 4, calls
         assert calls["main;wait_for_bell;sys_read_[k];vfs_read_[k];[off-cpu];[blocked]"] == 1
-        assert ending_in(calls, "vfs_read_[k]") == ending_in(calls, "sys_read_[k]")
+        reads = ending_in(calls, "sys_read_[k]") + ending_in(calls, "sys_pread64_[k]")
+        assert ending_in(calls, "vfs_read_[k]") == reads
         assert calls["main;touch_memory;page_fault_[k]"] == 16
         rows = functions(recording=folder / "bpftrace-graph.data")
         assert rows["vfs_read_[k]"]["unseen_ends"] == 0

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 
 #include "symbolizer/address_space.h"
-#include "userspace/base/cpu_time.h"
 
 extern "C" {
 void bg_unprobed_stub();
@@ -45,14 +45,26 @@ using Stub = void (*)();
 
 constexpr int kCalibrationRounds = 9;
 
-// In CPU time, as the machine may be busy; and the median, as an interrupt spoils a round.
+long Preemptions() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nivcsw;
+}
+
+// The median, as an interrupt spoils a round now and then. A round in which we lost the CPU is
+// tried again; our CPU time would not do, as on some machines it moves only with the tick.
 Duration TimeOfCall(Stub stub, int calls, SharedMaps& maps) {
+  constexpr int kMostTries = 4;
   std::array<Duration, kCalibrationRounds> rounds{};
   for (Duration& round : rounds) {
-    const Duration start = CpuTime();
-    for (int i = 0; i < calls; ++i) stub();
-    round = (CpuTime() - start) / calls;
-    maps.EmptyRings();
+    for (int tries = 0; tries < kMostTries; ++tries) {
+      const long preemptions = Preemptions();
+      const Timestamp start = Now();
+      for (int i = 0; i < calls; ++i) stub();
+      round = (Now() - start) / calls;
+      EmptyRings(maps);
+      if (Preemptions() == preemptions) break;
+    }
   }
   std::sort(rounds.begin(), rounds.end());
   return rounds[rounds.size() / 2];
