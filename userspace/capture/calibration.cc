@@ -62,7 +62,7 @@ Duration TimeOfCall(Stub stub, int calls, SharedMaps& maps) {
       const Timestamp start = Now();
       for (int i = 0; i < calls; ++i) stub();
       round = (Now() - start) / calls;
-      EmptyRings(maps);
+      maps.EmptyRings();
       if (Preemptions() == preemptions) break;
     }
   }
