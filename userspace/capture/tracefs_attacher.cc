@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <csignal>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -73,7 +74,15 @@ class TracefsProbeSet {
   // A thread that has ended has no memory, so its perf event matches no process.
   Status AttachProgram() {
     Status status;
-    std::thread([&] { status = AttachProgramToThisThread(); }).join();
+    Pid tid = 0;
+    std::thread([&] {
+      tid = gettid();
+      status = AttachProgramToThisThread();
+    }).join();
+    // The join returns just before it lets go of our memory. Until then the kernel would take a
+    // link to our own process for one whose breakpoints are in place already.
+    while (tgkill(getpid(), tid, 0) == 0)
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
     return status;
   }
 
