@@ -81,6 +81,8 @@ def sudden_heat(pairs: int) -> None:
                   "for i = 1, 1000000 do redis.call('set', 'key:' .. i, i) end", "0")
         seconds_for_keys(port)
         for _ in range(pairs):
+            # As long as it rests while the tracer attaches: an idle server's memory goes cold.
+            time.sleep(1.6)
             alone = seconds_for_keys(port)
             with traced(pid):
                 time.sleep(1)

@@ -43,7 +43,7 @@ double ShareOf(double percent) { return kSpentPart * percent / (100 + percent); 
 
 // A second's worth. A small budget gets less, as muting takes about as long again.
 Duration BurstOf(double percent) {
-  const double seconds = 0.6 + 0.4 * std::min(percent / 100, 1.0);
+  const double seconds = 0.5 + 0.5 * std::min(percent / 100, 1.0);
   return std::max(Scaled(1s, seconds * percent / 100), kShortestWindow);
 }
 

@@ -8,9 +8,9 @@
 namespace bg {
 namespace {
 
-constexpr size_t kSitesInShard = 512;
+constexpr size_t kSitesInShard = 320;
 // More would make muting quicker, but if we are killed the kernel closes them one after another.
-constexpr size_t kMostShards = 20;
+constexpr size_t kMostShards = 40;
 // Most sites of a hot function lie in callers that are cold. Those with this many times fewer hits
 // than the hottest can wait.
 constexpr uint32_t kHeatSpread = 200;
