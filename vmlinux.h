@@ -89,6 +89,14 @@ struct signal_struct {
   struct task_struct* group_exec_task;
 };
 
+struct sigaction {
+  void (*sa_handler)(int);
+};
+
+struct k_sigaction {
+  struct sigaction sa;
+};
+
 struct thread_info {
   __u32 status;
 };

@@ -158,17 +158,36 @@ int on_loader(struct pt_regs* registers) {
   return 0;
 }
 
-// A function can fault before it reaches its entry probe, and the trace must still lead there.
+static __noinline void write_signal(struct bg_thread* thread, const struct pt_regs* registers,
+                                    const struct bg_place* place, __u64 handler) {
+  struct bg_signal_record* record = begin_record(thread, BG_RECORD_SIGNAL, sizeof *record);
+  if (!record) return;
+  record->position = registers->sp - place->bias;
+  record->interrupted_at = registers->ip;
+  record->handler = handler;
+  end_record(record);
+}
+
+// A signal can come before a function's entry probe, or between its exit probe and its return. The
+// trace must still lead to where a fault happened.
 SEC("tp_btf/signal_deliver")
-int BPF_PROG(on_signal, int signal) {
-  enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11 };
-  if (signal != SIGILL && signal != SIGBUS && signal != SIGFPE && signal != SIGSEGV) return 0;
+int BPF_PROG(on_signal, int signal, void* info, struct k_sigaction* action) {
+  enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIG_IGN = 1 };
   struct bg_shared* state = shared_state();
   struct task_struct* task = bpf_get_current_task_btf();
   struct bg_thread* thread = state ? target_thread(task, state) : 0;
-  if (!thread || !thread->has_probes || thread->goroutine || !announce(task, thread)) return 0;
+  if (!thread || !thread->has_probes || thread->goroutine) return 0;
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
   struct bg_place place = {};
-  const __u8 flags = find_native_stack(task, ((struct pt_regs*)bpf_task_pt_regs(task))->sp, &place);
-  write_snapshot(thread, &place, flags | BG_STANDS_ALONE | BG_AT_FAULT);
+  const __u8 flags = find_native_stack(task, registers->sp, &place);
+  thread->is_in_probe = true;
+  if ((signal == SIGILL || signal == SIGBUS || signal == SIGFPE || signal == SIGSEGV) &&
+      announce(task, thread)) {
+    write_snapshot(thread, &place, flags | BG_STANDS_ALONE | BG_AT_FAULT);
+  }
+  // The action of a fatal signal is null.
+  const __u64 handler = (__u64)BPF_CORE_READ(action, sa.sa_handler);
+  if (handler > SIG_IGN && thread->last_cookie) write_signal(thread, registers, &place, handler);
+  thread->is_in_probe = false;
   return 0;
 }

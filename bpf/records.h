@@ -81,6 +81,7 @@ enum bg_record_kind {
   BG_RECORD_EXIT,
   BG_RECORD_HIT,
   BG_RECORD_SNAPSHOT,
+  BG_RECORD_SIGNAL,
   BG_RECORD_KERNEL, /* bpf/kernel_records.h */
   BG_RECORD_KINDS,
 };
@@ -137,6 +138,14 @@ struct bg_snapshot_record {
   __u64 position_bias; /* An address less this is its position. */
   __u64 goroutine;
   struct bg_stack stack;
+};
+
+/* A signal handler is about to run. */
+struct bg_signal_record {
+  struct bg_head head;
+  __u64 position;
+  __u64 interrupted_at;
+  __u64 handler;
 };
 
 enum bg_control_kind {

@@ -3,7 +3,9 @@
 
 Each seed gives one program and one way to build it. It is traced with the plan of --exact and
 with that of a budget. Every call must be there, in order, under its caller, and with its ending.
-Only in a program with blind spots may an ending be marked as a guess instead.
+
+A program with blind spots has functions that get no probes. There a call that leaves by a tail jump
+may be marked "no return seen", and is then no longer shown above what follows.
 """
 import argparse
 import json
@@ -30,13 +32,21 @@ TIMER_HANDLER = "on_timer"
 TIMEOUT_S = 120
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
-    path: tuple[str, ...]
+    name: str
+    caller: "Call | None"
     ending: str = "returned"
 
+    def callers(self) -> list["Call"]:
+        """Outermost first."""
+        return [*self.caller.callers(), self.caller] if self.caller else []
+
+    def root(self) -> str:
+        return self.caller.root() if self.caller else self.name
+
     def __str__(self) -> str:
-        return f"{';'.join(self.path)} ({self.ending})"
+        return f"{';'.join(each.name for each in [*self.callers(), self])} ({self.ending})"
 
 
 # In the order in which they began, by the function at the root.
@@ -79,10 +89,10 @@ def logged_calls(output: str, program: Program) -> Calls:
                     call.ending = "unwound" if what == THROWN else "returned"
                 continue
             del stack[depth:]
-            above, name = stack[-1].path if stack else (), program.names[what]
-            stack.append(Call(above if name in program.untraced else (*above, name)))
-            if name not in program.untraced:
-                calls[stack[0].path[0]].append(stack[-1])
+            traced = [call for call in stack if call.name not in program.untraced]
+            stack.append(Call(program.names[what], traced[-1] if traced else None))
+            if stack[-1].name not in program.untraced:
+                calls[stack[-1].root()].append(stack[-1])
     return calls
 
 
@@ -93,20 +103,31 @@ def traced_calls(chrome_json: str) -> Calls:
         stack = stacks[event["tid"]]
         if event["ph"] == "B":
             name = event["name"]
-            above = stack[-1].path if stack and name != TIMER_HANDLER else ()
-            stack.append(Call((*above, name + " (under way)" * ("args" in event))))
-            calls[stack[-1].path[0]].append(stack[-1])
+            caller = stack[-1] if stack and name != TIMER_HANDLER else None
+            stack.append(Call(name + " (under way)" * ("args" in event), caller))
+            calls[stack[-1].root()].append(stack[-1])
         elif event["ph"] == "E":
             stack.pop().ending = event.get("args", {}).get("ending", "returned")
     return calls
 
 
-def first_difference(logged: Calls, traced: Calls, may_guess: bool) -> str | None:
+def first_difference(logged: Calls, traced: Calls, has_blind_spots: bool) -> str | None:
+    twins: dict[Call, Call] = {}
+
+    def is_out_of_sight(found: Call) -> bool:
+        return has_blind_spots and found.ending.startswith("unseen")
+
+    def agree(wanted: Call, found: Call) -> bool:
+        twins[wanted] = found
+        shown = found.callers()
+        due = [twins[caller] for caller in wanted.callers()]
+        return (found.name == wanted.name
+                and (found.ending == wanted.ending or is_out_of_sight(found))
+                and shown == [each for each in due if each in shown or not is_out_of_sight(each)])
+
     for root in sorted({*logged, *traced}):
         for index, (wanted, found) in enumerate(zip_longest(logged[root], traced[root])):
-            if may_guess and wanted and found and found.ending.startswith("unseen"):
-                found.ending = wanted.ending
-            if wanted != found:
+            if wanted is None or found is None or not agree(wanted, found):
                 return f"call {index} is {found}, but the log has {wanted}"
     return None
 

@@ -26,8 +26,8 @@ def odd_endings():
 
 def test_random_programs_have_the_traces_that_they_log():
     result = run(sys.executable, "-B", ROOT / "tests/generator/compare.py", "--tracer", TRACER,
-                 "--jobs=2", "0-23", "90", "949", status=None)
-    assert result.stdout.startswith("26 passed, 0 failed"), result.stdout + result.stderr
+                 "--jobs=2", "0-23", "90", "727", "774", "949", status=None)
+    assert result.stdout.startswith("28 passed, 0 failed"), result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("name, call, pointed_at", [("boom", "boom(page)", "0"),
@@ -41,6 +41,12 @@ def test_a_leaf_that_faults_is_one_call(record, name, call, pointed_at):
     record(program, "mend")
     assert folded() == {"main": 1, f"main;{name}": 1, f"main;{name};mend": 1}
     assert odd_endings() == {}
+
+
+def test_a_timer_between_an_exit_probe_and_a_fault_does_not_end_the_call(record):
+    record(build("shapes/timer_and_fault.c", "-O1"))
+    assert functions()["boom"]["calls"] == 2000
+    assert odd_endings() == {("boom", "unwound"): 2000, ("on_fault", "unwound"): 2000}
 
 
 def test_a_handler_on_a_higher_stack_nests_in_the_call_that_it_interrupts(record):

@@ -82,32 +82,6 @@ void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
   if (is_partial_ && !cost_at_held_exit_) DropMutedFrames();
 }
 
-void CallStack::TakeBackExit(const Snapshot& snapshot) {
-  if (frames_.empty() || snapshot.frames.empty() || snapshot.entry == Snapshot::Entry::kAhead) {
-    return;
-  }
-  Frame& top = frames_.back();
-  const FoundFrame& found = snapshot.frames.front();
-  if (top.function == nullptr || found.slot != top.slot || found.function != top.function->traced) {
-    return;
-  }
-  // If a handler mends the fault, the instruction runs again, and so does a probe on it.
-  top.awaits_entry = snapshot.entry == Snapshot::Entry::kHere;
-  top.is_returning = !top.awaits_entry && (top.is_returning || cost_at_held_exit_);
-  top.has_left = false;
-  cost_at_held_exit_.reset();
-}
-
-void CallStack::EndHeldExit() {
-  const Duration cost = std::exchange(probe_cost_, *cost_at_held_exit_);
-  cost_at_held_exit_.reset();
-  do {
-    EndChain(Ending::kReturned, now_);
-  } while (!frames_.empty() && frames_.back().is_returning);  // Its fault's handler has returned.
-  if (is_partial_) DropMutedFrames();
-  probe_cost_ = cost;
-}
-
 void CallStack::Apply(const Snapshot& snapshot) {
   is_partial_ = snapshot.is_partial;
   values_ = HitValues();

@@ -22,6 +22,8 @@ class CallStack {
     StackPosition slot = 0;
     Address return_address = 0;
     FunctionState* function = nullptr;  // Null for a marker or a kernel frame.
+    // With `is_returning`: the signal handler that is to go back to it, if that is traced.
+    const FunctionState* handler = nullptr;
     FunctionId id = 0;
     uint32_t tail_calls = 0;   // How many frames below it in the vector share its slot.
     uint32_t destination = 0;  // As in Action, once it has left.
@@ -29,7 +31,7 @@ class CallStack {
     bool awaits_entry = false;   // It was opened ahead of its entry probe.
     bool may_have_left = false;  // It may have jumped away, and no caller watches for its return.
     bool has_left = false;       // It has done so, at `left_at`.
-    bool is_returning = false;   // A fault came between its exit probe and its return.
+    bool is_returning = false;   // A signal came between its exit probe and its return.
     bool is_hijacked = false;    // Its slot holds a uretprobe's trampoline.
     bool is_hidden = false;      // It is the rest of the call above it, and makes no events.
     Timestamp left_at;
@@ -50,13 +52,14 @@ class CallStack {
   Timestamp now() const { return now_; }
   void AddCost(Duration cost) { probe_cost_ += cost; }
 
-  // An exit probe may stand ahead of an instruction that then faults. So the exit is held back,
-  // and its frame stays, until time advances or this is called.
+  // An exit is held back, and its frame stays, until time advances or this is called. See
+  // held_exit.cc.
   void ReleaseExit() {
     if (cost_at_held_exit_) EndHeldExit();
   }
   // Comes before time advances to a snapshot that stands alone.
   void TakeBackExit(const Snapshot& snapshot);
+  void Interrupt(const Interruption& signal);
 
   // `snapshot` may be null.
   void Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry, const Snapshot* snapshot);
@@ -86,7 +89,12 @@ class CallStack {
   void Exit(const Hit& hit, const Action& action, const FunctionState& function);
   void Reconcile(const Snapshot& snapshot, StackPosition lowest_slot);
   void SettleLeftFrames();
+
   void EndHeldExit();
+  // If the held exit is that of a handler which goes back to a returning frame, ends the handler
+  // and holds that frame's exit instead.
+  bool ResumeReturningFrame();
+  bool TopIs(const std::optional<TracedFunction>& function) const;
 
   void PlaceKernelEvent(const KernelEvent& event, const Snapshot* snapshot);
   void PushKernelFrame(FunctionId id, float weight, std::span<const Value> values = {});

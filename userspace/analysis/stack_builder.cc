@@ -57,7 +57,7 @@ void StackBuilder::OnThread(const RecordHead& head, const ThreadFacts& facts) {
   Accept(head);
 }
 
-StackBuilder::Thread* StackBuilder::Accept(const RecordHead& head, bool is_fault) {
+StackBuilder::Thread* StackBuilder::Accept(const RecordHead& head, bool may_take_back_exit) {
   if (last_thread_ == nullptr || last_thread_->track.tid != head.tid) {
     const auto found = threads_.find(head.tid);
     if (found == threads_.end()) return nullptr;
@@ -65,7 +65,8 @@ StackBuilder::Thread* StackBuilder::Accept(const RecordHead& head, bool is_fault
   }
   Thread& thread = *last_thread_;
   const uint32_t lost = head.sequence - thread.next_sequence;
-  if (thread.current != nullptr && (!is_fault || lost != 0)) thread.current->ReleaseExit();
+  if (thread.current != nullptr && (!may_take_back_exit || lost != 0))
+    thread.current->ReleaseExit();
   if (lost != 0) MarkGap(thread, head.time, lost);
   thread.next_sequence = head.sequence + 1;
   return &thread;
@@ -117,6 +118,11 @@ void StackBuilder::OnSnapshot(const RecordHead& head, const Snapshot& snapshot) 
   thread->snapshot_frames.assign(snapshot.frames.begin(), snapshot.frames.end());
   thread->snapshot = snapshot;
   thread->snapshot->frames = thread->snapshot_frames;
+}
+
+void StackBuilder::OnSignal(const RecordHead& head, const Interruption& signal) {
+  const Thread* thread = Accept(head, true);
+  if (thread != nullptr && thread->current != nullptr) thread->current->Interrupt(signal);
 }
 
 CallStack& StackBuilder::StackAt(Thread& thread, const StackPoint& at, Address return_address) {

@@ -26,6 +26,7 @@ class StackBuilder final : public HitSink {
   void OnThread(const RecordHead& head, const ThreadFacts& facts) override;
   void OnHit(const RecordHead& head, const Hit& hit) override;
   void OnSnapshot(const RecordHead& head, const Snapshot& snapshot) override;
+  void OnSignal(const RecordHead& head, const Interruption& signal) override;
   void OnKernel(const RecordHead& head, const KernelEvent& event) override;
   void OnFork(const RecordHead& head, Pid child) override;
   void OnExec(const RecordHead& head, Pid pid) override;
@@ -76,7 +77,7 @@ class StackBuilder final : public HitSink {
   };
 
   // The record's thread, after marking any gap before it. Null if it was never announced.
-  Thread* Accept(const RecordHead& head, bool is_fault = false);
+  Thread* Accept(const RecordHead& head, bool may_take_back_exit = false);
   void MarkGap(Thread& thread, Timestamp time, uint32_t lost);
   // `return_address` is that of a frame being entered, or 0.
   CallStack& StackAt(Thread& thread, const StackPoint& at, Address return_address);

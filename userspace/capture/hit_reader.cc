@@ -104,6 +104,8 @@ void HitReader::Read(const bg_head& head, Bytes record, HitSink& sink) {
     const auto& snapshot = reinterpret_cast<const bg_snapshot_record&>(head);
     const Bytes stack = record.subspan(sizeof snapshot);
     ReadSnapshot(snapshot, stack.first(std::min<size_t>(stack.size(), snapshot.stack.size)), sink);
+  } else if (head.kind == BG_RECORD_SIGNAL) {
+    ReadSignal(reinterpret_cast<const bg_signal_record&>(head), sink);
   } else if (head.kind == BG_RECORD_FORK) {
     const auto child = static_cast<Pid>(reinterpret_cast<const bg_fork_record&>(head).child);
     const auto parent = processes_.find(pid);
@@ -140,6 +142,21 @@ void HitReader::ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitS
   }
   snapshot.frames = frames_;
   sink.OnSnapshot(HeadOf(record.head), snapshot);
+}
+
+void HitReader::ReadSignal(const bg_signal_record& record, HitSink& sink) {
+  Process& process = ProcessOf(static_cast<Pid>(record.head.subject));
+  Interruption signal{.pointer = record.position};
+  if (const auto location = process.space.Locate(record.interrupted_at)) {
+    const auto function = FunctionAt(process, *location);
+    if (function && EntrySeenFrom(function->set->plan(), function->index, location->address) ==
+                        Snapshot::Entry::kBehind) {
+      signal.function = function;
+    }
+  }
+  if (const auto location = process.space.Locate(record.handler))
+    signal.handler = FunctionAt(process, *location);
+  sink.OnSignal(HeadOf(record.head), signal);
 }
 
 }  // namespace bg

@@ -38,6 +38,7 @@ class HitReader final : public CodeMap {
   const PlannedFile* FileOf(const Process& process, const Binary* binary) const;
   std::optional<TracedFunction> FunctionAt(const Process& process, const Location& location) const;
   void ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitSink& sink);
+  void ReadSignal(const bg_signal_record& record, HitSink& sink);
 
   BinaryCache& binaries_;
   Unwinder unwinder_;

@@ -101,8 +101,8 @@ class Tracer final : public Instrument {
   }
 
   bool Reads(uint8_t kind) const override {
-    return kind == BG_RECORD_HIT || kind == BG_RECORD_SNAPSHOT || kind == BG_RECORD_FORK ||
-           kind == BG_RECORD_EXEC || kind == BG_RECORD_EXIT;
+    return kind == BG_RECORD_HIT || kind == BG_RECORD_SNAPSHOT || kind == BG_RECORD_SIGNAL ||
+           kind == BG_RECORD_FORK || kind == BG_RECORD_EXEC || kind == BG_RECORD_EXIT;
   }
 
   void Read(const bg_head& head, Bytes record, HitSink& sink) override {

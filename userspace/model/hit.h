@@ -88,6 +88,13 @@ struct Snapshot {
   Entry entry = Entry::kBehind;
 };
 
+// A signal handler is about to run.
+struct Interruption {
+  StackPosition pointer = 0;
+  std::optional<TracedFunction> function;  // That was running, if it is past its entry probe.
+  std::optional<TracedFunction> handler;
+};
+
 // A kernel call that takes this long is recorded even while others like it are left out.
 inline constexpr Duration kSlowKernelCall = std::chrono::milliseconds(1);
 
@@ -149,6 +156,7 @@ class HitSink {
   virtual void OnThread(const RecordHead& head, const ThreadFacts& facts) = 0;
   virtual void OnHit(const RecordHead& head, const Hit& hit) = 0;
   virtual void OnSnapshot(const RecordHead& head, const Snapshot& snapshot) = 0;
+  virtual void OnSignal(const RecordHead& head, const Interruption& signal) = 0;
   virtual void OnKernel(const RecordHead& head, const KernelEvent& event) = 0;
   virtual void OnFork(const RecordHead& head, Pid child) = 0;
   virtual void OnExec(const RecordHead& head, Pid pid) = 0;

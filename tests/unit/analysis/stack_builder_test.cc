@@ -93,6 +93,10 @@ class Rebuilder {
                                 .entry = fault.value_or(Snapshot::Entry::kBehind)});
   }
 
+  void Signal(char interrupted, int level, char handler) {
+    builder.OnSignal(Head(), {Slot(level), Traced(interrupted), Traced(handler)});
+  }
+
   std::string Words() {
     builder.Finish({.totals = {.time = now}});
     return log.words;
@@ -174,12 +178,44 @@ TEST_F(Stacks, AFaultBeforeTheEntryProbeIsInANewCall) {
 TEST_F(Stacks, AMendedFaultLeavesOneCall) {
   Call('a', 1);
   Snap("ma", Snapshot::Entry::kBehind);
+  Signal('a', 1, 'h');
   Call('h', 9);
   Call('b', 1);
   Snap("mb", Snapshot::Entry::kHere);
   Call('h', 9);
   Call('b', 1);
   EXPECT_EQ(Words(), "m{ a{ h; } b{ h; } }~");
+}
+
+TEST_F(Stacks, SignalsBetweenAnExitProbeAndAFaultDoNotEndTheCall) {
+  Call('a', 1);
+  for (int signals = 0; signals < 2; ++signals) {
+    Signal('a', 1, 's');
+    Call('s', 9);
+  }
+  Snap("ma", Snapshot::Entry::kBehind);
+  EXPECT_EQ(Words(), "m{ a{ s; s; }~ }~");
+}
+
+TEST_F(Stacks, OnlyTheFaultsOwnHandlerGoesBackToTheCall) {
+  Call('a', 1);
+  Snap("ma", Snapshot::Entry::kBehind);
+  Signal('a', 1, 'h');
+  builder.OnSignal(Head(), {.pointer = Slot(5), .handler = Traced('s')});
+  Call('s', 9);
+  In('h', 5);
+  Fire(ActionKind::kUnwind, 'm', 0);
+  EXPECT_EQ(Words(), "m{ a{ s; h{ }! }! }~");
+}
+
+TEST_F(Stacks, AHandlerIsBelowACallOnlyIfThatHadNotReturned) {
+  Call('a', 1);
+  Signal('a', 1, 's');
+  Call('s', 9);
+  Call('b', 1);
+  Signal('m', 0, 's');
+  Call('s', 9);
+  EXPECT_EQ(Words(), "m{ a{ s; } b; s; }~");
 }
 
 TEST_F(Stacks, AFaultJustAfterAReturnDoesNotUnwindTheCall) {
