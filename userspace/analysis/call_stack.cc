@@ -57,10 +57,7 @@ void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
     const bool is_muted = enters && is_partial_ && entry.functions[action->function].is_muted;
     Reconcile(*snapshot, enters && !is_muted ? SlotOf(*action, hit) + 1 : hit.at.pointer);
   }
-  if (pending_gap_marker_) {
-    Push({.slot = kAboveAllFrames, .id = *pending_gap_marker_, .is_under_way = true});
-    pending_gap_marker_.reset();
-  }
+  if (pending_gap_marker_) OpenGapMarker();
 
   for (; action != end; ++action) {
     if (!Applies(*action, hit)) continue;
@@ -242,10 +239,7 @@ void CallStack::Reconcile(const Snapshot& snapshot, StackPosition lowest_slot) {
     Pop(Ending::kUnseen, now_);
   }
   if (snapshot.complete) pending_gap_marker_.reset();
-  if (pending_gap_marker_) {
-    Push({.slot = kAboveAllFrames, .id = *pending_gap_marker_, .is_under_way = true});
-    pending_gap_marker_.reset();
-  }
+  if (pending_gap_marker_) OpenGapMarker();
   for (auto found = snapshot.frames.rbegin(); found != snapshot.frames.rend(); ++found) {
     FunctionState* function = found->function ? probes_.StateOf(*found->function) : nullptr;
     if (function == nullptr || found->slot < lowest_slot) continue;
@@ -311,6 +305,11 @@ void CallStack::DropMutedFrames() {
 void CallStack::LoseTrack(FunctionId gap_marker) {
   EndAll(Ending::kUnseen);
   pending_gap_marker_ = gap_marker;
+}
+
+void CallStack::OpenGapMarker() {
+  const std::optional<FunctionId> marker = std::exchange(pending_gap_marker_, std::nullopt);
+  if (marker) Push({.slot = kAboveAllFrames, .id = *marker, .is_under_way = true});
 }
 
 void CallStack::EndAll(Ending ending) {

@@ -89,6 +89,7 @@ class CallStack {
   void Exit(const Hit& hit, const Action& action, const FunctionState& function);
   void Reconcile(const Snapshot& snapshot, StackPosition lowest_slot);
   void SettleLeftFrames();
+  void OpenGapMarker();
 
   void EndHeldExit();
   // If the held exit is that of a handler which goes back to a returning frame, ends the handler

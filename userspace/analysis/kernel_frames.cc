@@ -53,6 +53,7 @@ void StackBuilder::OnThinned(FunctionId function, Timestamp time) {
 
 void CallStack::Apply(const KernelEvent& event, const Snapshot* snapshot,
                       const KernelMarkers& markers) {
+  ReleaseExit();  // Another thread may have left it, on a goroutine or a fiber.
   now_ = std::max(event.time, last_event_);
   is_partial_ = event.is_partial;
   if (event.at) PlaceKernelEvent(event, snapshot);
@@ -117,10 +118,7 @@ void CallStack::PlaceKernelEvent(const KernelEvent& event, const Snapshot* snaps
     placed.at.pointer = pointer;
     Apply(placed);
   }
-  if (pending_gap_marker_) {
-    Push({.slot = ~StackPosition{0}, .id = *pending_gap_marker_, .is_under_way = true});
-    pending_gap_marker_.reset();
-  }
+  OpenGapMarker();
 }
 
 void CallStack::PushKernelFrame(FunctionId id, float weight, std::span<const Value> values) {

@@ -90,15 +90,8 @@ void SumPathTotals(std::vector<PathChange>& paths, Amounts Change::*side) {
 std::vector<Change> SumFunctionChanges(const Comparison& comparison) {
   std::vector<Change> functions(comparison.catalog.function_count());
   std::vector<uint32_t> on_stack(functions.size());
-  std::vector<std::pair<NodeId, size_t>> stack = {{Profile::kRoot, 0}};
-  while (!stack.empty()) {
-    const PathChange& parent = comparison.paths[stack.back().first];
-    if (stack.back().second == parent.children.size()) {
-      stack.pop_back();
-      if (!stack.empty()) --on_stack[parent.function];
-      continue;
-    }
-    const NodeId id = parent.children[stack.back().second++];
+  const auto enter = [&](NodeId id) {
+    if (id == Profile::kRoot) return;
     const PathChange& path = comparison.paths[id];
     Change& function = functions[path.function];
     function.function = path.function;
@@ -109,8 +102,10 @@ std::vector<Change> SumFunctionChanges(const Comparison& comparison) {
       (function.*side).self += (path.*side).self;
       if (is_outermost) (function.*side).total += (path.*side).total;
     }
-    stack.emplace_back(id, 0);
-  }
+  };
+  WalkTree(comparison.paths, Profile::kRoot, enter, [&](NodeId id) {
+    if (id != Profile::kRoot) --on_stack[comparison.paths[id].function];
+  });
   return functions;
 }
 

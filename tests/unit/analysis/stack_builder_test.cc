@@ -268,6 +268,21 @@ TEST_F(Stacks, GoroutinesShareThePositionsButNotTheFrames) {
   EXPECT_EQ(Words(), "m{ a{ b; } }");
 }
 
+TEST_F(Stacks, AGoroutineThatMovesToAnotherThreadTakesItsLastExitAlong) {
+  goroutine = 7;
+  In('a', 0);
+  Call('b', 1);
+  builder.OnThread({now, 2, 0}, {.pid = 1});
+  builder.OnKernel(
+      {now, 2, 1},
+      {.function = catalog.Intern(Function{"k"}), .time = now, .at = StackPoint{Slot(0), 7}});
+  builder.OnKernel({now, 2, 2}, {.kind = KernelEvent::Kind::kCallEnd, .time = now});
+  Out('a', 0);
+  goroutine = 0;
+  Out('m', 0);
+  EXPECT_EQ(Words(), "m{ a{ b; k; } }");
+}
+
 TEST_F(Stacks, AForkedChildHasItsParentsFramesUnderWay) {
   In('a', 1);
   Call('b', 2);
