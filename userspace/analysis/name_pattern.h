@@ -1,34 +1,24 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "userspace/base/result.h"
 #include "userspace/model/catalog.h"
-
-namespace re2 {
-class RE2;
-}
+#include "userspace/model/name_matcher.h"
 
 namespace bg {
 
-// NAME[@MODULE], as in uftrace. A plain name matches only itself. One with any of .?*+-^$|()[]{}
-// is also a regular expression, found anywhere in a function's name. MODULE is the start of a
-// module's name, or "kernel".
+// The functions of a trace that a filter means. Its MODULE may also be "kernel".
 class NamePattern {
  public:
   static Result<NamePattern> Parse(const std::string& text);
 
   bool Matches(const Function& function, const Catalog& catalog) const;
   bool MatchesAnyIn(const Catalog& catalog) const;
-  const std::string& text() const { return text_; }
+  const std::string& text() const { return matcher_.text(); }
 
  private:
-  std::string text_;
-  std::string name_;
-  std::string module_;
-  std::shared_ptr<const re2::RE2> regex_;
+  NameMatcher matcher_;
 };
 
 // The functions that any of some patterns match. Each function is tried once.

@@ -1,7 +1,6 @@
 #include "userspace/plan/selection.h"
 
 #include <fmt/core.h>
-#include <re2/re2.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -73,55 +72,30 @@ bool IsInSystemFolder(std::string_view path) {
   return StartsWithAny(path, {"/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/snap/", "/nix/"});
 }
 
-Result<ProbePattern> ProbePattern::Parse(const std::string& text) {
+Result<ProbePattern> ProbePattern::Parse(const std::string& text, NameMatcher::Syntax syntax) {
   ProbePattern pattern;
-  pattern.text_ = text;
-  const size_t at = std::min(text.find("@/"), text.rfind('@'));
-  pattern.name_ = text.substr(0, at);
-  if (at != std::string::npos) pattern.module_ = text.substr(at + 1);
-  if (pattern.name_.empty()) {
-    return FailUsage(fmt::format("'{}' names no function", text), "'.' matches every function");
-  }
+  BG_ASSIGN(pattern.matcher_, NameMatcher::Parse(text, syntax));
+  pattern.prefers_exact_name_ = syntax == NameMatcher::Syntax::kRegex;
   if (struct stat status{};
-      !pattern.path().empty() && stat(pattern.module_.c_str(), &status) == 0) {
+      pattern.matcher_.names_path() && stat(pattern.matcher_.module().c_str(), &status) == 0) {
     pattern.identity_ = FileIdentity{status.st_dev, status.st_ino};
   }
-  RE2::Options options(RE2::Quiet);
-  options.set_encoding(RE2::Options::EncodingLatin1);
-  pattern.regex_ = std::make_shared<const RE2>(pattern.name_, options);
-  if (pattern.regex_->ok()) return pattern;
-  return FailUsage(
-      fmt::format("'{}' is not a regular expression: {}", pattern.name_, pattern.regex_->error()),
-      "put a backslash before any of .?*+^$|()[]{} that is part of the name");
-}
-
-Result<ProbePattern> ProbePattern::ParseFilter(const std::string& text) {
-  Result<ProbePattern> pattern = Parse(text);
-  if (!pattern) pattern = Parse(RE2::QuoteMeta(text));  // Such as "operator[]".
-  if (!pattern) return pattern;
-  pattern->prefers_exact_name_ = false;
-  if (pattern->name_.find_first_of(".?*+-^$|()[]{}") == std::string::npos) pattern->regex_.reset();
   return pattern;
 }
 
 std::string_view ProbePattern::path() const {
-  return module_.starts_with('/') ? std::string_view(module_) : std::string_view();
+  return matcher_.names_path() ? std::string_view(matcher_.module()) : std::string_view();
 }
 
 bool ProbePattern::AppliesTo(const Binary& binary) const {
-  if (path().empty()) return binary.name().starts_with(module_);
-  return binary.path() == module_ || binary.identity() == identity_;
-}
-
-bool ProbePattern::Matches(std::string_view name) const {
-  return name == name_ || (regex_ && RE2::PartialMatch(name, *regex_));
+  return matcher_.MatchesModule(binary.name(), binary.path()) || binary.identity() == identity_;
 }
 
 void ProbePattern::Mark(const std::vector<std::string>& names, std::vector<bool>& matched) const {
-  const bool is_exact =
-      prefers_exact_name_ && std::find(names.begin(), names.end(), name_) != names.end();
+  const std::string& own = matcher_.name();
+  const bool is_exact = prefers_exact_name_ && std::ranges::find(names, own) != names.end();
   for (size_t i = 0; i < names.size(); ++i) {
-    if (is_exact ? names[i] == name_ : Matches(names[i])) matched[i] = true;
+    if (is_exact ? names[i] == own : Matches(names[i])) matched[i] = true;
   }
 }
 

@@ -6,12 +6,9 @@
 #include <vector>
 
 #include "symbolizer/binary.h"
+#include "userspace/model/name_matcher.h"
 #include "userspace/plan/planner.h"
 #include "userspace/plan/value_syntax.h"
-
-namespace re2 {
-class RE2;
-}
 
 namespace bg {
 
@@ -25,30 +22,32 @@ FileRole RoleOf(std::string_view path, std::string_view program_path);
 // Whether any process on the machine might map the file at any time.
 bool IsInSystemFolder(std::string_view path);
 
-// REGEX[@MODULE]. In a file that has a function of exactly that name, it means that one alone.
-// MODULE is the start of a file's name, or its absolute path.
+// The functions of a file that an option means. In a file that has one of exactly its name, a -P
+// or -U means that one alone.
 class ProbePattern {
  public:
-  static Result<ProbePattern> Parse(const std::string& text);
-  // As the filters read it: a name with no special characters is no regular expression.
-  static Result<ProbePattern> ParseFilter(const std::string& text);
+  static Result<ProbePattern> Parse(const std::string& text) {
+    return Parse(text, NameMatcher::Syntax::kRegex);
+  }
+  static Result<ProbePattern> ParseFilter(const std::string& text) {
+    return Parse(text, NameMatcher::Syntax::kFilter);
+  }
 
-  const std::string& text() const { return text_; }
-  bool has_module() const { return !module_.empty(); }
+  const std::string& text() const { return matcher_.text(); }
+  bool has_module() const { return !matcher_.module().empty(); }
   // The file that it names by its path, or nothing.
   std::string_view path() const;
 
   bool AppliesTo(const Binary& binary) const;
-  bool Matches(std::string_view name) const;
+  bool Matches(std::string_view name) const { return matcher_.MatchesName(name); }
   // Sets `matched[i]` if it matches `names[i]`.
   void Mark(const std::vector<std::string>& names, std::vector<bool>& matched) const;
 
  private:
-  std::string text_;
-  std::string name_;
-  std::string module_;
+  static Result<ProbePattern> Parse(const std::string& text, NameMatcher::Syntax syntax);
+
+  NameMatcher matcher_;
   std::optional<FileIdentity> identity_;
-  std::shared_ptr<const re2::RE2> regex_;
   bool prefers_exact_name_ = true;
 };
 
