@@ -15,7 +15,8 @@ constexpr size_t kMostColdParts = 16;
 
 class BodyDecoder {
  public:
-  BodyDecoder(const Binary& binary, Body& body) : binary_(binary), body_(body) {}
+  BodyDecoder(const Binary& binary, Body& body, uint64_t& bytes_left)
+      : binary_(binary), body_(body), bytes_left_(bytes_left) {}
 
   std::string_view Decode(const Symbol* named_cold_part) {
     if (AddPart(*body_.symbol)) pending_.push_back(parts_[0].start);
@@ -63,6 +64,8 @@ class BodyDecoder {
     if (!binary_.OffsetOf(symbol.address) || !binary_.OffsetOf(symbol.address + symbol.size - 1)) {
       return Reject("no segment loads its code");
     }
+    if (symbol.size > bytes_left_) return Reject("too many functions of its file share their code");
+    bytes_left_ -= symbol.size;
     const auto pads = binary_.LandingPads(symbol);
     if (!pads) return Reject("its exception table cannot be read");
     parts_.push_back({static_cast<CodeAddress>(symbol.address), bytes.first(symbol.size),
@@ -240,6 +243,7 @@ class BodyDecoder {
 
   const Binary& binary_;
   Body& body_;
+  uint64_t& bytes_left_;
   std::vector<Part> parts_;
   std::vector<CodeAddress> pending_;
   std::vector<CodeAddress> pads_;
@@ -250,9 +254,10 @@ class BodyDecoder {
 
 }  // namespace
 
-Body DecodeBody(const Binary& binary, const Symbol& symbol, const Symbol* named_cold_part) {
+Body DecodeBody(const Binary& binary, const Symbol& symbol, const Symbol* named_cold_part,
+                uint64_t& bytes_left) {
   Body body{.symbol = &symbol};
-  const std::string_view problem = BodyDecoder(binary, body).Decode(named_cold_part);
+  const std::string_view problem = BodyDecoder(binary, body, bytes_left).Decode(named_cold_part);
   if (!problem.empty()) return Body{.symbol = &symbol, .problem = problem};
   return body;
 }

@@ -49,8 +49,10 @@ struct Body {
 };
 
 // Only bytes that are shown to be instructions end up in the body: a probe on anything else
-// would be accepted by the kernel and change the program. `named_cold_part` may be null.
-Body DecodeBody(const Binary& binary, const Symbol& symbol, const Symbol* named_cold_part);
+// would be accepted by the kernel and change the program. `named_cold_part` may be null. The size
+// of each part is taken from `bytes_left`.
+Body DecodeBody(const Binary& binary, const Symbol& symbol, const Symbol* named_cold_part,
+                uint64_t& bytes_left);
 
 // Fills in `loops`.
 void FindLoops(Body& body);

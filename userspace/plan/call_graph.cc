@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 namespace bg {
 namespace {
+
+// Hand-written functions may lie inside each other, but never much of a file.
+constexpr uint64_t kDecodingsOfAByte = 4;
 
 // Tables that list functions for unwinders and other tools, which call none of them.
 bool OnlyDescribesCode(std::string_view section) {
@@ -13,10 +17,30 @@ bool OnlyDescribesCode(std::string_view section) {
          section == "__patchable_function_entries" || section == "__mcount_loc";
 }
 
+// Of sections whose addresses lead into the same bytes, the one that has all of them.
+std::vector<const Section*> DistinctSections(const Binary& binary) {
+  std::map<Address, const Section*> by_end;
+  for (const Section& section : binary.sections()) {
+    const Section*& known = by_end[section.address + binary.BytesAt(section.address).size()];
+    const auto rank = [](const Section& each) {
+      return std::tuple(each.address, !each.executable, ~each.size);
+    };
+    if (known == nullptr || rank(section) < rank(*known)) known = &section;
+  }
+  std::vector<const Section*> sections;
+  sections.reserve(by_end.size());
+  for (const auto& [end, section] : by_end) sections.push_back(section);
+  return sections;
+}
+
 }  // namespace
 
 CallGraph::CallGraph(const Binary& binary, std::span<const Symbol* const> of_interest)
-    : binary_(binary), entries_(binary.symbols().size()) {
+    : binary_(binary), entries_(binary.symbols().size()), sections_(DistinctSections(binary)) {
+  for (const Section* section : sections_) {
+    if (section->executable)
+      bytes_left_ += kDecodingsOfAByte * binary.BytesAt(section->address).size();
+  }
   for (const Symbol& symbol : binary.symbols()) {
     if (symbol.kind != SymbolKind::kColdPart || symbol.name.empty()) continue;
     const auto [named, is_new] =
@@ -28,10 +52,9 @@ CallGraph::CallGraph(const Binary& binary, std::span<const Symbol* const> of_int
     if (BodyOf(*symbol).problem.empty()) decoded.push_back(symbol);
   }
   if (decoded.empty()) return;
-  base_ = decoded.front()->address;
-  is_of_interest_.resize(decoded.back()->address - base_ + 1);
+  of_interest_ = AddressFilter(decoded.front()->address, decoded.back()->address);
   for (const Symbol* symbol : decoded) {
-    is_of_interest_[symbol->address - base_] = true;
+    of_interest_.Add(symbol->address);
     // Go's tables hold every function, and its runtime enters them by many routes.
     if (symbol->exported || binary.is_go()) Open(symbol->address);
     DecodeNeighbours(*symbol);
@@ -48,7 +71,8 @@ const Body& CallGraph::BodyOf(const Symbol& symbol) {
   if (!body) {
     const auto named = cold_parts_by_owner_.find(symbol.name);
     body = std::make_unique<Body>(
-        DecodeBody(binary_, symbol, named != cold_parts_by_owner_.end() ? named->second : nullptr));
+        DecodeBody(binary_, symbol, named != cold_parts_by_owner_.end() ? named->second : nullptr,
+                   bytes_left_));
     for (const Symbol* part : body->cold_parts) entries_[IndexOf(*part)].owner = body.get();
   }
   return *body;
@@ -70,7 +94,7 @@ bool CallGraph::IsOpen(const Symbol& symbol) const {
 }
 
 void CallGraph::Open(Address address) {
-  if (address - base_ >= is_of_interest_.size() || !is_of_interest_[address - base_]) return;
+  if (!of_interest_.MayHave(address)) return;
   if (const Symbol* symbol = FunctionAt(address)) entries_[IndexOf(*symbol)].is_open = true;
 }
 
@@ -102,9 +126,9 @@ void CallGraph::DecodeNeighbours(const Symbol& symbol) {
 
 void CallGraph::FindReferencesInCode() {
   std::vector<CodeReference> references;
-  for (const Section& section : binary_.sections()) {
-    if (!section.executable || section.address + section.size > UINT32_MAX) continue;
-    FindCodeReferences(binary_.BytesAt(section.address), section.address, is_of_interest_, base_,
+  for (const Section* section : sections_) {
+    if (!section->executable || section->address + section->size > UINT32_MAX) continue;
+    FindCodeReferences(binary_.BytesAt(section->address), section->address, of_interest_,
                        references);
   }
   // Twice, because a cold part has no owner until its function is decoded.
@@ -122,14 +146,14 @@ void CallGraph::FindReferencesInCode() {
 void CallGraph::FindPointers() {
   for (const Address pointer : binary_.RelocatedPointers()) Open(pointer);
   const bool has_fixed_addresses = !binary_.is_position_independent();
-  for (const Section& section : binary_.sections()) {
-    if (OnlyDescribesCode(section.name) || (section.executable && !has_fixed_addresses)) continue;
-    const Bytes bytes = binary_.BytesAt(section.address);
-    for (size_t at = 0; at + 4 <= bytes.size(); at += section.executable ? 1 : 4) {
+  for (const Section* section : sections_) {
+    if (OnlyDescribesCode(section->name) || (section->executable && !has_fixed_addresses)) continue;
+    const Bytes bytes = binary_.BytesAt(section->address);
+    for (size_t at = 0; at + 4 <= bytes.size(); at += section->executable ? 1 : 4) {
       CodeAddress value = 0;
       std::memcpy(&value, &bytes[at], sizeof value);
       if (has_fixed_addresses) Open(value);
-      if (!section.executable) Open(static_cast<CodeAddress>(section.address + at + value));
+      if (!section->executable) Open(static_cast<CodeAddress>(section->address + at + value));
     }
   }
 }

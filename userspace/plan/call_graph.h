@@ -58,8 +58,10 @@ class CallGraph {
   const Binary& binary_;
   std::vector<Entry> entries_;
   std::unordered_map<std::string_view, const Symbol*> cold_parts_by_owner_;
-  CodeAddress base_ = 0;
-  std::vector<bool> is_of_interest_;  // By address, from `base_`.
+  std::vector<const Section*> sections_;  // No two with the same bytes.
+  // For decoding. Symbols that overlap could otherwise make a small file take all memory.
+  uint64_t bytes_left_ = 0;
+  AddressFilter of_interest_;
 };
 
 }  // namespace bg

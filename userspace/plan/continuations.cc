@@ -7,12 +7,17 @@
 namespace bg {
 namespace {
 
+// Each function that leads to a continuation gets actions of its own there.
 constexpr size_t kMostContinuations = 16;
+constexpr size_t kLongestContinuation = 1 << 14;  // Instructions.
+constexpr int kMostEnds = 64;
 
 bool CanCoverEnds(const Body& body, const PlacementRules& rules) {
+  if (body.code.size() > kLongestContinuation) return false;
+  int ends = 0;
   for (Index i = 0; i < body.code.size(); ++i) {
     const bool is_end = body.code[i].flow == Flow::kReturn || body.code[i].leaves;
-    if (is_end && CoverSharedEnd(body, i, rules).empty()) return false;
+    if (is_end && (++ends > kMostEnds || CoverSharedEnd(body, i, rules).empty())) return false;
   }
   return !body.runs_off_end;
 }

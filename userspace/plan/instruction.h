@@ -8,6 +8,7 @@
 
 #include "userspace/base/units.h"
 #include "userspace/model/probe.h"
+#include "userspace/plan/address_filter.h"
 
 namespace bg {
 
@@ -95,8 +96,8 @@ struct CodeReference {
 };
 
 // Without decoding, finds everything in `code` that looks like a relative call, a long jump or a
-// relative operand and leads to an address a for which wanted[a - base] is set.
-void FindCodeReferences(Bytes code, CodeAddress address, const std::vector<bool>& wanted,
-                        CodeAddress base, std::vector<CodeReference>& found);
+// relative operand and leads to one of `wanted`.
+void FindCodeReferences(Bytes code, CodeAddress address, const AddressFilter& wanted,
+                        std::vector<CodeReference>& found);
 
 }  // namespace bg

@@ -57,6 +57,8 @@ struct Plan {
   std::vector<Skipped> skipped;
 };
 
+class Subjects;
+
 class Planner {
  public:
   // `wanted` is in order of address.
@@ -68,8 +70,7 @@ class Planner {
   Plan Finish(const PlanContext& context) &&;
 
  private:
-  class Work;
-  std::unique_ptr<Work> work_;
+  std::unique_ptr<Subjects> subjects_;
 };
 
 }  // namespace bg

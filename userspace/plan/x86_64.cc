@@ -297,8 +297,8 @@ std::string Disassemble(Bytes bytes, Address address) {
   return ok ? instruction.text : "(bad)";
 }
 
-void FindCodeReferences(Bytes code, CodeAddress address, const std::vector<bool>& wanted,
-                        CodeAddress base, std::vector<CodeReference>& found) {
+void FindCodeReferences(Bytes code, CodeAddress address, const AddressFilter& wanted,
+                        std::vector<CodeReference>& found) {
   for (size_t at = 1; at + 4 <= code.size(); ++at) {
     const uint8_t before = code[at - 1];
     const bool is_branch = (before & 0xf0) == 0x80 && at >= 2 && code[at - 2] == 0x0f;
@@ -307,7 +307,7 @@ void FindCodeReferences(Bytes code, CodeAddress address, const std::vector<bool>
     std::memcpy(&offset, &code[at], sizeof offset);
     const CodeAddress here = address + static_cast<CodeAddress>(at);
     const CodeAddress target = here + 4 + offset;
-    if (target - base < wanted.size() && wanted[target - base]) found.push_back({here, target});
+    if (wanted.MayHave(target)) found.push_back({here, target});
   }
 }
 

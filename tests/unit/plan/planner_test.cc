@@ -1,5 +1,6 @@
 #include "userspace/plan/planner.h"
 
+#include <elf.h>
 #include <fmt/core.h>
 
 #include <map>
@@ -213,6 +214,31 @@ TEST_F(Planning, ATableThatIsTypedAsAFunctionIsSkipped) {
   EXPECT_THAT(WhySkipped("table"), HasSubstr("reads it as data"));
 }
 
+TEST_F(Planning, CodeThatNoSegmentLoadsIsSkipped) {
+  Assemble("open f; ret; end f");
+  std::string bytes = ReadFile(PathOf("code.so")).value();
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(bytes.data());
+  for (Elf64_Phdr& segment :
+       std::span(reinterpret_cast<Elf64_Phdr*>(&bytes[header->e_phoff]), header->e_phnum)) {
+    if ((segment.p_flags & PF_X) != 0) segment.p_type = PT_NULL;
+  }
+  Write("unloaded.so", bytes);
+  binary_ = Load("unloaded.so");
+  Replan({});
+  EXPECT_THAT(WhySkipped("f"), HasSubstr("no segment loads"));
+}
+
+TEST_F(Planning, FunctionsThatOverlapCannotMakeTheWorkGrowFasterThanTheFile) {
+  std::string code;
+  for (int i = 0; i < 2000; ++i) {
+    code += fmt::format(".type f{0}, @function; f{0}: nop; .size f{0}, 1f - f{0}\n", i);
+  }
+  Assemble(code + "ret; 1:");
+  EXPECT_THAT(Probes("f0"), testing::Not(IsEmpty()));
+  EXPECT_LT(plan_.origins.size(), 10);
+  EXPECT_THAT(WhySkipped("f1000"), HasSubstr("share their code"));
+}
+
 TEST_F(Planning, HazardousInstructionsAndThoseTheKernelRefusedArePassedOver) {
   for (const char* first : {"pushf; popf", "lock inc dword ptr [rdi]", "mov rax, fs:0", ".nops 5",
                             "vzeroupper", "mov ss, eax"}) {
@@ -268,6 +294,9 @@ TEST_F(Planning, PatternsSelectByNameAliasAndModule) {
   EXPECT_THAT(Selected({"get"}, {}, FileRole::kSystem), IsEmpty());
   EXPECT_THAT(Selected({"get@code"}, {}, FileRole::kSystem), ElementsAre("get"));
   EXPECT_THAT(ProbePattern::Parse("f(").error().message, HasSubstr("not a regular expression"));
+  EXPECT_TRUE(ProbePattern::Parse("main.(*Server).Run")->Matches("main.(*Server).Run"));
+  EXPECT_TRUE(ProbePattern::ParseFilter("Job::operator()")->Matches("Job::operator()"));
+  EXPECT_FALSE(ProbePattern::ParseFilter("Job::operator()")->Matches("Job::operator=="));
   EXPECT_EQ(RoleOf("/usr/lib/x86_64-linux-gnu/libz.so.1", "/bin/curl"), FileRole::kSystem);
   EXPECT_EQ(RoleOf("/usr/lib/x86_64-linux-gnu/libcurl.so.4", "/bin/curl"), FileRole::kShipped);
   EXPECT_EQ(RoleOf("/opt/app/libstdc++.so.6", "/opt/app/run"), FileRole::kSystem);
