@@ -124,28 +124,16 @@ Status OutputFile::Publish() {
     return FailSystem(errno, "cannot create " + path_, kChooseAnother);
   }
   is_nameless_ = false;
-  if (kind_ == Kind::kRecording) {
-    kept_earlier_ = ::renameat(folder, name_.c_str(), folder, (name_ + ".old").c_str()) == 0;
-    if (!kept_earlier_ && errno != ENOENT) {
-      return FailSystem(errno, fmt::format("cannot keep the earlier {0} as {0}.old", path_),
-                        kChooseAnother);
-    }
+  if (kind_ == Kind::kRecording &&
+      ::renameat(folder, name_.c_str(), folder, (name_ + ".old").c_str()) != 0 && errno != ENOENT) {
+    return FailSystem(errno, fmt::format("cannot keep the earlier {0} as {0}.old", path_),
+                      kChooseAnother);
   }
   if (::renameat(folder, draft_name_.c_str(), folder, name_.c_str()) != 0) {
     return FailSystem(errno, "cannot create " + path_, kChooseAnother);
   }
   draft_name_.clear();
   return {};
-}
-
-void OutputFile::Withdraw() {
-  if (!folder_ || !draft_name_.empty()) return;
-  if (kept_earlier_) {
-    ::renameat(folder_.get(), (name_ + ".old").c_str(), folder_.get(), name_.c_str());
-  } else {
-    ::unlinkat(folder_.get(), name_.c_str(), 0);
-  }
-  folder_.Reset();
 }
 
 }  // namespace bg

@@ -31,8 +31,6 @@ class OutputFile {
   // Flushes, and gives the file its name if it does not have it yet. Writing may go on, and what
   // is flushed afterwards outlives a SIGKILL.
   [[nodiscard]] Status Publish();
-  // Takes back a published recording, and gives the earlier one its name again.
-  void Withdraw();
 
  private:
   OutputFile(std::string path, Kind kind, UniqueFd fd);
@@ -45,7 +43,6 @@ class OutputFile {
   std::string name_;
   std::string draft_name_;    // Empty once published.
   bool is_nameless_ = false;  // It does not have its draft name yet.
-  bool kept_earlier_ = false;
 };
 
 }  // namespace bg

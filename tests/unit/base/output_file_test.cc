@@ -77,12 +77,6 @@ TEST_F(OutputFileTest, AFailedRunLeavesTheEarlierRecording) {
   Written("never published");
   EXPECT_EQ(ReadFile(path), "earlier");
   EXPECT_EQ(FileCount(), 2);
-
-  const auto file = Written("withdrawn");
-  EXPECT_TRUE(file->Publish());
-  file->Withdraw();
-  EXPECT_EQ(ReadFile(path), "earlier");
-  EXPECT_EQ(FileCount(), 2);
 }
 
 TEST_F(OutputFileTest, AFullDiskIsReported) {
