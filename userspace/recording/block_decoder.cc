@@ -132,8 +132,8 @@ bool BlockDecoder::TakeFunction(std::string_view bytes) {
 bool BlockDecoder::CountName(size_t entries_before, size_t bytes) {
   const size_t entries = catalog_.module_count() + catalog_.function_count();
   if (entries > entries_before) name_bytes_ += bytes;
-  has_too_many_names_ = entries > kMaxNames || name_bytes_ > kMaxNameBytes;
-  return !has_too_many_names_;
+  return limit_.AllowsCount(entries, kMaxNames, "functions and modules") &&
+         limit_.AllowsBytes(name_bytes_, kMaxNameBytes, "names");
 }
 
 inline bool BlockDecoder::TakeTime() {
@@ -200,9 +200,9 @@ bool BlockDecoder::TakeMessage(uint64_t operation, std::string_view bytes) {
   if (operation == kOpenTrack) return TakeTrack(bytes);
   if (operation == kRenameTrack) {
     Track names;
-    if (scope_.track == nullptr || !Decode(bytes, names)) return false;
-    keeper_.Rename(*scope_.track, names);
-  } else if (operation == kEndTrack) {
+    return scope_.track != nullptr && Decode(bytes, names) && keeper_.Rename(*scope_.track, names);
+  }
+  if (operation == kEndTrack) {
     if (scope_.track == nullptr) return false;
     keeper_.End(*std::exchange(scope_.track, nullptr), Ending::kUnfinished);
   } else if (operation == kNotice) {
@@ -229,7 +229,7 @@ bool BlockDecoder::TakeTrack(std::string_view bytes) {
     const float weight = TakeWeight(calls);
     ordinal += calls.Varint();
     if (calls.failed() || weight == 0 || function >= scope_.functions.size() ||
-        stack.size() > kMaxOpenCalls) {
+        !limit_.AllowsCount(stack.size() + 1, kMaxOpenCalls, "open calls")) {
       return false;
     }
     stack.push_back({scope_.functions[function], weight, ordinal});
@@ -272,6 +272,11 @@ bool BlockDecoder::TakeSample() {
     return false;
   }
   const auto [start, length] = scope_.stacks[stack - 1];
+  scope_.sampled_frames += length;
+  if (!limit_.AllowsCount(scope_.sampled_frames, kMaxSampledFrames,
+                          "sampled frames in one block")) {
+    return false;
+  }
   sink_.OnSample({scope_.track->id, scope_.track->time,
                   std::span(scope_.frames).subspan(start, length), Duration(span)});
   return true;

@@ -15,7 +15,8 @@ namespace bg::recording {
 
 class BlockDecoder {
  public:
-  BlockDecoder(Catalog& catalog, EventSink& sink) : catalog_(catalog), sink_(sink), keeper_(sink) {}
+  BlockDecoder(Catalog& catalog, EventSink& sink)
+      : catalog_(catalog), sink_(sink), keeper_(sink, limit_) {}
 
   // Delivers a block's events, up to the first that makes no sense. False if there is one.
   bool Deliver(std::string_view payload);
@@ -26,7 +27,7 @@ class BlockDecoder {
 
   bool has_begun() const { return has_begun_; }
   bool has_outcome() const { return outcome_.has_value(); }
-  bool is_over_limit() const { return keeper_.is_over_limit() || has_too_many_names_; }
+  const std::optional<std::string>& passed_limit() const { return limit_.words(); }
 
  private:
   // What belongs to the block at hand.
@@ -41,6 +42,7 @@ class BlockDecoder {
     std::vector<std::pair<KeptTrack*, uint64_t>> tracks;  // Each with its serial.
     std::vector<std::pair<size_t, size_t>> stacks;        // Start and length in `frames`.
     std::vector<SampledFrame> frames;
+    size_t sampled_frames = 0;  // Of all samples, repeats included.
     KeptTrack* track = nullptr;
     std::optional<Progress> progress;
     std::optional<Outcome> outcome;
@@ -62,6 +64,7 @@ class BlockDecoder {
 
   Catalog& catalog_;
   EventSink& sink_;
+  PassedLimit limit_;
   TrackKeeper keeper_;
   Scope scope_;
   std::vector<Value> values_;
@@ -72,7 +75,6 @@ class BlockDecoder {
   Timestamp latest_;
   size_t name_bytes_ = 0;
   bool has_begun_ = false;
-  bool has_too_many_names_ = false;
 };
 
 }  // namespace bg::recording

@@ -97,6 +97,7 @@ void BlockEncoder::OnSample(const Sample& sample) {
        sample.frames.first(std::min(sample.frames.size(), kMaxSampleDepth))) {
     PutVarint(frames, IndexOf(frame.function));
     PutVarint(frames, frame.line);
+    ++draft_.sampled_frames;
   }
   const auto [stack, is_new] = draft_.stacks.try_emplace(frames, draft_.stacks.size() + 1);
   PutVarint(draft_.details, is_new ? 0 : stack->second);
@@ -194,7 +195,8 @@ void BlockEncoder::PutMessage(Operation operation, std::string_view message) {
 
 void BlockEncoder::EndBlockIfFull() {
   if (draft_.operations.size() >= limits_.operations ||
-      draft_.details.size() + draft_.names.size() >= limits_.details) {
+      draft_.details.size() + draft_.names.size() >= limits_.details ||
+      draft_.sampled_frames >= limits_.sampled_frames) {
     EndBlock();
   }
 }

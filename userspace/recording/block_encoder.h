@@ -17,6 +17,7 @@ struct BlockLimits {
   // Of names, values and stacks: far enough below kMaxBlockSize to leave room for the deepest
   // stack.
   size_t details = 24 << 20;
+  size_t sampled_frames = kMaxSampledFrames / 2;
   Duration age = std::chrono::seconds(1);
 };
 
@@ -65,6 +66,7 @@ class BlockEncoder : public EventSink {
     std::string costs;
     std::string details;
     std::unordered_map<std::string, uint32_t> stacks;
+    size_t sampled_frames = 0;
     uint32_t modules = 0;
     uint32_t functions = 0;
     uint32_t tracks = 0;

@@ -22,9 +22,17 @@ inline constexpr float kMaxWeight = 1e9;
 // A reader refuses a recording that needs more than these.
 inline constexpr size_t kMaxLiveTracks = 1 << 20;
 inline constexpr size_t kMaxOpenCalls = 1 << 21;
+// Each track's greatest depth, summed: a reader's stacks keep the memory that they once needed.
+inline constexpr size_t kMaxSummedDepth = 1 << 23;
 inline constexpr size_t kMaxOpenValueBytes = 256 << 20;
 inline constexpr size_t kMaxNames = 1 << 21;
 inline constexpr size_t kMaxNameBytes = 512 << 20;
+inline constexpr size_t kMaxPrograms = 1 << 20;
+// The kernel's names for tasks are short, so any number of those may come and go.
+inline constexpr size_t kShortTrackName = 64;
+inline constexpr size_t kMaxLongTrackNameBytes = 64 << 20;
+// In one block. A few bytes repeat a stack, and each repeat costs its reader every frame.
+inline constexpr size_t kMaxSampledFrames = 1 << 28;
 
 // The fields of an events block.
 enum class BlockField : uint32_t {

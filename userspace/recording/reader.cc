@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <cerrno>
+#include <new>
 
 #include "userspace/base/unique_fd.h"
 #include "userspace/recording/block.h"
@@ -36,8 +37,8 @@ Status DeliverBlocks(recording::BlockScanner& scanner, recording::BlockDecoder& 
     }
     last_sequence = block->sequence;
     if (block->kind == recording::kEventsBlock && !decoder.Deliver(block->payload)) {
-      if (decoder.is_over_limit()) {
-        return Fail("it has more threads, open calls or names than can be read",
+      if (const std::optional<std::string>& limit = decoder.passed_limit()) {
+        return Fail("it has more than " + *limit,
                     "docs/recording-format.md gives the limits; record with narrower filters");
       }
       decoder.NoteDamage(fmt::format("a malformed block at byte {}", start));
@@ -48,13 +49,16 @@ Status DeliverBlocks(recording::BlockScanner& scanner, recording::BlockDecoder& 
 }
 
 Status ReadSource(recording::BlockScanner::Source source, uint64_t size, Catalog& catalog,
-                  EventSink& sink, const ReadProgress& progress) {
+                  EventSink& sink, const ReadProgress& progress) try {
   recording::BlockScanner scanner(std::move(source));
   recording::BlockDecoder decoder(catalog, sink);
   Status status = DeliverBlocks(scanner, decoder,
                                 [&] { return !progress || progress(scanner.position(), size); });
   if (status || decoder.has_begun()) decoder.Finish();
   return status;
+} catch (const std::bad_alloc&) {
+  return FailSystem(ENOMEM, "it does not fit in memory",
+                    "allow more memory, or read less of it with -F, -D or -r");
 }
 
 }  // namespace

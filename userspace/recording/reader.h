@@ -3,6 +3,7 @@
 // The sink can rely on every rule of model/event.h, whatever the file holds. A file that is cut or
 // damaged gives all its whole blocks, with a notice. A file that is no recording, is of a later
 // version or is past a limit is an error; if the stream had begun by then, it is ended first.
+// Only when memory runs out is the stream left as it stands.
 #pragma once
 
 #include <functional>

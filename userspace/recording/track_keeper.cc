@@ -4,9 +4,30 @@
 
 namespace bg::recording {
 
+bool TrackKeeper::CountNames(const Track& names) {
+  for (const size_t size : {names.program.size(), names.thread_name.size()}) {
+    if (size > kShortTrackName) long_name_bytes_ += size;
+  }
+  programs_.insert(names.program);
+  return limit_.AllowsBytes(long_name_bytes_, kMaxLongTrackNameBytes, "long thread names") &&
+         limit_.AllowsCount(programs_.size(), kMaxPrograms, "programs");
+}
+
+bool TrackKeeper::MakeRoomForCall(KeptTrack& track, size_t value_bytes) {
+  if (track.stack.size() == track.greatest_depth) {
+    ++track.greatest_depth;
+    ++summed_depth_;
+  }
+  return limit_.AllowsCount(open_calls_ + 1, kMaxOpenCalls, "open calls") &&
+         limit_.AllowsCount(summed_depth_, kMaxSummedDepth,
+                            "frames in its threads' deepest stacks") &&
+         limit_.AllowsBytes(value_bytes_ + value_bytes, kMaxOpenValueBytes,
+                            "arguments of open calls");
+}
+
 KeptTrack* TrackKeeper::Add(const TrackEntry& entry) {
-  if (by_serial_.size() >= kMaxLiveTracks) {
-    is_over_limit_ = true;
+  if (!limit_.AllowsCount(by_serial_.size() + 1, kMaxLiveTracks, "live threads") ||
+      !CountNames(entry.track)) {
     return nullptr;
   }
   if (free_ids_.empty()) {
@@ -20,7 +41,8 @@ KeptTrack* TrackKeeper::Add(const TrackEntry& entry) {
   tracks_[id] = {.id = id,
                  .serial = entry.serial,
                  .track = entry.track,
-                 .events = damage_ > 0 ? 0 : entry.events};
+                 .events = damage_ > 0 ? 0 : entry.events,
+                 .greatest_depth = tracks_[id].greatest_depth};
   sink_.OnTrack(id, entry.track);
   return &tracks_[id];
 }
@@ -30,10 +52,9 @@ KeptTrack* TrackKeeper::Open(const TrackEntry& entry, std::span<const OpenCall> 
   const auto known = by_serial_.find(entry.serial);
   KeptTrack* track = known != by_serial_.end() ? &tracks_[known->second] : Add(entry);
   if (track == nullptr || entry.time < track->time || entry.probe_cost < track->probe_cost ||
-      entry.events < track->events) {
+      entry.events < track->events || !Rename(*track, entry.track)) {
     return nullptr;
   }
-  Rename(*track, entry.track);
   const uint64_t lost_events = entry.events - track->events;
   size_t shared = 0;
   while (shared < std::min(stack.size(), track->stack.size()) &&
@@ -54,10 +75,12 @@ KeptTrack* TrackKeeper::Open(const TrackEntry& entry, std::span<const OpenCall> 
   return track;
 }
 
-void TrackKeeper::Rename(KeptTrack& track, const Track& names) {
-  if (track.track == names) return;
+bool TrackKeeper::Rename(KeptTrack& track, const Track& names) {
+  if (track.track == names) return true;
+  if (!CountNames(names)) return false;
   track.track = names;
   sink_.OnTrack(track.id, names);
+  return true;
 }
 
 void TrackKeeper::End(KeptTrack& track, Ending ending) {
@@ -66,7 +89,7 @@ void TrackKeeper::End(KeptTrack& track, Ending ending) {
   sink_.OnTrackEnd(track.id);
   by_serial_.erase(track.serial);
   free_ids_.push_back(track.id);
-  track = {};
+  track = {.greatest_depth = track.greatest_depth};
 }
 
 void TrackKeeper::EndAll(Timestamp time) {

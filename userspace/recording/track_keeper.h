@@ -3,11 +3,13 @@
 #pragma once
 
 #include <deque>
-#include <unordered_map>
+#include <map>
+#include <unordered_set>
 #include <vector>
 
 #include "userspace/model/event.h"
 #include "userspace/recording/format.h"
+#include "userspace/recording/passed_limit.h"
 
 namespace bg::recording {
 
@@ -25,17 +27,19 @@ struct KeptTrack {
   uint64_t events = 0;
   uint64_t damage_seen = 0;
   std::vector<Call> stack;
+  size_t greatest_depth = 0;  // Of all tracks that have had this id.
 };
 
 class TrackKeeper {
  public:
-  explicit TrackKeeper(EventSink& sink) : sink_(sink) {}
+  TrackKeeper(EventSink& sink, PassedLimit& limit) : sink_(sink), limit_(limit) {}
 
   // Brings a track to where a block says that it stood. Calls that ended in lost blocks end as
   // unseen, a gap counts the events in those, and calls that began there are under way.
   // Null if that would take its time back, or pass a limit.
   KeptTrack* Open(const TrackEntry& entry, std::span<const OpenCall> stack);
-  void Rename(KeptTrack& track, const Track& names);
+  // False if a limit is passed.
+  bool Rename(KeptTrack& track, const Track& names);
   void End(KeptTrack& track, Ending ending);
   // Ends every track. Open calls last until `time`, unless they may have ended in a lost block.
   void EndAll(Timestamp time);
@@ -47,10 +51,9 @@ class TrackKeeper {
     for (const Value& value : values) {
       value_bytes += sizeof(value) + value.name.size() + value.text.size();
     }
-    if (open_calls_ >= kMaxOpenCalls || value_bytes_ + value_bytes > kMaxOpenValueBytes) {
-      is_over_limit_ = true;
-      return false;
-    }
+    const bool is_usual = open_calls_ < kMaxOpenCalls && value_bytes == 0 &&
+                          track.stack.size() < track.greatest_depth;
+    if (!is_usual && !MakeRoomForCall(track, value_bytes)) return false;
     ++open_calls_;
     value_bytes_ += value_bytes;
     track.stack.push_back({{function, weight, track.events++}, value_bytes});
@@ -68,19 +71,24 @@ class TrackKeeper {
   }
 
   void NoteDamage() { ++damage_; }
-  bool is_over_limit() const { return is_over_limit_; }
 
  private:
   KeptTrack* Add(const TrackEntry& entry);
+  bool CountNames(const Track& names);
+  bool MakeRoomForCall(KeptTrack& track, size_t value_bytes);
 
   EventSink& sink_;
+  PassedLimit& limit_;
   std::deque<KeptTrack> tracks_;
   std::vector<TrackId> free_ids_;
-  std::unordered_map<uint64_t, TrackId> by_serial_;
+  // Not hashed, since a file could choose numbers that collide.
+  std::map<uint64_t, TrackId> by_serial_;
+  std::unordered_set<std::string> programs_;
+  size_t long_name_bytes_ = 0;
+  size_t summed_depth_ = 0;
   size_t open_calls_ = 0;
   size_t value_bytes_ = 0;
   uint64_t damage_ = 0;
-  bool is_over_limit_ = false;
 };
 
 }  // namespace bg::recording

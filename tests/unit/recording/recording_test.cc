@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <bit>
 #include <random>
 
 #include "tests/support/call_script.h"
@@ -241,6 +242,48 @@ TEST(RecordingLimits, AnOversizedBlockOrNameIsDamage) {
 TEST(RecordingLimits, TheWriterCutsALongName) {
   const std::string name(recording::kMaxText, 'x');
   EXPECT_EQ(ReadBack(Concatenated(BlocksOf(name + "yyy;"))).log.words, name + ";");
+}
+
+TEST(RecordingLimits, TheWriterEndsABlockThatIsFullOfSampledFrames) {
+  Catalog catalog;
+  BlockList list(catalog, {.sampled_frames = 4});
+  PlayScript("sample:a/b sample:a/b sample:a/b sample:a/b", catalog, list);
+  EXPECT_EQ(list.blocks.size(), 4U);
+}
+
+TEST(RecordingLimits, TheWriterCutsLongLists) {
+  Catalog catalog;
+  Output file;
+  RecordingWriter writer(catalog, file);
+  const FunctionId function = catalog.Intern(Function{.name = "f"});
+  const std::vector<Value> values(recording::kMaxListLength + 1);
+  const std::vector<SampledFrame> frames(recording::kMaxSampleDepth + 1, {function});
+  writer.OnBegin({.command_line = std::vector<std::string>(recording::kMaxListLength + 1, "w")});
+  writer.OnTrack(0, {});
+  writer.OnEnter({.function = function, .values = values});
+  writer.OnSample({.frames = frames});
+  writer.OnEnd({});
+  const ReadBack read(file.text());
+  EXPECT_EQ(read.log.run.command_line.size(), recording::kMaxListLength);
+  EXPECT_EQ(read.log.Noticed(Anomaly::kDamagedBlock), 0U);
+}
+
+TEST(RecordingLimits, ATimeOrWeightOutOfRangeIsDamage) {
+  using recording::kMaxTime;
+  const auto is_damage = [](uint64_t time, float weight) {
+    recording::TrackEntry entry{.serial = 1, .time = TimestampFromNs(static_cast<int64_t>(time))};
+    for (const uint32_t part : {0U, std::bit_cast<uint32_t>(weight) ^ 0x3f800000, 0U}) {
+      PutVarint(entry.stack, part);
+    }
+    std::string details;
+    PutSized(details, recording::Encode(entry));
+    const std::string payload = HandMadePayload(0, false) + Field(BlockField::kDetails, details);
+    return ReadBack(recording::BlockPacker().Pack(payload, 0)).log.Noticed(Anomaly::kDamagedBlock);
+  };
+  EXPECT_FALSE(is_damage(kMaxTime - 1, recording::kMaxWeight));
+  EXPECT_TRUE(is_damage(kMaxTime, 1));
+  EXPECT_TRUE(is_damage(0, 2 * recording::kMaxWeight));
+  EXPECT_TRUE(is_damage(0, -1));
 }
 
 std::string Saved(FlightRecorder& recorder) {
