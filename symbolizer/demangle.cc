@@ -7,6 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <csetjmp>
+#include <cstdlib>
+#include <memory>
+#include <vector>
 
 #include "symbolizer/byte_reader.h"
 
@@ -16,6 +19,9 @@ namespace {
 constexpr std::array<std::string_view, 14> kCloneSuffixes = {
     "cold",  "isra",   "constprop", "part",        "lto_priv", "llvm",    "localalias",
     "clone", "__uniq", "__part",    "specialized", "argprom",  "argelim", "retelim"};
+// libiberty works on the stack, and itself turns down a longer C++ symbol.
+constexpr size_t kLongestCxxSymbol = 1024;
+constexpr size_t kMostNameParts = 4 * kMaxSymbolNameLength;
 
 // Where the suffix ".word" is, followed by another dot or by nothing.
 size_t FindDottedWord(std::string_view symbol, std::span<const std::string_view> words) {
@@ -44,12 +50,79 @@ void AppendDemangled(const char* piece, size_t size, void* opaque) {
   out->text.append(piece, size);
 }
 
-bool RunDemanglers(const char* symbol, DemangledText* out) {
-  if (setjmp(out->too_long) != 0) return false;
-  // A legacy Rust symbol is also a valid C++ one, so Rust goes first.
-  if (rust_demangle_callback(symbol, DMGL_NO_OPTS, AppendDemangled, out)) return true;
+using Demangler = int (*)(const char* symbol, int options, demangle_callbackref, void* opaque);
+
+bool RunDemangler(Demangler demangler, const std::string& symbol, int options, DemangledText* out) {
   out->text.clear();
-  return cplus_demangle_v3_callback(symbol, DMGL_ANSI, AppendDemangled, out);
+  if (setjmp(out->too_long) != 0) return false;
+  return demangler(symbol.c_str(), options, AppendDemangled, out) != 0;
+}
+
+// "FG" or "DG" and a number bind that many lifetimes. libiberty counts them all out even where it
+// prints nothing, so no callback can stop it. The same letters may be part of a name: they are if
+// the symbol still parses when they are changed.
+bool DemangleRust(const std::string& symbol, DemangledText* out) {
+  std::string changed = symbol;
+  for (size_t at = 1; at + 2 < symbol.size(); ++at) {
+    const bool may_bind = symbol[at] == 'G' && (symbol[at - 1] == 'F' || symbol[at - 1] == 'D');
+    if (may_bind && symbol[at + 1] != '_' && symbol[at + 2] != '_') changed[at] = 'H';
+  }
+  return RunDemangler(rust_demangle_callback, changed, DMGL_NO_OPTS, out) &&
+         (changed == symbol || RunDemangler(rust_demangle_callback, symbol, DMGL_NO_OPTS, out));
+}
+
+std::array<const demangle_component*, 2> PartsOf(const demangle_component& part) {
+  switch (part.type) {
+    case DEMANGLE_COMPONENT_NAME:
+    case DEMANGLE_COMPONENT_OPERATOR:
+    case DEMANGLE_COMPONENT_BUILTIN_TYPE:
+    case DEMANGLE_COMPONENT_EXTENDED_BUILTIN_TYPE:
+    case DEMANGLE_COMPONENT_FIXED_TYPE:
+    case DEMANGLE_COMPONENT_SUB_STD:
+    case DEMANGLE_COMPONENT_CHARACTER:
+    case DEMANGLE_COMPONENT_NUMBER:
+    case DEMANGLE_COMPONENT_TEMPLATE_PARAM:
+    case DEMANGLE_COMPONENT_FUNCTION_PARAM:
+    case DEMANGLE_COMPONENT_UNNAMED_TYPE:
+      return {};
+    case DEMANGLE_COMPONENT_CTOR:
+      return {part.u.s_ctor.name};
+    case DEMANGLE_COMPONENT_DTOR:
+      return {part.u.s_dtor.name};
+    case DEMANGLE_COMPONENT_EXTENDED_OPERATOR:
+      return {part.u.s_extended_operator.name};
+    case DEMANGLE_COMPONENT_LAMBDA:
+    case DEMANGLE_COMPONENT_DEFAULT_ARG:
+      return {part.u.s_unary_num.sub};
+    default:
+      return {part.u.s_binary.left, part.u.s_binary.right};
+  }
+}
+
+// Before it prints a pack expansion libiberty searches all of it, back references and all, and no
+// callback can stop that either. So the parts of a name are counted first.
+bool HasFewParts(const std::string& symbol) {
+  void* memory = nullptr;
+  std::vector<const demangle_component*> pending = {
+      cplus_demangle_v3_components(symbol.c_str(), DMGL_ANSI, &memory)};
+  if (!pending.back()) return false;
+  const std::unique_ptr<void, void (*)(void*)> owner(memory, std::free);
+  for (size_t count = 0; !pending.empty() && count < kMostNameParts; ++count) {
+    const auto parts = PartsOf(*pending.back());
+    pending.pop_back();
+    for (const demangle_component* part : parts) {
+      // All parts lie in one array. A kind that is newer than PartsOf may hold other things.
+      const uintptr_t offset =
+          reinterpret_cast<uintptr_t>(part) - reinterpret_cast<uintptr_t>(memory);
+      if (offset < 2 * symbol.size() * sizeof(*part)) pending.push_back(part);
+    }
+  }
+  return pending.empty();
+}
+
+bool DemangleCxx(const std::string& symbol, DemangledText* out) {
+  return symbol.size() <= kLongestCxxSymbol && HasFewParts(symbol) &&
+         RunDemangler(cplus_demangle_v3_callback, symbol, DMGL_ANSI, out);
 }
 
 // Nobody writes the "[abi:cxx11]" that a function gets for returning a std::string.
@@ -71,7 +144,10 @@ std::string Demangle(std::string_view symbol) {
   std::string plain(symbol.substr(0, FindDottedWord(symbol, kCloneSuffixes)));
   if (!plain.starts_with("_Z") && !plain.starts_with("_R")) return plain;
   DemangledText out;
-  return RunDemanglers(plain.c_str(), &out) ? WithoutAbiTags(out.text) : plain;
+  // A legacy Rust symbol is also a valid C++ one, so Rust goes first.
+  const bool is_demangled =
+      DemangleRust(plain, &out) || (plain.starts_with("_Z") && DemangleCxx(plain, &out));
+  return is_demangled ? WithoutAbiTags(out.text) : plain;
 }
 
 std::string_view OriginalOfClone(std::string_view symbol) {

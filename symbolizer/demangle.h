@@ -6,7 +6,7 @@
 namespace bg {
 
 // The name that people know a C, C++ or Rust symbol by: no parameters, hash or clone suffix.
-// What cannot be demangled comes back as it is.
+// What cannot be demangled comes back as it is, and so does what would take too long.
 std::string Demangle(std::string_view symbol);
 
 // Whether the compiler named it as a part split off a function: "parse.cold", "parse.cold.3".
