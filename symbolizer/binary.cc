@@ -4,6 +4,7 @@
 #include <atomic>
 #include <charconv>
 
+#include "symbolizer/debug_files.h"
 #include "symbolizer/debug_info.h"
 #include "symbolizer/demangle.h"
 #include "symbolizer/symbol_table.h"
@@ -50,7 +51,6 @@ std::string_view WithoutSuffix(std::string_view text, std::string_view suffix) {
 
 struct Binary::Parts {
   std::unique_ptr<ElfFile> file;
-  std::string path;
   struct stat status {};
   uint64_t serial = 0;
   bool is_go = false;
@@ -61,6 +61,7 @@ struct Binary::Parts {
 
   Lazy<std::unique_ptr<ElfFile>> debug_file;
   Lazy<std::unique_ptr<ElfFile>> mini_debug_file;
+  Lazy<std::unique_ptr<ElfFile>> shared_dwarf_file;
   Lazy<std::unique_ptr<DebugInfo>> debug_info;
   Lazy<EhFrame> eh_frame;
   Lazy<std::optional<GoTable>> go_table;
@@ -83,7 +84,13 @@ struct Binary::Parts {
     return debug_file.Get([&] { return finder->FindDebugFile(); }).get();
   }
   const ElfFile* DwarfFile() const {
-    return DebugInfo::SizeIn(*file) != 0 ? file.get() : GetDebugFile();
+    if (DebugInfo::IsIn(*file)) return file.get();
+    const ElfFile* other = GetDebugFile();
+    return other && DebugInfo::IsIn(*other) ? other : nullptr;
+  }
+  // Only if there is a DwarfFile().
+  const ElfFile* SharedDwarfFile() const {
+    return shared_dwarf_file.Get([&] { return finder->FindSharedDwarf(*DwarfFile()); }).get();
   }
   ElfSymbols FullSymbols() const {
     const ElfSymbols own = file->StaticSymbols();
@@ -124,11 +131,10 @@ Result<std::shared_ptr<const Binary>> Binary::FromFd(UniqueFd fd, std::string pa
     return Fail(path + " is a damaged ELF file: its code is missing", "build or install it again");
   }
   // A debug link is relative to where the file really is, whatever links `path` goes through.
-  const std::string real_path =
-      root == "/" ? ReadLink("/proc/self/fd/" + std::to_string(file.fd())).value_or(path) : path;
-  parts->finder = std::make_unique<DebugFileFinder>(file, real_path, root, options.use_debuginfod);
+  if (root == "/") path = ReadLink("/proc/self/fd/" + std::to_string(file.fd())).value_or(path);
+  parts->finder =
+      std::make_unique<DebugFileFinder>(file, std::move(path), root, options.use_debuginfod);
   parts->options = options;
-  parts->path = std::move(path);
   parts->serial = next_serial++;
   parts->is_go = IsGoProgram(file);
   for (const ElfSection* section : file.loaded_sections()) {
@@ -144,8 +150,8 @@ Binary::~Binary() = default;
 int Binary::fd() const { return parts_->file->fd(); }
 FileIdentity Binary::identity() const { return {parts_->status.st_dev, parts_->status.st_ino}; }
 uint64_t Binary::serial() const { return parts_->serial; }
-const std::string& Binary::path() const { return parts_->path; }
-std::string_view Binary::name() const { return BaseName(parts_->path); }
+const std::string& Binary::path() const { return parts_->file->path(); }
+std::string_view Binary::name() const { return BaseName(path()); }
 const std::string& Binary::build_id() const { return parts_->file->build_id(); }
 Address Binary::entry_point() const { return parts_->file->header().e_entry; }
 bool Binary::is_position_independent() const { return parts_->file->header().e_type == ET_DYN; }
@@ -248,13 +254,16 @@ bool Binary::has_text_relocations() const {
 
 uint64_t Binary::DwarfSize() const {
   const ElfFile* file = parts_->DwarfFile();
-  return file ? DebugInfo::SizeIn(*file) : 0;
+  if (!file) return 0;
+  const ElfFile* shared = parts_->SharedDwarfFile();
+  return DebugInfo::SizeIn(*file) + (shared ? DebugInfo::SizeIn(*shared) : 0);
 }
 
 const DebugInfo* Binary::debug_info() const {
   const auto open = [&]() -> std::unique_ptr<DebugInfo> {
-    if (DwarfSize() == 0) return nullptr;
-    return DebugInfo::Open(*parts_->DwarfFile(), *parts_->finder, parts_->options.max_dwarf_size);
+    const uint64_t size = DwarfSize();
+    if (size == 0 || size > parts_->options.max_dwarf_size) return nullptr;
+    return DebugInfo::Open(*parts_->DwarfFile(), parts_->SharedDwarfFile());
   };
   return parts_->debug_info.Get(open).get();
 }

@@ -172,8 +172,13 @@ std::unique_ptr<ElfFile> DebugFileFinder::FindDebugFile() const {
   return Download(file_.build_id());
 }
 
-std::unique_ptr<ElfFile> DebugFileFinder::FindSharedDwarf(const std::string& link,
-                                                          const std::string& build_id) const {
+std::unique_ptr<ElfFile> DebugFileFinder::FindSharedDwarf(const ElfFile& linking) const {
+  const ElfSection* section = linking.FindSection(".gnu_debugaltlink");
+  if (!section) return nullptr;
+  ByteReader reader(linking.Content(*section));
+  const std::string link(reader.String());
+  if (reader.at_end() || reader.remaining() > kMaxBuildIdSize) return nullptr;
+  const std::string build_id = ToHex(reader.Take(reader.remaining()));
   if (auto found = FindByBuildId(build_id)) return found;
   const std::string folder = link.starts_with('/') ? "" : Folder();
   auto found =

@@ -22,9 +22,8 @@ class DebugFileFinder {
 
   // By build id, then by .gnu_debuglink, then from debuginfod. Null if there is none.
   std::unique_ptr<ElfFile> FindDebugFile() const;
-  // The file of DWARF that dwz has moved out of several debug files.
-  std::unique_ptr<ElfFile> FindSharedDwarf(const std::string& link,
-                                           const std::string& build_id) const;
+  // The file into which dwz has moved what the DWARF of `linking` shares with others.
+  std::unique_ptr<ElfFile> FindSharedDwarf(const ElfFile& linking) const;
   // The compressed symbol table in .gnu_debugdata.
   std::unique_ptr<ElfFile> OpenMiniDebugInfo() const;
 

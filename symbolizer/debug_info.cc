@@ -82,10 +82,19 @@ uint64_t DecompressedSize(const ElfFile& file, const ElfSection& section) {
   return __builtin_bswap64(ByteReader(start, 4).Read<uint64_t>());
 }
 
+bool LinksToSharedDwarf(Dwarf* dwarf) {
+  const char* link = nullptr;
+  const void* build_id = nullptr;
+  return dwelf_dwarf_gnu_debugaltlink(dwarf, &link, &build_id) != 0;
+}
+
 }  // namespace
 
+bool DebugInfo::IsIn(const ElfFile& file) {
+  return file.FindSection(".debug_info") || file.FindSection(".zdebug_info");
+}
+
 uint64_t DebugInfo::SizeIn(const ElfFile& file) {
-  if (!file.FindSection(".debug_info") && !file.FindSection(".zdebug_info")) return 0;
   uint64_t total = 0;
   for (const ElfSection& section : file.sections()) {
     if (section.name.find("debug") == std::string::npos) continue;
@@ -102,21 +111,14 @@ bool DebugInfo::Handle::Begin(const ElfFile& file) {
   return dwarf != nullptr;
 }
 
-std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file, const DebugFileFinder& finder,
-                                           uint64_t size_limit) {
+std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file, const ElfFile* shared) {
   std::unique_ptr<DebugInfo> info(new DebugInfo);
-  if (SizeIn(file) > size_limit || !info->main_.Begin(file)) return nullptr;
+  if (!info->main_.Begin(file)) return nullptr;
   Dwarf* dwarf = info->main_.dwarf.get();
 
   // Left to itself, libdw would open whatever path the link names.
-  const char* link = nullptr;
-  const void* id = nullptr;
-  if (const ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &link, &id); size > 0) {
-    info->shared_file_ = finder.FindSharedDwarf(
-        BoundedText(link), ToHex({static_cast<const uint8_t*>(id), std::min<size_t>(size, 64)}));
-    const ElfFile* shared = info->shared_file_.get();
-    if (!shared || SizeIn(*shared) > size_limit || !info->shared_.Begin(*shared) ||
-        dwelf_dwarf_gnu_debugaltlink(info->shared_.dwarf.get(), &link, &id) != 0) {
+  if (LinksToSharedDwarf(dwarf)) {
+    if (!shared || !info->shared_.Begin(*shared) || LinksToSharedDwarf(info->shared_.dwarf.get())) {
       return nullptr;
     }
     dwarf_setalt(dwarf, info->shared_.dwarf.get());

@@ -10,18 +10,19 @@
 #include <vector>
 
 #include "symbolizer/binary.h"
-#include "symbolizer/debug_files.h"
+#include "symbolizer/elf_file.h"
 
 namespace bg {
 
 // libdw is not safe for threads, so each call here takes a lock.
 class DebugInfo {
  public:
-  // How much memory the DWARF of `file` takes once it is decompressed. 0 if it has none.
+  static bool IsIn(const ElfFile& file);
+  // How much memory the DWARF sections of `file` take once they are decompressed.
   static uint64_t SizeIn(const ElfFile& file);
-  // `file` must outlive the result. Null if the DWARF cannot be read.
-  static std::unique_ptr<DebugInfo> Open(const ElfFile& file, const DebugFileFinder& finder,
-                                         uint64_t size_limit);
+  // `shared` is the file that its .gnu_debugaltlink names, if any. Both must outlive the result.
+  // Null if the DWARF cannot be read.
+  static std::unique_ptr<DebugInfo> Open(const ElfFile& file, const ElfFile* shared);
 
   // As Binary::SourceFramesAt.
   std::vector<SourceFrame> FramesAt(Address address) const;
@@ -50,7 +51,6 @@ class DebugInfo {
   bool FindDie(const std::vector<Range>& ranges, Address address, Dwarf_Die& die) const;
   bool FindFunction(Dwarf_Die& unit, Address address, Dwarf_Die& function) const;
 
-  std::unique_ptr<ElfFile> shared_file_;
   Handle shared_;
   Handle main_;
   std::vector<Range> units_;  // Made here because clang writes no .debug_aranges.

@@ -54,9 +54,13 @@ std::vector<Relocation> ReadExplicitRelocations(const ElfFile& file,
 
 // An even word is a slot. An odd one is a bitmap of the 63 words that follow the last.
 void AddPackedRelocations(const ElfFile& file, Bytes table, std::vector<Relocation>& relocations) {
+  // Only a new slot that holds something counts, so the list is no longer than the file has words.
+  Address highest = 0;
   const auto add = [&](Address slot) {
+    if (slot <= highest) return;
+    highest = slot;
     const Address target = ByteReader(file.BytesAt(slot)).Read<uint64_t>();
-    relocations.push_back({slot, R_X86_64_RELATIVE, {}, target});
+    if (target != 0) relocations.push_back({slot, R_X86_64_RELATIVE, {}, target});
   };
   Address next = 0;
   for (ByteReader reader(table); reader.remaining() >= 8 && relocations.size() < kMaxRelocations;) {
@@ -128,6 +132,7 @@ std::vector<PltStub> FindPltStubs(const ElfFile& file, std::span<const Relocatio
       const std::optional<Address> slot = SlotOfPltJump(code.subspan(offset), address);
       if (!slot || !FindSlot(slots, *slot)) continue;
       if (!stubs.empty()) {
+        if (address <= stubs.back().address) continue;  // In a damaged file, sections can overlap.
         stubs.back().size = std::min(stubs.back().size, address - stubs.back().address);
       }
       stubs.push_back({address, std::min(kLongestPltStub, code.size() - offset), *slot});

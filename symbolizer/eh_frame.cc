@@ -168,6 +168,7 @@ std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address
   if (header.Read<uint8_t>() != DW_EH_PE_omit) header.Uleb();  // Where the type table is.
   const auto encoding = header.Read<uint8_t>();
   ByteReader calls(header.Take(header.Uleb()));
+  if (calls.remaining() > kMaxUnwindRecordSize) return std::nullopt;
   std::vector<Address> pads;
   while (!calls.at_end()) {
     ReadEncodedNumber(calls, encoding);  // The start and the length of a range of calls.

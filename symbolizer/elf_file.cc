@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <new>
 
 #include "symbolizer/byte_reader.h"
 #include "symbolizer/target_files.h"
+#include "userspace/base/log.h"
 #include "userspace/base/text.h"
 
 namespace bg {
@@ -15,6 +17,7 @@ namespace {
 constexpr size_t kMaxSegmentCount = 1024;
 constexpr size_t kMaxHeaderTableSize = 64 << 10;  // Of notes, and of the dynamic section.
 constexpr size_t kMaxSectionNameLength = 256;
+constexpr uint64_t kMaxBytesHeld = 4 * kMaxSectionSize;
 
 Failure FailDamaged(const std::string& path, const std::string& why) {
   return Fail(path + " is a damaged ELF file: " + why, "build or install it again");
@@ -75,7 +78,8 @@ Result<std::unique_ptr<ElfFile>> ElfFile::Open(UniqueFd fd, const std::string& p
   std::unique_ptr<ElfFile> file(new ElfFile);
   file->file_size_ = StatusOf(fd.get()).st_size;
   file->fd_ = std::move(fd);
-  BG_TRY(file->ReadHeaders(path));
+  file->path_ = path;
+  BG_TRY(file->ReadHeaders());
   file->IndexSections();
   for (const Elf64_Phdr& segment : file->segments_) {
     if (segment.p_type == PT_NOTE) {
@@ -92,35 +96,37 @@ Result<std::unique_ptr<ElfFile>> ElfFile::Open(UniqueFd fd, const std::string& p
   return file;
 }
 
-Status ElfFile::ReadHeaders(const std::string& path) {
+Status ElfFile::ReadHeaders() {
   const std::vector<uint8_t> start = ReadRange(0, 256);
-  BG_TRY(CheckIdentification(start, path));
+  BG_TRY(CheckIdentification(start, path_));
   header_ = ByteReader(start).Read<Elf64_Ehdr>();
   if (header_.e_phnum > kMaxSegmentCount || ClaimedSectionCount(fd(), header_) > kMaxSectionCount) {
-    return FailDamaged(path, "it claims more than " + FormatCount(kMaxSegmentCount) +
-                                 " segments or " + FormatCount(kMaxSectionCount) + " sections");
+    return FailDamaged(path_, "it claims more than " + FormatCount(kMaxSegmentCount) +
+                                  " segments or " + FormatCount(kMaxSectionCount) + " sections");
   }
 
   [[maybe_unused]] static const unsigned kVersion = elf_version(EV_CURRENT);
   const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(fd(), ELF_C_READ, nullptr), elf_end);
-  if (!elf || !elf64_getehdr(elf.get())) return FailDamaged(path, "its header cannot be read");
+  if (!elf || !elf64_getehdr(elf.get())) return FailDamaged(path_, "its header cannot be read");
   if (header_.e_phnum != 0) {
     size_t count = 0;
     const Elf64_Phdr* segments = elf64_getphdr(elf.get());
     if (!segments || elf_getphdrnum(elf.get(), &count) != 0) {
-      return FailDamaged(path, "its program headers cannot be read");
+      return FailDamaged(path_, "its program headers cannot be read");
     }
     segments_.assign(segments, segments + count);
   }
 
   for (Elf_Scn* next = elf_getscn(elf.get(), 0); next; next = elf_nextscn(elf.get(), next)) {
     const Elf64_Shdr* section = elf64_getshdr(next);
-    if (!section) return FailDamaged(path, "its section headers cannot be read");
+    if (!section) return FailDamaged(path_, "its section headers cannot be read");
     sections_.emplace_back().header = *section;
   }
   size_t names = 0;
-  if (elf_getshdrstrndx(elf.get(), &names) == 0 && names < sections_.size()) {
-    const Bytes table = Content(sections_[names]);
+  // libdw would unpack a compressed table, and so find sections that we have not measured.
+  if (elf_getshdrstrndx(elf.get(), &names) == 0 && names < sections_.size() &&
+      !(sections_[names].header.sh_flags & SHF_COMPRESSED)) {
+    const Bytes table = Content(sections_[names], kMaxSectionCount * kMaxSectionNameLength);
     for (ElfSection& section : sections_) {
       section.name = StringAt(table, section.header.sh_name).substr(0, kMaxSectionNameLength);
     }
@@ -162,14 +168,15 @@ void ElfFile::ReadNotes(uint64_t offset, uint64_t size, uint64_t alignment) {
     reader.Take(-reader.position() & mask);
     const Bytes value = reader.Take(note.n_descsz);
     reader.Take(-reader.position() & mask);
-    if (note.n_type == NT_GNU_BUILD_ID && StringAt(owner, 0) == "GNU" && value.size() <= 64) {
+    if (note.n_type == NT_GNU_BUILD_ID && StringAt(owner, 0) == "GNU" &&
+        value.size() <= kMaxBuildIdSize) {
       build_id_ = ToHex(value);
     }
   }
 }
 
 std::vector<uint8_t> ElfFile::ReadRange(uint64_t offset, uint64_t size) const {
-  if (offset >= file_size_ || size > kMaxSectionSize) return {};
+  if (offset >= file_size_) return {};
   std::vector<uint8_t> bytes(std::min(size, file_size_ - offset));
   bytes.resize(ReadFileAt(fd(), offset, bytes));
   return bytes;
@@ -200,16 +207,33 @@ bool ElfFile::IsCutShort() const {
   });
 }
 
-Bytes ElfFile::Content(const ElfSection& section) const {
+Result<std::vector<uint8_t>> ElfFile::ReadSection(const Elf64_Shdr& header, uint64_t limit) const {
+  if (header.sh_size > file_size_ - std::min(header.sh_offset, file_size_)) {
+    return Fail("it runs past the end of the file");
+  }
+  if (header.sh_size > limit) return Fail("it is larger than " + FormatSize(limit));
+  // Sections that overlap in the file could otherwise make us hold it many times over.
+  const uint64_t most_held = std::min(2 * file_size_, kMaxBytesHeld);
+  if ((bytes_held_ += header.sh_size) > most_held) {
+    return Fail("the file's sections take more than " + FormatSize(most_held));
+  }
+  try {
+    return ReadRange(header.sh_offset, header.sh_size);
+  } catch (const std::bad_alloc&) {
+    return Fail("there is no memory for its " + FormatSize(header.sh_size));
+  }
+}
+
+Bytes ElfFile::Content(const ElfSection& section, uint64_t limit) const {
   if (section.header.sh_type == SHT_NOBITS) return {};
   return section.content.Get([&] {
-    std::vector<uint8_t> bytes;
-    // Sections that overlap in the file could otherwise make us hold it many times over.
-    if (section.header.sh_size <= kMaxSectionSize &&
-        (bytes_held_ += section.header.sh_size) <= std::min(2 * file_size_, 4 * kMaxSectionSize)) {
-      bytes = ReadRange(section.header.sh_offset, section.header.sh_size);
+    Result<std::vector<uint8_t>> bytes = ReadSection(section.header, limit);
+    if (bytes) return std::move(*bytes);
+    if (!has_warned_.exchange(true)) {
+      LogWarning("ignoring " + (section.name.empty() ? "a section" : section.name) + " of " +
+                 path_ + ": " + bytes.error().message);
     }
-    return bytes;
+    return std::vector<uint8_t>();
   });
 }
 

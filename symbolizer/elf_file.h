@@ -20,6 +20,7 @@ namespace bg {
 
 inline constexpr uint64_t kMaxSectionSize = uint64_t{1} << 30;
 inline constexpr size_t kMaxSectionCount = 1 << 16;
+inline constexpr size_t kMaxBuildIdSize = 64;
 
 struct ElfSection {
   std::string name;
@@ -48,6 +49,7 @@ class ElfFile {
   static Result<std::unique_ptr<ElfFile>> Open(UniqueFd fd, const std::string& path);
 
   int fd() const { return fd_.get(); }
+  const std::string& path() const { return path_; }
   const Elf64_Ehdr& header() const { return header_; }
   const std::string& build_id() const { return build_id_; }
 
@@ -62,7 +64,8 @@ class ElfFile {
   // Whether the file ends before one of its loaded segments does.
   bool IsCutShort() const;
 
-  Bytes Content(const ElfSection& section) const;
+  // Empty if it is damaged or larger than `limit`. The first such section gets a warning.
+  Bytes Content(const ElfSection& section, uint64_t limit = kMaxSectionSize) const;
   // From `address` to the end of its section, or `limit` bytes if that is less.
   Bytes BytesAt(Address address, uint64_t limit = UINT64_MAX) const;
   // Reads a few bytes without loading their section. Says whether all were there.
@@ -78,16 +81,19 @@ class ElfFile {
  private:
   ElfFile() = default;
 
-  Status ReadHeaders(const std::string& path);
+  Status ReadHeaders();
   void IndexSections();
   void ReadNotes(uint64_t offset, uint64_t size, uint64_t alignment);
   std::vector<uint8_t> ReadRange(uint64_t offset, uint64_t size) const;
+  Result<std::vector<uint8_t>> ReadSection(const Elf64_Shdr& header, uint64_t limit) const;
   ElfSymbols SymbolSection(uint32_t type) const;
   uint64_t CountDynamicSymbols() const;
 
   UniqueFd fd_;
+  std::string path_;
   uint64_t file_size_ = 0;
   mutable std::atomic<uint64_t> bytes_held_ = 0;
+  mutable std::atomic<bool> has_warned_ = false;
   Elf64_Ehdr header_{};
   std::vector<Elf64_Phdr> segments_;
   std::deque<ElfSection> sections_;

@@ -180,6 +180,7 @@ bool FrameRules::IsFunctionEntry() const {
 }
 
 std::optional<FrameRules> RunFrameProgram(const FrameProgram& program, Address address) {
+  if (program.instructions.size() > kMaxUnwindRecordSize) return std::nullopt;
   return FrameMachine(program, address).Run();
 }
 

@@ -52,6 +52,9 @@ struct FrameRules {
   bool IsFunctionEntry() const;
 };
 
+// Of one function's frame instructions, or of its table of calls. Each look-up walks them anew.
+inline constexpr size_t kMaxUnwindRecordSize = 1 << 20;
+
 // The instructions of one FDE and of its CIE, both inside `section`.
 struct FrameProgram {
   Bytes section;
@@ -63,7 +66,8 @@ struct FrameProgram {
   bool is_signal_frame = false;
 };
 
-// The rules just before the instruction at `address` runs. Nothing if the program is damaged.
+// The rules just before the instruction at `address` runs. Nothing if the program is damaged or too
+// long.
 std::optional<FrameRules> RunFrameProgram(const FrameProgram& program, Address address);
 
 }  // namespace bg

@@ -10,6 +10,8 @@ namespace {
 constexpr size_t kGoTextFieldOffset = 24;
 constexpr uint8_t kGoTopFrameFlag = 1;
 constexpr uint8_t kGoWritesStackPointerFlag = 2;
+// Every function is measured, and all may share one long table.
+constexpr size_t kMostGoPairsMeasured = 4096;
 
 // After the magic number come two zeros, the instruction quantum (1) and the pointer size (8).
 int GoLayoutVersion(uint64_t first_word) {
@@ -126,17 +128,17 @@ uint64_t GoTable::SizeOf(size_t index) const {
   const Address next = EntryOf(index + 1);
   if (next <= function.entry) return 0;
   const uint64_t room = next - function.entry;
-  const uint64_t end = LookUp(function.stack_table, room).end;
+  const uint64_t end = LookUp(function.stack_table, room, kMostGoPairsMeasured).end;
   return end == 0 ? room : std::min(end, room);
 }
 
 // A table is a list of pairs: a zig-zag change of the value, and how many bytes that holds for.
-GoTable::Lookup GoTable::LookUp(uint32_t table, uint64_t offset) const {
+GoTable::Lookup GoTable::LookUp(uint32_t table, uint64_t offset, size_t most_pairs) const {
   Lookup result;
   if (table == 0) return result;
   ByteReader reader(values_, table);
   uint32_t value = -1;
-  while (true) {
+  for (size_t pairs = 0; pairs < most_pairs; ++pairs) {
     const auto change = static_cast<uint32_t>(reader.Uleb());
     if (change == 0 && result.end != 0) return result;
     value += change & 1 ? ~(change >> 1) : change >> 1;
@@ -145,6 +147,7 @@ GoTable::Lookup GoTable::LookUp(uint32_t table, uint64_t offset) const {
     result.end += length;
     if (offset < result.end) return {static_cast<int32_t>(value), result.end};
   }
+  return {};
 }
 
 std::optional<int64_t> GoTable::StackDepthAt(const GoFunction& function, Address address) const {

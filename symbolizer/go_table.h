@@ -34,7 +34,7 @@ class GoTable {
   bool Contains(Address address) const {
     return address >= EntryOf(0) && address < EntryOf(count_);
   }
-  // Without the padding that follows it.
+  // Without the padding that follows it, unless its frame changes size thousands of times.
   uint64_t SizeOf(size_t index) const;
 
   // How far above the stack pointer the return address lies.
@@ -50,7 +50,8 @@ class GoTable {
   };
 
   Address EntryOf(size_t index) const;
-  Lookup LookUp(uint32_t table, uint64_t offset) const;
+  // Finds neither if that takes more than `most_pairs`.
+  Lookup LookUp(uint32_t table, uint64_t offset, size_t most_pairs = SIZE_MAX) const;
 
   int version_ = 0;  // The release that brought the layout: 16, 18 or 20.
   size_t count_ = 0;

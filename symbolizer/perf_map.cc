@@ -1,5 +1,6 @@
 #include "symbolizer/perf_map.h"
 
+#include <cerrno>
 #include <charconv>
 #include <optional>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "symbolizer/byte_reader.h"
 #include "symbolizer/target_files.h"
 #include "userspace/base/file.h"
+#include "userspace/base/log.h"
 
 namespace bg {
 namespace {
@@ -50,14 +52,20 @@ void PerfMap::Update() {
     Result<UniqueFd> fd =
         OpenInsideRoot(root_, path_, Symlinks::kRefuse,
                        [&](const struct stat& status) { return status.st_uid == owner_; });
+    if (!fd && fd.error().code != ENOENT && !std::exchange(was_refused_, true)) {
+      LogDetail("ignoring " + path_ + ": it is not a regular file of the process's user");
+    }
     if (!fd) return;
     file_ = std::move(*fd);
     root_.Reset();
   }
   if (!file_) return;
-  const uint64_t size = std::min<uint64_t>(StatusOf(file_.get()).st_size, kMaxPerfMapSize);
+  const uint64_t whole_size = StatusOf(file_.get()).st_size;
+  if (whole_size > kMaxPerfMapSize) WarnOfLimit(FormatSize(kMaxPerfMapSize));
+  const uint64_t size = std::min(whole_size, kMaxPerfMapSize);
   if (size < bytes_read_) {  // It was written afresh.
     bytes_read_ = 0;
+    entries_.clear();
     unfinished_line_.clear();
   }
   std::vector<uint8_t> buffer;
@@ -94,7 +102,16 @@ void PerfMap::AddLine(std::string_view line) {
   auto first = entries_.lower_bound(*start);
   if (first != entries_.begin() && std::prev(first)->second.end > *start) --first;
   entries_.erase(first, entries_.lower_bound(*start + *size));
-  if (entries_.size() < kMaxPerfMapEntries) entries_[*start] = {*start + *size, std::string(line)};
+  if (entries_.size() < kMaxPerfMapEntries) {
+    entries_[*start] = {*start + *size, std::string(line)};
+  } else {
+    WarnOfLimit(CountOf(kMaxPerfMapEntries, "range"));
+  }
+}
+
+void PerfMap::WarnOfLimit(const std::string& limit) {
+  if (std::exchange(has_warned_, true)) return;
+  LogWarning("ignoring all but the first " + limit + " of " + path_);
 }
 
 std::string_view PerfMap::NameAt(Address address) const {

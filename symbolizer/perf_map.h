@@ -41,6 +41,7 @@ class PerfMap {
   };
 
   void AddLine(std::string_view line);
+  void WarnOfLimit(const std::string& limit);
 
   UniqueFd root_;
   std::string path_;
@@ -49,6 +50,8 @@ class PerfMap {
   uint64_t bytes_read_ = 0;
   std::string unfinished_line_;
   std::map<Address, Entry> entries_;
+  bool was_refused_ = false;
+  bool has_warned_ = false;
 };
 
 }  // namespace bg

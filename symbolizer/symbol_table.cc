@@ -4,12 +4,15 @@
 #include <tuple>
 
 #include "symbolizer/demangle.h"
+#include "userspace/base/log.h"
 
 namespace bg {
 namespace {
 
 // Assembly may give a function further entry points inside it, each with a size of its own.
 constexpr int kMaxNestedSymbols = 8;
+// Each stub's name is a copy, and any number of stubs may lead to one long name.
+constexpr size_t kMaxStubNameBytes = 64 << 20;
 
 struct NameCandidate {
   Address address = 0;
@@ -55,6 +58,10 @@ class SymbolTableBuilder {
   }
 
   void Collect(const ElfSymbols& symbols, bool exported) {
+    if (symbols.size() > kMaxSymbolCount) {
+      LogWarning("ignoring all but the first " + FormatCount(kMaxSymbolCount) + " symbols of " +
+                 sources_.file.path());
+    }
     for (size_t i = 0; i < std::min(symbols.size(), kMaxSymbolCount); ++i) {
       const Elf64_Sym symbol = symbols.At(i);
       if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS) continue;
@@ -150,8 +157,11 @@ class SymbolTableBuilder {
   std::vector<Symbol> Stubs() {
     std::vector<Symbol> found;
     table_.stubs = FindPltStubs(sources_.file, sources_.import_slots);
+    size_t name_bytes = 0;
     for (const PltStub& stub : table_.stubs) {
       std::string_view name = SlotName(*FindSlot(sources_.import_slots, stub.slot), table_.symbols);
+      name_bytes += name.size();
+      if (name_bytes > kMaxStubNameBytes) name = {};
       if (!name.empty()) name = table_.stub_names.emplace_back(std::string(name) + "@plt");
       found.push_back({stub.address, stub.size, name, {}, SymbolKind::kPltStub});
     }
@@ -159,10 +169,6 @@ class SymbolTableBuilder {
   }
 
   void AddSorted(std::vector<Symbol> more) {
-    // In a damaged file, sections can overlap and tables can be out of order.
-    if (!std::ranges::is_sorted(more, {}, &Symbol::address)) {
-      std::ranges::sort(more, {}, &Symbol::address);
-    }
     std::vector<Symbol>& symbols = table_.symbols;
     symbols.reserve(symbols.size() + more.size());
     const auto middle = symbols.insert(symbols.end(), std::make_move_iterator(more.begin()),

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "symbolizer/debug_files.h"
 #include "symbolizer/debug_info.h"
 #include "symbolizer/demangle.h"
 #include "symbolizer/go_table.h"
@@ -164,6 +165,78 @@ TEST_F(BinaryFile, KeepsSymbolsSortedAndInsideCodeWhateverIsDamaged) {
   EXPECT_GT(opened, 500);
 }
 
+// The bytes of an ELF file, for a test to change its section headers.
+class EditedElf {
+ public:
+  explicit EditedElf(const std::string& path) : bytes_(ReadFile(path).value()) {}
+
+  // Valid until the next call of Replace.
+  Elf64_Shdr& Header(std::string_view name) {
+    const auto* file = reinterpret_cast<Elf64_Ehdr*>(bytes_.data());
+    const std::span headers(reinterpret_cast<Elf64_Shdr*>(&bytes_[file->e_shoff]), file->e_shnum);
+    for (Elf64_Shdr& header : headers) {
+      if (name == &bytes_[headers[file->e_shstrndx].sh_offset + header.sh_name]) return header;
+    }
+    throw std::runtime_error("no section " + std::string(name));
+  }
+  void Replace(std::string_view name, std::string_view content) {
+    Header(name).sh_offset = bytes_.size();
+    Header(name).sh_size = content.size();
+    bytes_ += content;
+  }
+  const std::string& bytes() const { return bytes_; }
+
+ private:
+  std::string bytes_;
+};
+
+TEST_F(BinaryFile, KeepsSymbolsSortedWhenTablesOfStubsOverlap) {
+  Shell("gcc -O2 $SOURCES/shapes.c -o good");
+  EditedElf elf(PathOf("good"));
+  elf.Header(".init") = elf.Header(".plt");
+  Write("damaged", elf.bytes());
+  const auto good = Load("good");
+  const auto damaged = Load("damaged");
+  EXPECT_EQ(std::ranges::adjacent_find(damaged->symbols(), std::greater_equal(), &Symbol::address),
+            damaged->symbols().end());
+  for (const std::string name : {"puts", "rand", "picked"}) {
+    EXPECT_EQ(damaged->ImportAt(SymbolNamed(*good, name + "@plt", SymbolKind::kPltStub).address),
+              name);
+  }
+}
+
+TEST_F(BinaryFile, ReadsTheOtherSectionsWhenOneClaimsTooMuch) {
+  Shell("gcc -O2 $SOURCES/shapes.c -o good");
+  EditedElf elf(PathOf("good"));
+  elf.Header(".eh_frame").sh_size = 1 << 20;
+  Write("damaged", elf.bytes());
+  const auto damaged = Load("damaged");
+  EXPECT_FALSE(damaged->HasUnwindInfo(damaged->entry_point()));
+  EXPECT_FALSE(damaged->is_stripped());
+}
+
+TEST_F(BinaryFile, HasNoMorePackedRelocationsThanWords) {
+  Shell("gcc -O2 $SOURCES/shapes.c -Wl,-z,pack-relative-relocs -o good");
+  EditedElf elf(PathOf("good"));
+  elf.Replace(".relr.dyn", std::string(16 << 10, '\xff'));
+  Write("damaged", elf.bytes());
+  EXPECT_LT(Load("damaged")->RelocatedPointers().size(), elf.bytes().size() / 8);
+}
+
+TEST(GoTable, MeasuresAFunctionByAShortTableOnly) {
+  for (const size_t pairs : {100, 100'000}) {
+    // One function with a megabyte of room, whose frame grows at each of its first bytes.
+    const std::array<uint64_t, 9> header = {0x08010000'fffffff1, 1, 0, 0x1000, 0, 0, 0, 132, 72};
+    const std::array<uint32_t, 16> function = {0, 16, 1 << 20, 0, 0, 0, 0, 0, 4};
+    std::string bytes(reinterpret_cast<const char*>(header.data()), sizeof header);
+    bytes.append(reinterpret_cast<const char*>(function.data()), sizeof function);
+    for (size_t i = 0; i < pairs; ++i) bytes += "\2\1";
+    const GoTable table =
+        Required(GoTable::Parse({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}, 0));
+    EXPECT_EQ(table.SizeOf(0), pairs == 100 ? pairs : 1 << 20);
+  }
+}
+
 TEST_F(BinaryFile, NamesGoFunctionsEvenWhenStripped) {
   for (const std::string flags :
        {"", "-buildmode=pie", "-buildmode=pie -ldflags=-linkmode=external"}) {
@@ -198,6 +271,10 @@ TEST(Demangle, GivesTheNameAlone) {
            {"_ZN40_$LT$T$u20$as$u20$core..clone..Clone$GT$5clone17h0123456789abcdefE",
             "<T as core::clone::Clone>::clone"},
            {"_RNvNtCs1234_4shop4cart3add", "shop::cart::add"},
+           {"_RNvNtCs1FG234_4shop10CFGBuilder3add", "shop::CFGBuilder::add"},
+           {"_RINvC4shop3addFG_RL0_hEuE", "shop::add::<for<'a> fn(&'a u8)>"},
+           {"_ZZN4shop4CartC1EvENKUlDpT_E_clIJiEEEDaS2_",
+            "shop::Cart::Cart()::{lambda((auto:1)...)#1}::operator()<int>"},
            {"_Znonsense", "_Znonsense"}}) {
     EXPECT_EQ(Demangle(symbol), name);
   }
@@ -212,6 +289,22 @@ TEST(Demangle, GivesUpOnANameThatDoublesWithEachReference) {
   }
   symbol += "Evv";
   EXPECT_EQ(Demangle(symbol), symbol);
+}
+
+TEST(Demangle, GivesUpOnWorkThatPrintsNothing) {
+  std::string pack = "_Z1fIDp1pI1qIiiE";
+  for (int round = 0; round < 2; ++round) {
+    for (const char digit : std::string_view("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
+      if (round == 0 && digit < '2') continue;
+      const std::string previous = std::string(round == 0 ? "S" : "S1") + digit + "_";
+      pack.append("S1_I").append(previous).append(previous).append("E");
+    }
+  }
+  for (const std::string& symbol :
+       std::vector<std::string>{pack + "EEvv", "_RNvC1a1fINvC1a1bFGzzzzzzzzzz_EuE",
+                                "_RNvC1a1fINvC1a1bDGzzzzzzzzzz_EL_E"}) {
+    EXPECT_EQ(Demangle(symbol), symbol);
+  }
 }
 
 class DebugFiles : public WithFixtures {
@@ -296,6 +389,24 @@ TEST_F(DebugFiles, ShareDwarfThroughDwz) {
   ExpectInlinedFrames(*Load("one"));
   Shell("rm shared; mkfifo shared");
   EXPECT_EQ(Load("one")->debug_info(), nullptr);
+}
+
+TEST_F(DebugFiles, CountSharedDwarfAgainstTheLimit) {
+  Shell(
+      "gcc -O2 -g $SOURCES/shapes.c -o one; cp one two; dwz -m shared -M shared one two;"
+      "head -c 2000000 /dev/zero > zeros; objcopy --add-section .debug_macinfo=zeros shared;"
+      "objcopy --compress-debug-sections shared");
+  EXPECT_GT(Load("one")->DwarfSize(), 2'000'000);
+  EXPECT_NE(Load("one")->debug_info(), nullptr);
+  EXPECT_EQ(Load("one", {.max_dwarf_size = 1'000'000})->debug_info(), nullptr);
+}
+
+TEST_F(DebugFiles, AreNeverTheSplitDwarfThatAUnitNames) {
+  Shell(
+      "gcc -O2 -g -gsplit-dwarf -c $SOURCES/shapes.c; gcc shapes.o -o split;"
+      "rm shapes.dwo; mkfifo shapes.dwo");
+  const auto binary = Load("split");
+  EXPECT_EQ(binary->SourceFramesAt(SymbolNamed(*binary, "outer").address).size(), 1);
 }
 
 TEST_F(DebugFiles, ComeFromDebuginfodOnlyOnRequest) {

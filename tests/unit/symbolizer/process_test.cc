@@ -175,6 +175,26 @@ TEST_F(Unwinding, TellsANullReturnAddressFromAPageThatWasNotRead) {
   EXPECT_FALSE(child->Unwind(stack).complete);
 }
 
+TEST(Unwinder, CutsOffAStackOfTooManyFrames) {
+  constexpr Address kCode = 0x1000;
+  constexpr Address kStack = 0x10000;
+  BinaryCache cache;
+  AddressSpace space(::getpid(), cache);
+  space.Map({.start = kCode, .end = 2 * kCode});
+  std::vector<uint64_t> records;
+  while (records.size() < 4 * kMaxUnwoundFrames) {
+    records.insert(records.end(), {kStack + 8 * (records.size() + 2), kCode + 1});
+  }
+  StackCopy stack{.start = kStack,
+                  .bytes = {reinterpret_cast<const uint8_t*>(records.data()), 8 * records.size()}};
+  stack.registers.values[Registers::kInstructionPointer] = kCode;
+  stack.registers.values[Registers::kStackPointer] = kStack;
+  stack.registers.values[Registers::kFramePointer] = kStack;
+  const UnwoundStack unwound = Unwinder().Unwind(stack, space);
+  EXPECT_EQ(unwound.frames.size(), kMaxUnwoundFrames);
+  EXPECT_FALSE(unwound.complete);
+}
+
 TEST_F(Unwinding, SeesThroughUretprobes) {
   constexpr Address kTrampoline = 0x7000;
   const auto child = StartAndStop("");
@@ -232,6 +252,20 @@ TEST(EhFrame, AgreesWithLibdwOnTheCLibrary) {
   EXPECT_GT(compared, 5000);
   dwarf_cfi_end(theirs);
   elf_end(elf);
+}
+
+TEST(EhFrame, WalksNoRecordPastTheLimit) {
+  const std::array<uint8_t, 3> initial = {DW_CFA_def_cfa, Registers::kStackPointer, 8};
+  std::vector<uint8_t> nops(kMaxUnwindRecordSize + 1);
+  EXPECT_TRUE(RunFrameProgram({.initial = initial, .instructions = Bytes(nops).first(100)}, 0));
+  EXPECT_FALSE(RunFrameProgram({.initial = initial, .instructions = nops}, 0));
+
+  // The length of the table of calls is in the last three bytes, in units of 1, 128 and 16,384.
+  std::vector<uint8_t> lsda = {DW_EH_PE_omit, DW_EH_PE_omit, DW_EH_PE_uleb128, 0x80, 0x80, 1};
+  lsda.resize(2 * kMaxUnwindRecordSize);
+  EXPECT_TRUE(ParseLandingPads(lsda, 0, 0));
+  lsda[5] += kMaxUnwindRecordSize >> 14;
+  EXPECT_FALSE(ParseLandingPads(lsda, 0, 0));
 }
 
 TEST(DwarfExpression, ComputesOrRefuses) {
@@ -293,6 +327,31 @@ TEST_F(PerfMapFile, IsFollowedAsItGrowsButNotThroughALinkOrFifo) {
   EXPECT_EQ(name_after("rm " + path + "; mkfifo " + path), "");
   EXPECT_EQ(name_after("rm " + path + "; echo 10 1 first > " + path), "first");
   EXPECT_EQ(name_after("echo 10 1 second >> " + path + "; rm " + path), "second");
+}
+
+TEST_F(PerfMapFile, IsReadUpToItsLimitAndAfreshOnceItShrinks) {
+  const std::string path = "/tmp/perf-" + std::to_string(::getpid()) + ".map";
+  Shell("echo 10 1 within > " + path + "; truncate -s " + std::to_string(kMaxPerfMapSize) + " " +
+        path + "; printf '\\n20 1 beyond\\n' >> " + path);
+  PerfMap map(::getpid());
+  map.Update();
+  EXPECT_EQ(map.NameAt(0x10), "within");
+  EXPECT_EQ(map.NameAt(0x20), "");
+  Shell("echo 30 1 afresh > " + path + "; rm " + path);
+  map.Update();
+  EXPECT_EQ(map.NameAt(0x10), "");
+  EXPECT_EQ(map.NameAt(0x30), "afresh");
+}
+
+TEST(PerfMap, NamesNoRangePastTheLimit) {
+  PerfMap map;
+  for (size_t start = 0; start <= kMaxPerfMapEntries; ++start) {
+    std::array<char, 32> line{};
+    std::snprintf(line.data(), line.size(), "%zx 1 f\n", start);
+    map.Append(line.data());
+  }
+  EXPECT_EQ(map.NameAt(kMaxPerfMapEntries - 1), "f");
+  EXPECT_EQ(map.NameAt(kMaxPerfMapEntries), "");
 }
 
 TEST(KernelSymbols, NameCodeOnly) {
