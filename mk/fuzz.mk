@@ -4,6 +4,7 @@
 #
 # What a fuzzer has learnt is kept in build/fuzz/NAME.corpus, and what it has found in build/fuzz.
 # If there is a script tests/fuzz/NAME_seeds, it is given that folder to fill first.
+# The parsers' warnings are hidden; to see them, or a failed BG_CHECK, run the fuzzer on its find.
 
 FUZZ_SECONDS ?= 600
 FUZZ_CXX ?= clang++
@@ -22,7 +23,7 @@ fuzz: $(FUZZERS:%=fuzz-%)
 
 $(FUZZERS:%=fuzz-%): fuzz-%: $(FUZZ_BUILD)/%_fuzzer $(FUZZ_BUILD)/%.corpus
 	$< -max_total_time=$(FUZZ_SECONDS) -timeout=10 -rss_limit_mb=2048 -print_final_stats=1 \
-	    -artifact_prefix=$(FUZZ_BUILD)/$*- $(FUZZ_BUILD)/$*.corpus
+	    -close_fd_mask=2 -artifact_prefix=$(FUZZ_BUILD)/$*- $(FUZZ_BUILD)/$*.corpus
 
 $(FUZZ_BUILD)/%.corpus:
 	mkdir -p $@.new

@@ -2,10 +2,12 @@
 #include <algorithm>
 
 #include "symbolizer/binary.h"
+#include "symbolizer/prototype.h"
 #include "symbolizer/target_files.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const auto opened = bg::Binary::FromFd(bg::MakeMemoryFile({data, size}).value(), "input", "/");
+  const auto opened = bg::Binary::FromFd(bg::MakeMemoryFile({data, size}).value(), "input", "/",
+                                         {.max_dwarf_size = 16 << 20});
   if (!opened) return 0;
   const bg::Binary& binary = **opened;
   BG_CHECK(std::ranges::is_sorted(binary.symbols(), {}, &bg::Symbol::address));
@@ -15,6 +17,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     binary.ImportAt(symbol.address);
     binary.BytesAt(symbol.address);
     binary.OffsetOf(symbol.address);
+    binary.SourceFramesAt(symbol.address + symbol.size / 2);
+    bg::ReadPrototype(binary, symbol.address);
   }
   binary.RelocatedPointers();
   binary.imports();
