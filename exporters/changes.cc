@@ -172,12 +172,16 @@ void WriteChangeJson(const Comparison& comparison, const ChangeRanking& ranking,
                                     JsonString(comparison.catalog.module(function.module).name),
                                     ChangeMembers(*change));
                }));
-  output.Print(" \"paths\": {}}}\n", JsonArray(ranked.paths, [&](const PathChange* path) {
-                 return fmt::format(
-                     "\n  {{\"path\": {}, {}}}",
-                     JsonArray(PathNames(comparison, *path, kMostJsonFrames), JsonString),
-                     ChangeMembers(*path));
-               }));
+  // A row at a time: each spells out its callers, so together they can take gigabytes.
+  output.Write(" \"paths\": [");
+  const char* separator = "";
+  for (const PathChange* path : ranked.paths) {
+    if (output.failed()) return;
+    output.Print("{}\n  {{\"path\": {}, {}}}", std::exchange(separator, ","),
+                 JsonArray(PathNames(comparison, *path, kMostJsonFrames), JsonString),
+                 ChangeMembers(*path));
+  }
+  output.Write("]}\n");
 }
 
 }  // namespace bg

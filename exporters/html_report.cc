@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ctime>
 
 #include "exporters/escape.h"
 #include "exporters/flame_tree.h"
+#include "exporters/info_text.h"
+#include "exporters/text_style.h"
 #include "exporters/web_assets.h"
 #include "userspace/base/text.h"
 
@@ -74,25 +75,15 @@ std::string ReportFunctionJson(const Profile& profile, const FunctionProfile& ro
                      JsonArray(buckets, count), slowest);
 }
 
-std::string UtcDate(int64_t unix_ns) {
-  const time_t seconds = unix_ns / 1'000'000'000;
-  tm fields{};
-  char text[40];
-  if (unix_ns == 0 || gmtime_r(&seconds, &fields) == nullptr) return {};
-  return {text, std::strftime(text, sizeof text, "%F %T UTC", &fields)};
-}
-
 // Pairs of a label and a text.
 std::string RunFactsJson(const Profile& profile) {
   const Run& run = profile.run;
-  std::string command;
-  for (const std::string& word : run.command_line) command += (command.empty() ? "" : " ") + word;
   const auto duration = [](Duration time) { return time.count() > 0 ? FormatDuration(time) : ""; };
   const std::optional<int>& status = profile.outcome.exit_status;
   std::vector<std::pair<const char*, std::string>> facts = {
       {"Target", run.target},
-      {"Command", command},
-      {"Started", UtcDate(run.wall_clock_ns)},
+      {"Command", Joined(run.command_line, " ")},
+      {"Started", run.wall_clock_ns != 0 ? StartDate(run) : ""},
       {"Exit status", status ? std::to_string(*status) : ""},
       {"Host", run.host},
       {"Kernel", run.kernel},
@@ -138,12 +129,11 @@ void WriteReportData(const Profile& profile, const ThinnedTimeline& timeline, Ou
                JsonArray(HeaviestRows(profile.edges, kMostReportEdges, "edge", thinned), edge));
   timeline.WriteJson(symbols, output);
 
-  const Timestamp end = std::max(profile.outcome.totals.time, profile.run.start);
   output.Print(R"(,"symbols":{},"facts":{},"caveats":{},"thinned":{},)", symbols.Json(),
                RunFactsJson(profile), JsonArray(Caveats(profile), JsonString),
                JsonArray(thinned, JsonString));
   output.Print(R"("duration":{},"functionCount":{},"threadCount":{},"lostEvents":{}}})",
-               (end - profile.run.start).count(), profile.functions.size(), profile.threads.size(),
+               RunLength(profile).count(), profile.functions.size(), profile.threads.size(),
                profile.lost_events);
 }
 

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "exporters/gzip_stream.h"
+#include "exporters/info_text.h"
 #include "userspace/base/text.h"
 
 namespace bg {
@@ -46,7 +47,13 @@ constexpr uint32_t kId = 1, kName = 2, kFilename = 4, kStartLine = 5;
 // Every path is written in full, so without a limit the size is quadratic in the depth.
 constexpr uint32_t kPprofEndFrames = 256;
 
-;
+// A profile keeps only so many distinct stacks with their lines, but its tree counts every sample.
+// The two are rounded separately.
+bool HasEveryStack(const Profile& profile) {
+  uint64_t samples = 0;
+  for (const SampledStack& stack : profile.sampled_stacks) samples += stack.samples;
+  return samples + 1 >= profile.nodes[Profile::kRoot].measures.samples;
+}
 
 class PprofWriter {
  public:
@@ -56,14 +63,19 @@ class PprofWriter {
         with_samples_(profile.has_samples() ||
                       (!profile.run.traces_calls && profile.run.sample_period > Duration())),
         with_calls_(profile.has_calls() || !with_samples_),
+        has_every_stack_(HasEveryStack(profile)),
         gzip_(output) {
     String("");
   }
 
   void Write() {
     WriteHeader();
-    if (with_calls_) WritePaths();
-    WriteSampledStacks();
+    if (with_calls_ || !has_every_stack_) WritePaths();
+    if (has_every_stack_) {
+      WriteSampledStacks();
+    } else {
+      WriteComment("There are too many distinct stacks to keep the line of each sampled frame.");
+    }
     WriteLocations();
     for (const std::string* text : strings_) {
       message_.add_string(pprof::profile::kStringTable, *text);
@@ -91,6 +103,10 @@ class PprofWriter {
     value_type.add_int64(pprof::value_type::kUnit, String(unit));
   }
 
+  void WriteComment(std::string_view text) {
+    message_.add_int64(pprof::profile::kComment, String(text));
+  }
+
   void WriteHeader() {
     using namespace pprof::profile;
     const Run& run = profile_.run;
@@ -106,10 +122,8 @@ class PprofWriter {
     }
     message_.add_int64(kDefaultSampleType, String(with_calls_ ? "time" : sampled_time_));
     message_.add_int64(kTimeNanos, run.wall_clock_ns);
-    message_.add_int64(kDurationNanos,
-                       (std::max(profile_.outcome.totals.time, run.start) - run.start).count());
-    for (const std::string& caveat : Caveats(profile_))
-      message_.add_int64(kComment, String(caveat));
+    message_.add_int64(kDurationNanos, RunLength(profile_).count());
+    for (const std::string& caveat : Caveats(profile_)) WriteComment(caveat);
   }
 
   // `stack` has the innermost frame first.
@@ -150,7 +164,10 @@ class PprofWriter {
       depths[id] = depths[node.parent] + 1;
       anchors[id] = depths[id] <= kPprofEndFrames ? id : anchors[node.parent];
       locations[id] = Location(node.function, 0);
-      if (node.measures.calls == 0 && node.measures.self == Duration::zero()) continue;
+      const Measures own{.calls = node.measures.calls,
+                         .self = node.measures.self,
+                         .samples = has_every_stack_ ? 0 : node.measures.self_samples};
+      if (own.calls == 0 && own.self == Duration::zero() && own.samples == 0) continue;
 
       const bool is_long = depths[id] > 2 * kPprofEndFrames;
       shortened |= is_long;
@@ -163,12 +180,11 @@ class PprofWriter {
       if (node.measures.self_estimated) labels.emplace_back("estimated", "true");
       if (node.lost_events > 0)
         labels.emplace_back("lost_events", std::to_string(node.lost_events));
-      WriteSample(stack, {.calls = node.measures.calls, .self = node.measures.self}, labels);
+      WriteSample(stack, own, labels);
     }
     if (shortened) {
-      const std::string note =
-          fmt::format("Very deep paths keep only their first and last {} frames.", kPprofEndFrames);
-      message_.add_int64(pprof::profile::kComment, String(note));
+      WriteComment(fmt::format("Very deep paths keep only their first and last {} frames.",
+                               kPprofEndFrames));
     }
   }
 
@@ -243,6 +259,7 @@ class PprofWriter {
   const std::string_view sampled_time_;
   const bool with_samples_;
   const bool with_calls_;
+  const bool has_every_stack_;
   GzipStream gzip_;
   std::string bytes_;
   protozero::pbf_writer message_{bytes_};
