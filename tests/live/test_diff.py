@@ -27,8 +27,10 @@ def test_the_function_that_became_twice_as_slow_comes_first(slower):
 
 
 def test_between_two_real_builds():
-    tracer("record", "-o", "before", "--", build("two_builds.c", output="old"))
-    tracer("record", "-o", "after", "--", build("two_builds.c", "-DCHECKSUM_MS=20", output="new"))
+    # The difference must outweigh the time that a busy machine adds to the other functions.
+    for side, program, ms in (("before", "old", 100), ("after", "new", 200)):
+        flags = [f"-DCHECKSUM_MS={ms}", "-DREQUESTS=5"]
+        tracer("record", "-o", side, "--", build("two_builds.c", *flags, output=program))
     result = changes()
     assert result["functions"][0]["name"] == "checksum"
     assert result["paths"][0]["path"][-3:] == ["main", "render", "checksum"]

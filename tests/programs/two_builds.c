@@ -1,4 +1,4 @@
-// Functions that take a set time. Built with -DCHECKSUM_MS=20, one of them takes twice as long.
+// Functions that take a set time. With -DCHECKSUM_MS, two builds differ in one of them.
 #include <time.h>
 
 #ifndef CHECKSUM_MS
