@@ -52,6 +52,13 @@ std::vector<std::string> SortKeys() {
   return names;
 }
 
+bool CanSortBy(const Profile& profile, std::string_view key) {
+  // Where there is no measured time, these two go by samples.
+  if (key == "total" || key == "self" || profile.functions.empty()) return true;
+  const auto figure = std::ranges::find(kSortKeys, key, &SortKey::name)->figure;
+  return figure == nullptr || std::ranges::any_of(profile.functions, figure);
+}
+
 std::vector<const FunctionProfile*> ReportRows(const Profile& profile,
                                                const ReportOptions& options) {
   std::vector<std::string> names = options.sort;

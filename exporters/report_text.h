@@ -14,9 +14,12 @@ struct ReportOptions {
   // From SortKeys(). Each breaks the ties of the one before; time and then samples break the rest.
   std::vector<std::string> sort;
   std::optional<uint64_t> top;  // At most this many rows.
+  bool by_thread = false;
 };
 
 std::vector<std::string> SortKeys();
+// False if there are rows, and none has the figure.
+bool CanSortBy(const Profile& profile, std::string_view key);
 std::vector<const FunctionProfile*> ReportRows(const Profile& profile,
                                                const ReportOptions& options);
 

@@ -100,6 +100,7 @@ void WriteReportJson(const Profile& profile, std::span<const Profile> by_thread,
   SummaryJson json = ShortcomingsJson(profile);
   json["subtracted_cost_ns"] = profile.subtracted_cost.count();
   json["functions"] = functions_of(profile);
+  if (options.by_thread) json["threads"] = SummaryJson::array();
   for (const Profile& part : by_thread) {
     SummaryJson thread = ThreadJson(part.threads.front());
     thread["total_ns"] = part.nodes[Profile::kRoot].measures.total.count();

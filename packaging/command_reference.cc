@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <sstream>
 
 #include "userspace/base/file.h"
 #include "userspace/base/log.h"
@@ -35,10 +34,8 @@ class ListedOptions final : public Options {
   void Add(const std::string& names, const std::string& value, const std::string& help,
            bool repeats) {
     OptionReference option{.value = value, .help = help, .group = group_, .repeats = repeats};
-    if (!names.starts_with('-') && value.empty()) option.value = names;
-    std::istringstream list(names);
-    for (std::string name; std::getline(list, name, ',');) {
-      if (name.starts_with('-')) option.names.push_back(name);
+    for (const std::string_view name : SplitList(names)) {
+      if (name.starts_with('-')) option.names.emplace_back(name);
     }
     command_.options.push_back(std::move(option));
   }

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, TIMEOUT_S, TRACER, folded, functions, report, run, tracer
+from harness import BUILD, ROOT, TIMEOUT_S, TRACER, folded, functions, report, run, tell, tracer
 
 DATA = ROOT / "tests" / "data"
 KEPT = DATA / "version-1.data"
@@ -53,6 +53,7 @@ def test_json_report():
         [26_000, 7000, 2_000_000]
     assert functions("--raw")["load"]["total_ns"] == rows["load"]["total_ns"] + 400
     assert [thread["tid"] for thread in report("--by-thread")["threads"]] == [100, 101]
+    assert report("--by-thread", "--tid", "1")["threads"] == []
     buckets = functions("--histogram", "step")["step"]["histogram"]
     assert sum(bucket["calls"] for bucket in buckets) == 4
 
@@ -60,6 +61,16 @@ def test_json_report():
 def test_json_info():
     info = json.loads(tracer("info", "--format", "json").stdout)
     assert (info["target"], info["muted"], info["complete"]) == ("./app", ["hash"], True)
+
+
+def test_record_counts_calls_as_info_does(obedient, processes):
+    target = processes.start(obedient)
+    tell(target, "work 1")
+    recorder = processes.attach("record", "--exact", "-p", target.pid)
+    target.communicate("work 3\n", timeout=TIMEOUT_S)
+    assert recorder.wait(TIMEOUT_S) == 0
+    calls = json.loads(tracer("info", "--format", "json").stdout)["calls"]
+    assert f"wrote {calls} calls" in recorder.log.read_text()
 
 
 def test_reads_standard_input():

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from exporting import CALLS, Exporter, PrivateRedis, fetch
-from harness import ROOT, TIMEOUT_S, TRACER, free_port, run, tracer, wait_until
+from harness import ROOT, TIMEOUT_S, TRACER, free_port, run, tell, tracer, wait_until
 
 UP = "bpftrace_graph_target_up"
 PROBED = "bpftrace_graph_probed_functions"
@@ -228,6 +228,15 @@ def test_a_reload_changes_only_what_the_file_changes(processes):
     exporter.wait_for(CALLS, 4)
     exporter.process.terminate()
     assert exporter.process.wait(TIMEOUT_S) == 0
+
+
+def test_the_budget_of_a_config_file_is_not_suspended(processes, obedient):
+    target = processes.start(obedient)
+    tell(target, "work 1")
+    Path("c.yml").write_text(f"targets:\n- {{name: a, pid: {target.pid}}}\n")
+    exporter = Exporter(processes, "--config", "c.yml")
+    exporter.process.send_signal(signal.SIGTSTP)
+    wait_until(lambda: "Ctrl-Z is ignored" in exporter.log.read_text(), "it has refused")
 
 
 @pytest.mark.parametrize("lines, message", [

@@ -9,6 +9,13 @@
 namespace bg {
 namespace {
 
+constexpr std::string_view kBlanks = " \t\n";
+
+std::string_view WithoutBlanks(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
 template <typename T>
 Options::Parser ParseInto(std::optional<T>& target, Result<T> (*parse)(std::string_view)) {
   return [&target, parse](const std::string& text) -> Status {
@@ -67,6 +74,16 @@ void Options::Size(const std::string& names, std::optional<uint64_t>& target,
   Single(names, "SIZE", ParseInto(target, ParseSize), help);
 }
 
+std::vector<std::string_view> SplitList(std::string_view text) {
+  std::vector<std::string_view> items;
+  for (size_t at = 0; at <= text.size();) {
+    const size_t end = std::min(text.find(',', at), text.size());
+    items.push_back(WithoutBlanks(text.substr(at, end - at)));
+    at = end + 1;
+  }
+  return items;
+}
+
 Result<uint64_t> ParseCount(std::string_view text) {
   uint64_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
@@ -76,16 +93,18 @@ Result<uint64_t> ParseCount(std::string_view text) {
 
 Result<std::vector<Pid>> ParsePids(std::string_view text) {
   std::vector<Pid> pids;
-  for (size_t at = 0; at <= text.size();) {
-    // pidof and pgrep separate their answers with spaces and newlines.
-    const size_t end = std::min(text.find_first_of(", \n", at), text.size());
-    const auto number = ParseCount(text.substr(at, end - at));
-    if (!number || *number == 0 || *number > std::numeric_limits<Pid>::max()) {
-      return FailUsage(fmt::format("'{}' is not a list of ids", text),
-                       "write numbers with commas between them, such as 120,121");
-    }
-    pids.push_back(static_cast<Pid>(*number));
-    at = end + 1;
+  for (std::string_view item : SplitList(text)) {
+    // pidof, pgrep and ps separate their answers with spaces and newlines.
+    do {
+      const size_t end = std::min(item.find_first_of(kBlanks), item.size());
+      const auto number = ParseCount(item.substr(0, end));
+      if (!number || *number == 0 || *number > std::numeric_limits<Pid>::max()) {
+        return FailUsage(fmt::format("'{}' is not a list of ids", text),
+                         "write numbers with commas between them, such as 120,121");
+      }
+      pids.push_back(static_cast<Pid>(*number));
+      item = WithoutBlanks(item.substr(end));
+    } while (!item.empty());
   }
   return pids;
 }

@@ -43,9 +43,11 @@ class Options {
   void Size(const std::string& names, std::optional<uint64_t>& target, const std::string& help);
 };
 
+// The items between the commas, less the spaces around each. There is always one.
+std::vector<std::string_view> SplitList(std::string_view text);
 // A whole number that is not negative, or a usage error.
 Result<uint64_t> ParseCount(std::string_view text);
-// "12,34" as process or thread ids.
+// "12,34" or "12 34" as process or thread ids.
 Result<std::vector<Pid>> ParsePids(std::string_view text);
 
 class Command {

@@ -94,6 +94,14 @@ Result<const CommandEntry*> TakeCommand(std::vector<std::string>& words) {
                                name));
 }
 
+// The start of a hint about words that no option has taken.
+std::string WhereItGoes(const std::vector<std::string>& extras, bool may_launch) {
+  if (extras.empty() || extras[0].empty() || extras[0].starts_with('-')) return {};
+  if (std::ranges::count(AllCommands(), extras[0], &CommandEntry::name) > 0)
+    return "a command's name goes before the options; ";
+  return may_launch ? "a program to launch goes after --; " : "";
+}
+
 Result<int> ParseAndExecute(std::vector<std::string> words,
                             const std::vector<std::string>& trailing) {
   BG_ASSIGN(const CommandEntry* entry, TakeCommand(words));
@@ -114,6 +122,9 @@ Result<int> ParseAndExecute(std::vector<std::string> words,
     app.parse(words);
   } catch (const CLI::Success& request) {
     return app.exit(request);
+  } catch (const CLI::ExtrasError& error) {
+    const bool may_launch = options.trailing() != nullptr && trailing.empty();
+    return FailUsage(error.what(), WhereItGoes(app.remaining(), may_launch) + see_help);
   } catch (const CLI::ParseError& error) {
     return FailUsage(error.what(), see_help);
   }

@@ -11,8 +11,8 @@ namespace {
 class DiffCommand : public Command {
  public:
   void Declare(Options& options) override {
-    options.Text("before", "FILE", before_, "The earlier recording");
-    options.Text("after", "FILE", after_, "The later recording");
+    options.Text("before", "BEFORE", before_, "The earlier recording");
+    options.Text("after", "AFTER", after_, "The later recording");
     options.Choice("--format", {"table", "json", "flamegraph"}, format_,
                    "What to write (default table, or flamegraph to a FILE that ends in .svg)");
     options.Text("-o,--output", "FILE", path_, "Where to write it (default standard output)");
@@ -27,6 +27,10 @@ class DiffCommand : public Command {
   Result<int> Execute() override {
     BG_TRY(CheckUsage());
     if (format_.empty()) format_ = path_.ends_with(".svg") ? "flamegraph" : "table";
+    if (format_ == "flamegraph") {
+      if (!sort_.empty()) WarnOfNoEffect("--sort", "on a flame graph");
+      if (top_) WarnOfNoEffect("--top", "on a flame graph");
+    }
     BG_ASSIGN(const auto file, OutputFile::Create(path_, OutputFile::Kind::kExport));
     Catalog before_names;
     Catalog after_names;

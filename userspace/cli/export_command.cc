@@ -32,6 +32,9 @@ class ExportCommand : public Command {
 
   Result<int> Execute() override {
     BG_TRY(CheckUsage());
+    if (!weight_.empty() && format_ != "folded" && format_ != "flamegraph" && format_ != "dot") {
+      WarnOfNoEffect("--weight", "on " + format_ + "; it is for folded, flamegraph and dot");
+    }
     BG_ASSIGN(const auto file, OutputFile::Create(path_, OutputFile::Kind::kExport));
     if ((format_ == "perfetto" || format_ == "pprof") && file->output().is_terminal()) {
       return FailUsage(format_ + " is not text, and the output is a terminal",

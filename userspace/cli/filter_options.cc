@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "userspace/base/log.h"
-
 namespace bg {
 namespace {
 
@@ -76,10 +74,6 @@ Status CheckFilters(const Filters& filters) {
   }
   if (filters.depth == 0) return FailUsage("-D 0 would show nothing", "give a depth of 1 or more");
   return {};
-}
-
-void WarnOfUnmatched(const FilterChain& chain) {
-  for (const std::string& sentence : chain.Unmatched()) LogWarning(sentence);
 }
 
 }  // namespace bg

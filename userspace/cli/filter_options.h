@@ -12,9 +12,6 @@ void DeclareFilters(Options& options, Filters& filters);
 // Refuses flags that do not go together.
 Status CheckFilters(const Filters& filters);
 
-// After the stream has ended: warns of each pattern or thread that matched nothing.
-void WarnOfUnmatched(const FilterChain& chain);
-
 // A parser for an option whose every value is a NamePattern.
 Options::Parser PatternsInto(std::vector<NamePattern>& patterns);
 

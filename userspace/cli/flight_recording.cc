@@ -67,21 +67,31 @@ Status FlightOptions::Check(const std::string& path) const {
 
 FlightRecording::FlightRecording(const FlightOptions& options, const Catalog& catalog,
                                  OutputFile& file)
-    : file_(file),
+    : catalog_(catalog),
+      limits_(options.slow_calls),
+      file_(file),
       recorder_(catalog, {.time = options.keep_time,
                           .bytes = options.keep_bytes.value_or(FlightLimits::kDefaultBytes)}),
       max_triggered_(options.max_saves.value_or(kDefaultMaxSaves)) {
-  if (options.slow_calls.empty()) return;
-  watch_.emplace(options.slow_calls, catalog, [this, &catalog](const Span& span) {
-    Trigger(fmt::format("{} took {}", catalog.function(span.function).name,
+  if (limits_.empty()) return;
+  watch_.emplace(limits_, catalog, [this](const Span& span) {
+    Trigger(fmt::format("{} took {}", catalog_.function(span.function).name,
                         FormatDuration(span.duration)));
   });
 }
 
 Status FlightRecording::Finish() {
   if (!due_.empty()) SaveNext(std::exchange(due_, {}));
+  for (const LatencyLimit& limit : limits_) {
+    if (limit.function.MatchesAnyIn(catalog_)) continue;
+    LogWarning(fmt::format(
+        "--save-on-slow {} matches no function that was called; a plain name must match in full",
+        limit.function.text()));
+  }
   recorder_.Save(file_.output());
-  return file_.Publish();
+  BG_TRY(file_.Publish());
+  LogInfo("the run has ended: saved " + file_.path());
+  return {};
 }
 
 void FlightRecording::OnBegin(const Run& run) {

@@ -54,6 +54,8 @@ class FlightRecording final : public EventSink {
   void SaveNext(const std::string& reason);
   Status SaveTo(const std::string& path);
 
+  const Catalog& catalog_;
+  const std::vector<LatencyLimit> limits_;
   OutputFile& file_;
   FlightRecorder recorder_;
   std::optional<SlowCallWatch> watch_;

@@ -17,6 +17,7 @@ class GraphCommand : public Command {
   }
 
   Result<int> Execute() override {
+    view_.WarnOfUnused(/*is_replay=*/false);
     Catalog catalog;
     input_.warns = false;
     BG_ASSIGN(const Profile profile, input_.Read(catalog));

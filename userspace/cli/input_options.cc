@@ -1,7 +1,5 @@
 #include "userspace/cli/input_options.h"
 
-#include <algorithm>
-
 #include "userspace/analysis/aggregator.h"
 #include "userspace/analysis/tee.h"
 #include "userspace/base/log.h"
@@ -22,9 +20,13 @@ std::string ProgressBar(uint64_t done, uint64_t size) {
 }  // namespace
 
 void InputOptions::Declare(Options& options) {
+  DeclarePath(options);
+  DeclareFilters(options, filters);
+}
+
+void InputOptions::DeclarePath(Options& options) {
   options.Text("-i,--input", "FILE", path,
                fmt::format("The recording; - is standard input (default {})", kDefaultRecording));
-  DeclareFilters(options, filters);
 }
 
 Result<Profile> InputOptions::Read(Catalog& catalog, EventSink* sink, Output* output) {
@@ -52,20 +54,11 @@ Result<Profile> InputOptions::Read(Catalog& catalog, EventSink* sink, Output* ou
   Profile profile = aggregator.Snapshot();
   // A failure stays with the output, for its owner to report.
   if (output != nullptr && !output->Flush()) return profile;
-  WarnOfUnmatched(chain);
+  for (const std::string& sentence : chain.Unmatched()) LogWarning(sentence);
+  if (!profile.run.traces_calls && profile.run.sample_period > Duration())
+    WarnOfCallFilters(filters);
   if (warns) WarnOfCaveats(profile);
   return profile;
-}
-
-void WarnOfCaveats(const Profile& profile) {
-  for (const std::string& caveat : Caveats(profile)) {
-    const bool is_note = std::any_of(
-        profile.anomalies.begin(), profile.anomalies.end(), [&](const AnomalySummary& summary) {
-          const AnomalyInfo& info = Describe(summary.anomaly);
-          return info.severity == Severity::kNote && caveat.starts_with(info.explanation);
-        });
-    (is_note ? LogInfo : LogWarning)(caveat);
-  }
 }
 
 Result<std::vector<FunctionProfile>> FunctionsMatching(const NamePattern& pattern,

@@ -6,7 +6,7 @@
 
 #include "userspace/base/output.h"
 #include "userspace/cli/filter_options.h"
-#include "userspace/model/profile.h"
+#include "userspace/cli/warnings.h"
 #include "userspace/recording/reader.h"
 
 namespace bg {
@@ -14,6 +14,8 @@ namespace bg {
 struct InputOptions {
   // -i and the filters. A command that names its recordings otherwise calls DeclareFilters.
   void Declare(Options& options);
+  // -i alone.
+  void DeclarePath(Options& options);
 
   // Reads the recording through the filters, and warns of what it is missing. The profile points
   // to `catalog`. If there is a `sink`, it gets the filtered stream too, and if it prints, passing
@@ -22,12 +24,10 @@ struct InputOptions {
 
   std::string path = kDefaultRecording;
   Filters filters;
+  // Off for a command that calls WarnOfCaveats itself: below a long result they stay in sight.
   bool warns = true;
   uint64_t bytes_read = 0;
 };
-
-// For a command that turned `warns` off: below a long result the warnings stay in sight.
-void WarnOfCaveats(const Profile& profile);
 
 // The rows of the functions that a user asked about; an error if there is none.
 Result<std::vector<FunctionProfile>> FunctionsMatching(const NamePattern& pattern,

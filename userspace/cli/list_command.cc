@@ -9,7 +9,7 @@
 #include "userspace/base/text.h"
 #include "userspace/capture/launcher.h"
 #include "userspace/cli/trace_options.h"
-#include "userspace/plan/process_plan.h"
+#include "userspace/plan/value_selection.h"
 
 namespace bg {
 namespace {
@@ -56,6 +56,25 @@ void PrintFile(const FilePlan& file, bool with_sites, Output& output) {
   }
 }
 
+void WarnOfFruitless(const Selection& selection, const std::vector<FilePlan>& plans) {
+  std::vector<const FilePlan*> files;
+  files.reserve(plans.size());
+  for (const FilePlan& file : plans) files.push_back(&file);
+  for (const std::string& sentence : FruitlessValueOptions(selection, files)) LogWarning(sentence);
+  // A pattern may then be meant for an import, which is no function of these files.
+  if (selection.library_calls) return;
+  for (const auto& [flag, patterns] :
+       {std::pair("-P", &selection.included), {"-U", &selection.excluded}}) {
+    for (const ProbePattern& pattern : *patterns) {
+      const auto has_match = [&](const FilePlan& file) {
+        return !SelectFunctions({.included = {pattern}}, *file.binary, FileRole::kProgram).empty();
+      };
+      if (std::ranges::none_of(plans, has_match))
+        LogWarning(fmt::format("{} '{}' matches no function", flag, pattern.text()));
+    }
+  }
+}
+
 class ListCommand : public Command {
  public:
   void Declare(Options& options) override {
@@ -71,6 +90,7 @@ class ListCommand : public Command {
   Result<int> Execute() override {
     if (path_.empty() == !pid_)
       return FailUsage("list takes either a binary or -p PID", "see `bpftrace-graph list --help`");
+    if (symbols_.use_debuginfod) WarnUnlessDebuginfodWorks();
     BinaryCache binaries(symbols_);
     BG_ASSIGN(ProcessCode code, ReadCode(binaries));
     for (const std::string& sentence : code.unreadable) LogWarning(sentence);
@@ -97,13 +117,19 @@ class ListCommand : public Command {
       output.Print("# No uretprobes: {}.\n", Printable(*code.return_probe_hazard));
     for (const FilePlan& file : plans) PrintFile(file, !is_brief_, output);
     BG_TRY(output.Flush());
+    WarnOfFruitless(selection_, plans);
     return 0;
   }
 
  private:
   Result<ProcessCode> ReadCode(BinaryCache& binaries) const {
-    if (pid_)
-      return ReadProcessCode(static_cast<Pid>(std::min<uint64_t>(*pid_, INT32_MAX)), binaries);
+    if (pid_) {
+      if (*pid_ > INT32_MAX || !IsUserProcess(static_cast<Pid>(*pid_))) {
+        return Fail(fmt::format("there is no running process {}", *pid_),
+                    "find its pid with `pgrep -a NAME`");
+      }
+      return ReadProcessCode(static_cast<Pid>(*pid_), binaries);
+    }
     std::error_code error;
     const std::string path =
         std::filesystem::exists(path_, error) ? path_ : FindProgram(path_).value_or(path_);

@@ -111,6 +111,7 @@ void Announce(const Session& session) {
 Result<LiveRequest> RequestFor(const TargetOptions& target, const Filters& filters) {
   BG_TRY(CheckFilters(filters));
   BG_ASSIGN(SessionOptions session, target.Resolve());
+  target.WarnOfUnused();
   return LiveRequest{
       .session = std::move(session), .filters = filters, .duration = target.duration()};
 }
@@ -124,10 +125,10 @@ Result<std::unique_ptr<LiveRun>> LiveRun::Open(LiveRequest request, Catalog& cat
   if (run->request_.is_interactive) {
     command_to_signal = run->session_->launched();
     CatchInterruptions();
-    // A launched command is suspended along with us.
-    if (command_to_signal == 0 && run->session_->run().overhead_percent > 0)
-      CatchUnlessIgnored(SIGTSTP, [](int) { was_asked_to_suspend = true; });
   }
+  // A launched command is suspended along with us.
+  if (run->launched() == 0 && run->session_->run().overhead_percent > 0)
+    CatchUnlessIgnored(SIGTSTP, [](int) { was_asked_to_suspend = true; });
   return run;
 }
 
@@ -170,12 +171,17 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   outcome.totals.lost_events = session_->progress().lost_events;
   outcome.totals.processes = session_->processes_met();
   outcome = builder.Finish(outcome);
+  unmatched_ = chain.Unmatched();
   if (request_.is_interactive) {
-    WarnOfUnmatched(chain);
+    WarnOfUnmatched();
     const bool is_news = !is_launched || outcome.totals.muted_functions > 0;
     if (run.traces_calls) (is_news ? LogInfo : LogDetail)(reporter.Cost(outcome.totals));
   }
   return outcome;
+}
+
+void LiveRun::WarnOfUnmatched() const {
+  for (const std::string& sentence : unmatched_) LogWarning(sentence);
 }
 
 int LiveRun::ExitStatus() {

@@ -29,6 +29,8 @@ class LiveRun {
 
   // The whole stream, from OnBegin to OnEnd. `should_stop` is asked after each OnProgress.
   Outcome Capture(EventSink& sink, const std::function<bool()>& should_stop = {});
+  // Of each filter that has matched nothing. Capture does this itself in an interactive run.
+  void WarnOfUnmatched() const;
   // Waits for a launched command, and gives its status; otherwise 0.
   int ExitStatus();
   // Zero if no command was launched.
@@ -43,6 +45,7 @@ class LiveRun {
   LiveRequest request_;
   Catalog& catalog_;
   std::unique_ptr<Session> session_;
+  std::vector<std::string> unmatched_;
 };
 
 // For a command whose LiveRun::Open has failed. If the fault is a launched command's, this prints

@@ -8,6 +8,7 @@
 #include "userspace/capture/sampler.h"
 #include "userspace/cli/filter_options.h"
 #include "userspace/cli/recorded_run.h"
+#include "userspace/cli/warnings.h"
 #include "userspace/recording/reader.h"
 
 namespace bg {
@@ -38,7 +39,12 @@ class ProfileCommand : public Command {
           fmt::format("--frequency must be from 1 to {}", FormatCount(kMaxSampleFrequency)),
           "99 suits most runs, and 997 one of a second or two");
     }
+    if (filters_.slower_than) {
+      return FailUsage("--slower-than would keep no sample, as a profile times no call",
+                       "use `record`, or leave it out");
+    }
     BG_ASSIGN(LiveRequest request, RequestFor(target_, filters_));
+    WarnOfCallFilters(filters_);
     sampler_.buffer_size = std::exchange(request.session.buffer_size, kSamplingSessionBufferSize);
     request.instruments.push_back(MakeSampler(sampler_));
     const bool is_picture = path_.ends_with(".svg") || path_.ends_with(".html");
@@ -58,7 +64,7 @@ class ProfileCommand : public Command {
     (*run)->Capture(is_page ? static_cast<EventSink&>(both) : aggregator);
 
     const Profile profile = aggregator.Snapshot();
-    for (const std::string& caveat : Caveats(profile)) LogWarning(caveat);
+    WarnOfCaveats(profile);
     if (is_page) {
       WriteHtmlReport(profile, timeline, file->output());
     } else {

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "userspace/base/log.h"
-#include "userspace/model/profile.h"
+#include "userspace/cli/warnings.h"
 #include "userspace/recording/writer.h"
 
 namespace bg {
@@ -23,11 +23,12 @@ class CaveatCollector final : public EventStage {
     next().OnBegin(run);
   }
   void OnEnter(const Enter& enter) override {
-    ++calls_;
+    has_frames_ = true;
+    if (enter.beginning == Beginning::kCalled) ++calls_;
     next().OnEnter(enter);
   }
   void OnSample(const Sample& sample) override {
-    ++samples_;
+    has_samples_ = true;
     sampled_ += sample.span;
     next().OnSample(sample);
   }
@@ -48,13 +49,13 @@ class CaveatCollector final : public EventStage {
   void Warn(const Outcome& outcome) {
     profile_.outcome = outcome;
     profile_.lost_events = outcome.totals.lost_events;
-    profile_.nodes.resize(calls_ + samples_ > 0 ? 2 : 1);
+    profile_.nodes.resize(has_frames_ || has_samples_ ? 2 : 1);
     for (const auto& [anomaly, summary] : summaries_) {
-      if (Describe(anomaly).severity == Severity::kWarning || calls_ == 0) {
+      if (Describe(anomaly).severity == Severity::kWarning || !has_frames_) {
         profile_.anomalies.push_back(summary);
       }
     }
-    for (const std::string& caveat : Caveats(profile_)) LogWarning(caveat);
+    WarnOfCaveats(profile_);
   }
 
   std::string Contents() const {
@@ -66,8 +67,9 @@ class CaveatCollector final : public EventStage {
  private:
   Profile profile_;
   std::map<Anomaly, AnomalySummary> summaries_;
+  bool has_frames_ = false;
+  bool has_samples_ = false;
   uint64_t calls_ = 0;
-  uint64_t samples_ = 0;
   Duration sampled_{};
 };
 

@@ -19,7 +19,7 @@ class ReportCommand : public Command {
         "-s,--sort", "KEY[,KEY]", [this](const std::string& text) { return AddSortKeys(text); },
         "Sort by " + Joined(SortKeys()));
     options.Count("-n,--top", report_.top, "Only the first N functions");
-    options.Flag("--by-thread,--task", by_thread_, "A table for each thread");
+    options.Flag("--by-thread,--task", report_.by_thread, "A table for each thread");
     options.Single("--histogram", "FUNC", PatternsInto(histogram_),
                    "How the latency of FUNC is spread");
     input_.Declare(options);
@@ -29,7 +29,7 @@ class ReportCommand : public Command {
     Catalog catalog;
     input_.warns = false;
     ThreadProfiles threads(catalog);
-    BG_ASSIGN(Profile profile, input_.Read(catalog, by_thread_ ? &threads : nullptr));
+    BG_ASSIGN(Profile profile, input_.Read(catalog, report_.by_thread ? &threads : nullptr));
     std::vector<Profile> by_thread = threads.Snapshot();
     if (!histogram_.empty()) {
       BG_ASSIGN(profile.functions, FunctionsMatching(histogram_[0], profile));
@@ -44,7 +44,7 @@ class ReportCommand : public Command {
     if (format_ == "json") {
       WriteReportJson(profile, by_thread, report_, !histogram_.empty(), output);
     } else {
-      if (!by_thread_) WriteText(profile, output);
+      if (!report_.by_thread) WriteText(profile, output);
       for (const Profile& part : by_thread) {
         const Track& thread = part.threads.front();
         output.Print("{}# Thread {} {} (pid {}, {})\n", &part == by_thread.data() ? "" : "\n",
@@ -55,6 +55,10 @@ class ReportCommand : public Command {
       WriteLegend(profile, output);
     }
     BG_TRY(output.Flush());
+    for (const std::string& key : report_.sort) {
+      if (!CanSortBy(profile, key))
+        WarnOfNoEffect("--sort " + key, "here: that figure is zero for every function");
+    }
     WarnOfCaveats(profile);
     return 0;
   }
@@ -62,9 +66,7 @@ class ReportCommand : public Command {
  private:
   Status AddSortKeys(const std::string& text) {
     const std::vector<std::string> known = SortKeys();
-    for (size_t at = 0; at <= text.size();) {
-      const size_t end = std::min(text.find(',', at), text.size());
-      std::string key = text.substr(at, end - at);
+    for (std::string_view key : SplitList(text)) {
       // These two are uftrace's spellings.
       if (key == "call") key = "calls";
       if (key == "func") key = "name";
@@ -72,8 +74,7 @@ class ReportCommand : public Command {
         return FailUsage(fmt::format("'{}' is not a sort key", key),
                          "choose from " + Joined(known));
       }
-      report_.sort.push_back(key);
-      at = end + 1;
+      report_.sort.emplace_back(key);
     }
     return {};
   }
@@ -90,7 +91,6 @@ class ReportCommand : public Command {
   InputOptions input_;
   ReportOptions report_;
   std::string format_ = "text";
-  bool by_thread_ = false;
   std::vector<NamePattern> histogram_;
 };
 

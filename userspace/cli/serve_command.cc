@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 #include <malloc.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "userspace/base/log.h"
 #include "userspace/capture/features.h"
+#include "userspace/cli/noting_options.h"
 #include "userspace/cli/serve_targets.h"
 
 namespace bg {
@@ -17,45 +17,6 @@ void KeepHeapSmall() {
   mallopt(M_ARENA_MAX, 2);
   mallopt(M_MMAP_THRESHOLD, 256 << 10);
 }
-
-// Notes which options were given, and passes them on.
-class NotingOptions final : public Options {
- public:
-  explicit NotingOptions(Options& next) : next_(next) {}
-
-  void Group(const std::string& heading) override { next_.Group(heading); }
-  void TrailingCommand(std::vector<std::string>& target) override { next_.TrailingCommand(target); }
-  void Flag(const std::string& names, bool& target, const std::string& help) override {
-    flags_.emplace_back(names, &target);
-    next_.Flag(names, target, help);
-  }
-  void Single(const std::string& names, const std::string& value, Parser parse,
-              const std::string& help) override {
-    next_.Single(names, value, Noting(names, std::move(parse)), help);
-  }
-  void Repeated(const std::string& names, const std::string& value, Parser parse,
-                const std::string& help) override {
-    next_.Repeated(names, value, Noting(names, std::move(parse)), help);
-  }
-
-  // The names of one that was given, or nothing.
-  std::string AnyGiven() const {
-    const auto set = std::ranges::find_if(flags_, [](const auto& flag) { return *flag.second; });
-    return set != flags_.end() ? set->first : given_;
-  }
-
- private:
-  Parser Noting(const std::string& names, Parser parse) {
-    return [this, names, next = std::move(parse)](const std::string& text) {
-      given_ = names;
-      return next(text);
-    };
-  }
-
-  Options& next_;
-  std::string given_;
-  std::vector<std::pair<std::string, const bool*>> flags_;
-};
 
 class ServeCommand : public Command {
  public:
@@ -81,6 +42,7 @@ class ServeCommand : public Command {
  private:
   Result<int> ServeOneTarget() {
     BG_TRY(settings_.Request());
+    settings_.WarnOfUnused();
     if (only_checks_) return 0;
     BG_TRY(Listen(listen_.value_or(ListenAddress())));
     const auto capture =
@@ -90,10 +52,10 @@ class ServeCommand : public Command {
   }
 
   Result<int> ServeConfig() {
-    const std::string given = target_options_->AnyGiven();
+    const std::vector<std::string> given = target_options_->Given();
     if (!given.empty() || settings_.has_target()) {
       return FailUsage(
-          fmt::format("{} does not go with --config", given.empty() ? "a command" : given),
+          fmt::format("{} does not go with --config", given.empty() ? "a command" : given[0]),
           "set each target's options in the file");
     }
     BG_ASSIGN(const CheckedConfig config, LoadConfig(config_path_));

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <sstream>
 
 #include "userspace/capture/process_search.h"
 #include "userspace/cli/filter_options.h"
@@ -23,8 +22,7 @@ Result<Duration> ParseBound(std::string_view text) {
 }
 
 Status AddBounds(const std::string& list, std::vector<Duration>& bounds) {
-  std::istringstream items(list + ",");
-  for (std::string item; std::getline(items >> std::ws, item, ',');) {
+  for (const std::string_view item : SplitList(list)) {
     BG_ASSIGN(const Duration bound, ParseBound(item));
     if (bound <= (bounds.empty() ? Duration() : bounds.back())) {
       return FailUsage(fmt::format("'{}' is not above the bound before it", item),
@@ -100,11 +98,12 @@ class ConfigOptions final : public Options {
     bool takes_list;
   };
 
-  void Add(const std::string& names, Key key) {
-    const std::string name = names.substr(names.rfind("--") + 2);
-    // These are about a run that ends, or a launched command.
-    if (name != "duration" && name != "as-root" && name != "time-range")
-      keys_.emplace(name, std::move(key));
+  void Add(const std::string& names, const Key& key) {
+    for (const std::string_view name : SplitList(names)) {
+      // These are about a run that ends, or a launched command.
+      if (name == "--duration" || name == "--as-root" || name == "--time-range") continue;
+      if (name.starts_with("--")) keys_.emplace(name.substr(2), key);
+    }
   }
 
   std::map<std::string, Key> keys_;
@@ -183,6 +182,12 @@ Result<LiveRequest> TargetSettings::Request() const {
   return request;
 }
 
+void TargetSettings::WarnOfUnused() const {
+  target_.WarnOfUnused();
+  trace_.WarnOfValues("on metrics, which hold no arguments or results");
+  if (target_.wants_debuginfod()) WarnUnlessDebuginfodWorks();
+}
+
 Result<TargetSettings> SettingsFrom(const TargetConfig& config, const std::string& path) {
   TargetSettings settings;
   ConfigOptions options;
@@ -191,6 +196,7 @@ Result<TargetSettings> SettingsFrom(const TargetConfig& config, const std::strin
   if (const auto request = settings.Request(); !request) {
     return FailAtLine(path, config.line, WithContext(config.name, request.error()).value());
   }
+  settings.WarnOfUnused();
   return settings;
 }
 

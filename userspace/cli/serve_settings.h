@@ -20,6 +20,7 @@ class TargetSettings {
 
   // For one session. It touches no process, so it also serves to check the settings.
   Result<LiveRequest> Request() const;
+  void WarnOfUnused() const;
 
  private:
   Result<SessionOptions> Session() const;

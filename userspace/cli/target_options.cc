@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "symbolizer/debug_files.h"
+#include "userspace/cli/warnings.h"
 
 namespace bg {
 
@@ -24,7 +25,7 @@ void TargetOptions::Declare(Options& options) {
   options.Flag("--as-root", as_root_, "Under sudo, run the command as root, not as you");
   options.Time("--duration", duration_, "Stop after this long");
   options.Size("--buffer-size", buffer_size_,
-               "Each CPU's event buffer (default 16MB, less on many CPUs)");
+               "Each CPU's buffer (default when tracing 16MB, less on many CPUs)");
   options.Flag("--debuginfod", debuginfod_,
                "Fetch missing symbols from the servers in DEBUGINFOD_URLS");
 }
@@ -45,6 +46,16 @@ Result<SessionOptions> TargetOptions::Resolve(MissingCgroup missing) const {
     BG_ASSIGN(target, CgroupTarget(cgroup_, missing));
   }
   return With(std::move(target));
+}
+
+void TargetOptions::WarnOfUnused() const {
+  if (as_root_ && command_.empty()) WarnOfNoEffect("--as-root", "without -- COMMAND");
+}
+
+void WarnUnlessDebuginfodWorks() {
+  if (const Status works = CheckDebuginfod(); !works) {
+    WarnOfNoEffect("--debuginfod", "here: " + works.error().message + "; " + works.error().hint);
+  }
 }
 
 }  // namespace bg

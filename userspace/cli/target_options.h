@@ -15,10 +15,12 @@ class TargetOptions {
     return !pids_.empty() || !cgroup_.empty() || all_ || !command_.empty();
   }
   const std::vector<std::string>& command() const { return command_; }
+  bool wants_debuginfod() const { return debuginfod_; }
   std::optional<Duration> duration() const { return duration_; }
 
   // Fails unless exactly one target is named.
   Result<SessionOptions> Resolve(MissingCgroup missing = MissingCgroup::kRefuse) const;
+  void WarnOfUnused() const;
   // For a command that has other ways to name its target.
   SessionOptions With(Target target) const;
 
@@ -32,5 +34,8 @@ class TargetOptions {
   std::optional<Duration> duration_;
   std::optional<uint64_t> buffer_size_;
 };
+
+// For a command that goes on where --debuginfod cannot work.
+void WarnUnlessDebuginfodWorks();
 
 }  // namespace bg

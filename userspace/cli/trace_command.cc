@@ -2,10 +2,10 @@
 
 #include "userspace/analysis/aggregator.h"
 #include "userspace/analysis/tee.h"
-#include "userspace/base/log.h"
 #include "userspace/cli/filter_options.h"
 #include "userspace/cli/trace_options.h"
 #include "userspace/cli/view_options.h"
+#include "userspace/cli/warnings.h"
 
 namespace bg {
 namespace {
@@ -26,6 +26,8 @@ class TraceCommand : public Command {
     BG_ASSIGN(LiveRequest request, RequestFor(target_, filters_));
     BG_TRY(trace_.AddTo(request));
     trace_.AddSampling(request);
+    view_.WarnOfUnused(streams_);
+    if (!streams_) trace_.WarnOfValues("on a graph; pass --stream, or use `record` and `replay`");
     Catalog catalog;
     auto run = LiveRun::Open(std::move(request), catalog);
     if (!run) return FailToOpen(run.error());
@@ -39,9 +41,7 @@ class TraceCommand : public Command {
     const Profile profile = aggregator.Snapshot();
     if (!streams_) WriteGraph(profile, view_.graph(), output);
     const Status written = output.Flush();
-    if (written) {
-      for (const std::string& caveat : Caveats(profile)) LogWarning(caveat);
-    }
+    if (written) WarnOfCaveats(profile);
     const int status = (*run)->ExitStatus();
     BG_TRY(written);
     return status;

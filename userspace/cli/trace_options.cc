@@ -7,6 +7,7 @@
 
 #include "userspace/capture/launcher.h"
 #include "userspace/capture/sampler.h"
+#include "userspace/cli/warnings.h"
 #include "userspace/plan/value_selection.h"
 
 namespace bg {
@@ -31,7 +32,7 @@ Result<double> ParseOverhead(std::string_view text) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), percent);
   if (error == std::errc() && end == text.end() && percent >= 0.01 && percent <= 1e6)
     return percent;
-  return FailUsage(fmt::format("'{}' is not a percentage above zero", text),
+  return FailUsage(fmt::format("'{}' is not a percentage from 0.01 to 1000000", text),
                    "write it like 5 or 0.5; for no budget, pass --exact");
 }
 
@@ -96,6 +97,11 @@ Status TraceOptions::Pin(const std::string& pattern) {
   BG_ASSIGN(ProbePattern parsed, ProbePattern::ParseFilter(pattern));
   selection_.pinned.push_back(std::move(parsed));
   return {};
+}
+
+void TraceOptions::WarnOfValues(std::string_view circumstance) const {
+  if (!selection_.values.empty()) WarnOfNoEffect("-A or -R", circumstance);
+  if (selection_.auto_values) WarnOfNoEffect("--auto-args", circumstance);
 }
 
 void TraceOptions::AddSampling(LiveRequest& request) const {

@@ -7,7 +7,7 @@
 
 namespace bg {
 
-// -P, -U and --libcalls.
+// -P, -U, --libcalls, -A, -R and --auto-args.
 void DeclareSelection(Options& options, Selection& selection);
 
 class TraceOptions {
@@ -19,6 +19,9 @@ class TraceOptions {
 
   // Adds the instruments that these flags ask for. The request has its target and filters by now.
   Status AddTo(LiveRequest& request) const;
+
+  // For a command that shows no single call.
+  void WarnOfValues(std::string_view circumstance) const;
 
   const Selection& selection() const { return selection_; }
   // With a budget, also samples the stacks while hot functions are muted.

@@ -1,6 +1,7 @@
 #include "userspace/analysis/aggregator.h"
 #include "userspace/analysis/tee.h"
 #include "userspace/cli/input_options.h"
+#include "userspace/cli/noting_options.h"
 #include "userspace/cli/trace_options.h"
 #include "userspace/tui/browser.h"
 #include "userspace/tui/terminal.h"
@@ -56,17 +57,22 @@ Status BrowseLive(LiveRun& run, const Catalog& catalog) {
 class TuiCommand : public Command {
  public:
   void Declare(Options& options) override {
-    input_.Declare(options);
-    target_.Declare(options);
-    trace_.Declare(options);
+    input_.DeclarePath(recording_options_.emplace(options));
+    target_.Declare(live_options_.emplace(options));
+    trace_.Declare(*live_options_);
+    DeclareFilters(options, input_.filters);
   }
 
   Result<int> Execute() override {
     if (target_.has_target() && input_.path != kDefaultRecording) {
       return FailUsage("both a recording and a target were named", "leave out -i, or the target");
     }
+    const bool is_live = target_.has_target() || target_.duration();
+    for (const std::string& option : (is_live ? recording_options_ : live_options_)->Given()) {
+      WarnOfNoEffect(option, is_live ? "with a target" : "on a recording; it is for a live target");
+    }
     BG_TRY(Terminal::Check());
-    return target_.has_target() || target_.duration() ? ShowTarget() : ShowRecording();
+    return is_live ? ShowTarget() : ShowRecording();
   }
 
  private:
@@ -90,12 +96,15 @@ class TuiCommand : public Command {
     const auto run = LiveRun::Open(std::move(request), catalog);
     if (!run) return FailToOpen(run.error());
     BG_TRY(BrowseLive(**run, catalog));
+    (*run)->WarnOfUnmatched();
     return (*run)->ExitStatus();
   }
 
   InputOptions input_;
   TargetOptions target_;
   TraceOptions trace_;
+  std::optional<NotingOptions> recording_options_;
+  std::optional<NotingOptions> live_options_;
 };
 
 const RegisterCommand<TuiCommand> kTui("tui", "Explore a recording or a live target", 65);

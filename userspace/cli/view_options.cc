@@ -1,5 +1,7 @@
 #include "userspace/cli/view_options.h"
 
+#include "userspace/cli/warnings.h"
+
 namespace bg {
 
 void ViewOptions::DeclareGraph(Options& options) {
@@ -15,6 +17,18 @@ void ViewOptions::DeclareReplay(Options& options) {
 
 void ViewOptions::DeclareFolding(Options& options) {
   options.Flag("--no-fold", no_fold_, "Do not fold repeated calls or recursion");
+}
+
+void ViewOptions::WarnOfUnused(bool is_replay) const {
+  if (is_replay) {
+    constexpr std::string_view kInStream = "with --stream, which prints no graph";
+    if (full_) WarnOfNoEffect("--full", kInStream);
+    if (max_paths_) WarnOfNoEffect("--max-paths", kInStream);
+    if (by_time_) WarnOfNoEffect("--by-time", kInStream);
+    return;
+  }
+  if (elapsed_) WarnOfNoEffect("--elapsed", "without --stream");
+  if (full_ && max_paths_) WarnOfNoEffect("--max-paths", "with --full");
 }
 
 GraphOptions ViewOptions::graph() const {

@@ -16,6 +16,9 @@ class ViewOptions {
   // --no-fold, which both views take.
   void DeclareFolding(Options& options);
 
+  // Of those given that the view does not use.
+  void WarnOfUnused(bool is_replay) const;
+
   GraphOptions graph() const;
   ReplayOptions replay(bool live) const;
 

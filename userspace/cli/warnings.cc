@@ -1,0 +1,33 @@
+#include "userspace/cli/warnings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "userspace/base/log.h"
+
+namespace bg {
+
+void WarnOfNoEffect(std::string_view option, std::string_view circumstance) {
+  LogWarning(fmt::format("{} has no effect {}", option, circumstance));
+}
+
+void WarnOfCallFilters(const Filters& filters) {
+  constexpr std::string_view kOnSamples = "on samples, which time no call";
+  if (filters.min_time) WarnOfNoEffect("--time-filter", kOnSamples);
+  if (filters.raw) WarnOfNoEffect("--raw", kOnSamples);
+  if (filters.slower_than) LogWarning("--slower-than keeps nothing of a profile: it has no calls");
+}
+
+void WarnOfCaveats(const Profile& profile) {
+  for (const std::string& caveat : Caveats(profile)) {
+    const bool is_note = std::any_of(
+        profile.anomalies.begin(), profile.anomalies.end(), [&](const AnomalySummary& summary) {
+          const AnomalyInfo& info = Describe(summary.anomaly);
+          return info.severity == Severity::kNote && caveat.starts_with(info.explanation);
+        });
+    (is_note ? LogInfo : LogWarning)(caveat);
+  }
+}
+
+}  // namespace bg
