@@ -8,22 +8,11 @@
 #include "symbolizer/address_space.h"
 #include "symbolizer/byte_reader.h"
 #include "symbolizer/target_files.h"
-#include "userspace/base/file.h"
 #include "userspace/base/log.h"
+#include "userspace/base/process_status.h"
 
 namespace bg {
 namespace {
-
-// The last column of a line of /proc/PID/status: of NSpid the innermost, of Uid the file system's.
-std::optional<uint32_t> LastStatusNumber(std::string_view status, std::string_view key) {
-  const size_t start = status.find(key);
-  if (start == std::string_view::npos) return std::nullopt;
-  std::string_view line = status.substr(start, status.find('\n', start + 1) - start);
-  line.remove_prefix(line.rfind('\t') + 1);
-  uint32_t number = 0;
-  if (std::from_chars(line.begin(), line.end(), number).ec != std::errc()) return std::nullopt;
-  return number;
-}
 
 std::optional<uint64_t> TakeHexField(std::string_view& line) {
   if (line.starts_with("0x") || line.starts_with("0X")) line.remove_prefix(2);
@@ -38,12 +27,11 @@ std::optional<uint64_t> TakeHexField(std::string_view& line) {
 
 PerfMap::PerfMap(Pid pid) {
   const std::string folder = LiveProcFolder(pid);
-  const std::string status = ReadFile(folder + "/status").value_or("");
-  const std::optional<uint32_t> own_pid = LastStatusNumber(status, "\nNStgid:");
-  const std::optional<uint32_t> owner = LastStatusNumber(status, "\nUid:");
+  const Result<ProcessStatus> status = ProcessStatus::Read(folder);
+  const std::optional<uint32_t> owner = status ? status->Number("Uid") : std::nullopt;
   if (!owner) return;
   root_ = OpenRootFolder(folder + "/root");
-  path_ = "/tmp/perf-" + std::to_string(own_pid.value_or(pid)) + ".map";
+  path_ = "/tmp/perf-" + std::to_string(status->Number("NStgid").value_or(pid)) + ".map";
   owner_ = *owner;
 }
 

@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "userspace/base/file.h"
+#include "userspace/base/process_status.h"
 
 namespace bg {
 namespace {
@@ -29,9 +30,9 @@ bool HasInterpreter(Pid pid) {
 }
 
 bool IsOurChild(Pid pid) {
-  const std::string status = ReadFile(fmt::format("/proc/{}/status", pid)).value_or("");
-  return status.find(fmt::format("\nTgid:\t{}\n", pid)) != std::string::npos &&
-         status.find(fmt::format("\nPPid:\t{}\n", getpid())) != std::string::npos;
+  const Result<ProcessStatus> status = ProcessStatus::Read(fmt::format("/proc/{}", pid));
+  return status && status->Number("Tgid") == static_cast<uint32_t>(pid) &&
+         status->Number("PPid") == static_cast<uint32_t>(getpid());
 }
 
 }  // namespace

@@ -6,19 +6,12 @@
 #include <unordered_set>
 
 #include "userspace/base/file.h"
+#include "userspace/base/process_status.h"
 #include "userspace/plan/eligibility.h"
 #include "userspace/plan/value_selection.h"
 
 namespace bg {
 namespace {
-
-// The rest of the line of /proc/PID/status that starts with `key`.
-std::string_view StatusField(std::string_view status, std::string_view key) {
-  const size_t start = status.find(fmt::format("\n{}:\t", key));
-  if (start == std::string_view::npos) return {};
-  status.remove_prefix(start + key.size() + 3);
-  return status.substr(0, status.find('\n'));
-}
 
 std::unordered_set<std::string_view> ExportsOf(const std::vector<FilePlan>& plans,
                                                std::span<const FilePlan* const> neighbours) {
@@ -41,16 +34,15 @@ Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
   BG_ASSIGN(const std::vector<Mapping> mappings, ReadCodeMappings(pid));
   const std::string folder = LiveProcFolder(pid);
   BG_ASSIGN(const std::string link, ReadLink(folder + "/exe"));
-  BG_ASSIGN(const std::string status, ReadFile(folder + "/status"));
+  BG_ASSIGN(const ProcessStatus status, ProcessStatus::Read(folder));
   const std::string_view program = WithoutDeletedMark(link);
 
   ProcessCode code;
   code.has_main_thread = folder == fmt::format("/proc/{}", pid);
-  code.has_debugger = StatusField(status, "TracerPid") != "0";
-  code.has_shadow_stack =
-      StatusField(status, "x86_Thread_features").find("shstk") != std::string::npos;
+  code.has_debugger = status.Number("TracerPid").value_or(0) != 0;
+  code.has_shadow_stack = status.Field("x86_Thread_features").find("shstk") != std::string::npos;
   if (code.has_shadow_stack) code.return_probe_hazard = "the process has a shadow stack";
-  if (const auto mode = StatusField(status, "Seccomp"); !mode.empty() && mode != "0") {
+  if (status.Number("Seccomp").value_or(0) != 0) {
     code.return_probe_hazard = "the process has a seccomp filter";
   }
   for (const Mapping& mapping : mappings) {
