@@ -162,6 +162,18 @@ def test_a_killed_tracer_leaves_nothing_behind(on_each_kernel):
     on_each_kernel(check)
 
 
+def test_a_program_that_is_rewritten_runs_its_new_instructions(on_each_kernel):
+    for name in ("one", "two"):
+        build("faults/answer.c", f"-DANSWER={name}", output=name)
+
+    def check(guest, folder):
+        output = guest.run("""bpftrace-graph record --exact -P '^answer$'@one -- \\
+                                sh -c './one && cat two >one && ./one'""", folder)
+        assert output == "1\n2\n"
+        assert ending_in(paths_in(folder), "answer") == 2
+    on_each_kernel(check)
+
+
 def test_doctor_tells_what_each_kernel_offers(on_each_kernel):
     def check(guest, folder):
         rows = guest.run("bpftrace-graph doctor", folder)

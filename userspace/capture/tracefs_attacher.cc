@@ -11,6 +11,7 @@
 #include <list>
 #include <mutex>
 #include <thread>
+#include <tuple>
 #include <vector>
 
 #include "bpf/records.h"
@@ -42,8 +43,8 @@ Result<UniqueFd> OpenProbeEvent(const TracefsEvent& event, Pid tid, bool plants_
 
 struct ProbeSetKey {
   const bpf_program* program = nullptr;
-  dev_t device = 0;
-  ino_t inode = 0;
+  std::pair<dev_t, ino_t> file;
+  std::tuple<off_t, time_t, long> contents;  // The file's size, and when it was written.
   bool is_return = false;
   std::vector<uint64_t> offsets;  // Sorted.
 
@@ -161,13 +162,19 @@ class TracefsAttacher final : public ProbeAttacher {
     struct stat file {};
     if (fstat(request.file, &file) != 0) return FailSystem(errno, "cannot attach probes");
     ProbeSetKey key{request.program,
-                    file.st_dev,
-                    file.st_ino,
+                    {file.st_dev, file.st_ino},
+                    {file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec},
                     request.is_return,
                     {request.offsets.begin(), request.offsets.end()}};
     std::sort(key.offsets.begin(), key.offsets.end());
 
     std::unique_lock lock(mutex_);
+    // For as long as any probe is registered at an offset, the kernel keeps the instruction that it
+    // first found there, and would run that in place of a rewritten file's.
+    sets_.remove_if([&](const Entry& set) {
+      const ProbeSetKey& other = set.probes->key();
+      return set.links == 0 && other.file == key.file && other.contents != key.contents;
+    });
     size_t linked_probes = key.offsets.size();
     for (auto set = sets_.begin(); set != sets_.end(); ++set) {
       if (set->links > 0) linked_probes += set->probes->key().offsets.size();
