@@ -45,15 +45,24 @@ static __always_inline void copy_stack(struct bg_stack* stack, __u64 size, const
   __u64 first = BG_PAGE_SIZE - (stack->start & (BG_PAGE_SIZE - 1));
   barrier_var(first);
   if (first > capacity || first > BG_PAGE_SIZE) return;
-  bpf_probe_read_user(bytes, first, (void*)stack->start);
+  const bool has_first = bpf_probe_read_user(bytes, first, (void*)stack->start) == 0;
+  if (capacity == BG_PAGE_SIZE && !has_first) {
+    /* There is no page to spare, so the copy starts with the second. */
+    size -= first;
+    barrier_var(size);
+    if (size > capacity) return;
+    stack->start += first;
+    stack->size = size;
+    bpf_probe_read_user(bytes, size, (void*)stack->start);
+  }
   for (__u64 at = 0; at + 2 * BG_PAGE_SIZE <= capacity && at + first < stack->size;
        at += BG_PAGE_SIZE) {
     bpf_probe_read_user(bytes + first + at, BG_PAGE_SIZE, (void*)(stack->start + first + at));
   }
 }
 
-/* A record's size must be a constant, so there are a few. Each leaves a page to spare for the
- * page-by-page copy. `write` is a macro that takes the capacity. */
+/* A record's size must be a constant, so there are a few. All but the first leave a page to spare
+ * for the page-by-page copy. `write` is a macro that takes the capacity. */
 #define WITH_STACK_CAPACITY(size, write)    \
   ((size) <= (4 << 10)    ? write(4 << 10)  \
    : (size) <= (16 << 10) ? write(20 << 10) \
