@@ -20,7 +20,8 @@ struct bg_thread {
   __u64 stack_high;
   __u64 goroutine; /* That of its last hit. */
   __u64 last_cookie;
-  __u32 pid; /* Zero until it is known. */
+  __u32 last_site; /* That of `last_cookie`. */
+  __u32 pid;       /* Zero until it is known. */
   __u32 tid;
   __u32 sequence;
   __u32 epoch;      /* When the next three were looked up. */
@@ -211,7 +212,8 @@ static __noinline bool write_thread_record(struct task_struct* task, struct bg_t
   return true;
 }
 
-/* Must succeed before a thread writes a record about its stack. A failure counts as its loss. */
+/* Must succeed before a thread writes any record but its last, or the numbers that it has used
+ * would pass for a gap. A failure counts as that record's loss. */
 static __always_inline bool announce(struct task_struct* task, struct bg_thread* thread) {
   return thread->is_announced || write_thread_record(task, thread);
 }

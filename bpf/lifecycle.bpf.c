@@ -27,7 +27,8 @@ int BPF_PROG(on_fork, struct task_struct* parent, struct task_struct* child) {
     __sync_fetch_and_add(&state->lost_controls, 1);
   }
   thread->is_in_probe = true;
-  struct bg_fork_record* record = begin_record(thread, BG_RECORD_FORK, sizeof *record);
+  struct bg_fork_record* record =
+      announce(parent, thread) ? begin_record(thread, BG_RECORD_FORK, sizeof *record) : 0;
   if (record) {
     record->child = pid;
     end_record(record);

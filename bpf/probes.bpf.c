@@ -66,7 +66,7 @@ static __always_inline void write_hit_with_room(
   record->head.flags = (thread->is_partial ? BG_PARTIAL : 0) |
                        (place->bias && !place->goroutine ? BG_SIGNAL_STACK : 0);
   record->head.detail = pack_conditions(registers->flags);
-  record->head.subject = thread->last_cookie;
+  record->head.subject = thread->last_site;
   record->position = registers->sp - place->bias;
   record->goroutine = place->goroutine;
   record->return_address = site->flags & BG_SITE_CALLS ? registers->ip + site->return_depth : 0;
@@ -86,8 +86,7 @@ static __noinline void write_hit(const struct pt_regs* registers, struct bg_thre
 static __noinline void write_hit_with_values(const struct pt_regs* registers,
                                              struct bg_thread* thread, const struct bg_site* site,
                                              const struct bg_place* place) {
-  // The site is the low half of the cookie.
-  const struct bg_fetch_list* list = bpf_map_lookup_elem(&fetch_lists, &thread->last_cookie);
+  const struct bg_fetch_list* list = bpf_map_lookup_elem(&fetch_lists, &thread->last_site);
   if (!list) {
     write_hit(registers, thread, site, place);
   } else if (list->size <= SMALL_READINGS) {
@@ -126,15 +125,16 @@ static __noinline void report_hit(const struct pt_regs* registers, struct bg_thr
 SEC("uprobe")
 int on_probe(struct pt_regs* registers) {
   const __u64 cookie = cookie_of_probe(registers);
-  __u32 index = cookie;
+  __u32 index = cookie & ((1 << BG_SITE_BITS) - 1);
   struct bg_site* site = bpf_map_lookup_elem(&sites, &index);
   struct bg_shared* state = shared_state();
-  if (!site || !state || cookie >> 32 < site->first_tag) return 0;
+  if (!site || !state || cookie >> BG_SITE_BITS < site->first_tag) return 0;
   struct bg_thread* thread = target_thread(bpf_get_current_task_btf(), state);
   if (!thread || !thread->has_probes) return 0;
   // While a site moves from one link to another both fire, and the kernel runs the newer first.
-  if ((__u32)thread->last_cookie == (__u32)cookie && thread->last_cookie > cookie) return 0;
+  if (thread->last_site == index && thread->last_cookie > cookie) return 0;
   thread->last_cookie = cookie;
+  thread->last_site = index;
 
   if (state->counts_hits) {
     __sync_fetch_and_add(&site->hits, 1);

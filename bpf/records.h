@@ -56,14 +56,17 @@ enum bg_site_flag {
   BG_SITE_HAS_VALUES = 128,  /* Readings follow its hits: see bpf/value_records.h. */
 };
 
-/* The elements of the map `sites`, which the tracer has mapped. A probe's cookie is its site's
- * index, with its link's tag in the high half. Later links have higher tags. */
+/* A probe's cookie is its site's index, and above that its link's tag. Later links have higher
+ * tags, and these bits last for decades at a thousand links a second. */
+enum { BG_SITE_BITS = 23, BG_TAG_BITS = 40 };
+
+/* The elements of the map `sites`, which the tracer has mapped. */
 struct bg_site {
   __u32 hits;
   __s32 return_depth;
-  __u32 first_tag; /* Earlier links belong to the index's previous owner. */
-  __u16 cost_ns;   /* Zero if the budget does not pay for it. */
-  __u8 flags;
+  __u64 first_tag : BG_TAG_BITS; /* Earlier links belong to the index's previous owner. */
+  __u64 flags : 8;
+  __u64 cost_ns : 16; /* Zero if the budget does not pay for it. */
 };
 
 /* Set in the cookie of a tracefs event. Its probes have their own in the map `probe_cookies`. */

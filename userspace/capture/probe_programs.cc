@@ -7,6 +7,13 @@
 #include "userspace/capture/value_records.h"
 
 namespace bg {
+namespace {
+
+constexpr uint64_t kLastTag = (uint64_t{1} << BG_TAG_BITS) - 1;
+static_assert(kLastTag << BG_SITE_BITS < BG_COOKIE_IS_IN_MAP);
+static_assert(BG_MAX_SITES < 1 << BG_SITE_BITS, "a cookie of all ones must name no site");
+
+}  // namespace
 
 ProbePrograms::ProbePrograms() = default;
 ProbePrograms::~ProbePrograms() = default;
@@ -48,7 +55,7 @@ Result<SiteId> ProbePrograms::ReserveSites(size_t count) {
 }
 
 void ProbePrograms::FreeSites(SiteId first, size_t count) {
-  for (SiteId id = first; id < first + count; ++id) site(id).first_tag = UINT32_MAX;
+  for (SiteId id = first; id < first + count; ++id) site(id).first_tag = kLastTag;
   if (count > 0) reserved_.erase(first);
 }
 
@@ -67,7 +74,7 @@ Result<std::unique_ptr<ProbeLink>> ProbePrograms::Attach(int file, std::span<con
   std::vector<uint64_t> cookies;
   for (const Probe& probe : probes) {
     offsets.push_back(static_cast<uint64_t>(probe.offset));
-    cookies.push_back(tag << 32 | probe.site);
+    cookies.push_back(tag << BG_SITE_BITS | probe.site);
   }
   auto link =
       attacher_->Attach({skeleton_->progs.on_probe, file, offsets, cookies, is_return, pid});

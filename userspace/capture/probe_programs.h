@@ -44,7 +44,8 @@ class ProbePrograms {
   std::unique_ptr<ProbeAttacher> attacher_;
   MapMemory sites_;
   std::map<SiteId, size_t> reserved_;
-  uint32_t next_tag_ = 1;
+  // Every run crosses 32 bits at once, so that a tag that is cut short shows in any test.
+  uint64_t next_tag_ = UINT32_MAX - 2;
   LinkCloser closer_;
 };
 
