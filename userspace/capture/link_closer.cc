@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <system_error>
+
 #include "userspace/base/cpu_time.h"
 
 namespace bg {
@@ -31,10 +33,16 @@ LinkCloser::~LinkCloser() {
 void LinkCloser::Close(std::unique_ptr<ProbeLink> link) {
   if (!link) return;
   const std::lock_guard lock(mutex_);
-  waiting_.push_back(std::move(link));
-  if (++unfinished_ > workers_.size() && workers_.size() < kMostClosers) {
-    workers_.emplace_back([this] { Work(); });
+  if (unfinished_ >= workers_.size() && workers_.size() < kMostClosers) {
+    try {
+      workers_.emplace_back([this] { Work(); });
+    } catch (const std::system_error&) {
+      // At a limit on tasks, those that there are must do, or else the caller.
+      if (workers_.empty()) return link.reset();
+    }
   }
+  waiting_.push_back(std::move(link));
+  ++unfinished_;
   has_work_.notify_one();
 }
 

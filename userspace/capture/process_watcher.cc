@@ -10,6 +10,7 @@
 
 #include <array>
 #include <cstring>
+#include <system_error>
 
 #include "userspace/capture/task_hold.h"
 
@@ -105,8 +106,19 @@ void ProcessWatcher::Handle(const bg_control& message) {
   const bool waits =
       message.hold != 0 && maps_.state().released[message.hold % BG_HOLD_SLOTS] != ~message.hold;
   if (!waits) return void(handlers_.on_change(change));
-  // The new thread starts on this CPU, which is known not to be the one that spins.
-  holders_.push_back(std::async(std::launch::async, [=, this] { Hold(message, change); }));
+  try {
+    // The new thread starts on this CPU, which is known not to be the one that spins.
+    holders_.push_back(std::async(std::launch::async, [=, this] { Hold(message, change); }));
+  } catch (const std::system_error&) {
+    // At a limit on tasks the process goes on, and gets its probes late.
+    EndSpin(message);
+    handlers_.on_change(change);
+  }
+}
+
+bool ProcessWatcher::EndSpin(const bg_control& message) {
+  volatile uint32_t& released = maps_.state().released[message.hold % BG_HOLD_SLOTS];
+  return __atomic_exchange_n(&released, message.hold, __ATOMIC_SEQ_CST) != ~message.hold;
 }
 
 void ProcessWatcher::Hold(const bg_control& message, ProcessChange change) {
@@ -114,9 +126,7 @@ void ProcessWatcher::Hold(const bg_control& message, ProcessChange change) {
   const bool is_fork = change.kind == ProcessChange::Kind::kForked;
   std::optional<TaskHold> hold = TaskHold::Take(static_cast<Pid>(message.tid));
   const std::optional<TaskHold> child = is_fork && hold ? TaskHold::Take(change.pid) : std::nullopt;
-  volatile uint32_t& released = maps_.state().released[message.hold % BG_HOLD_SLOTS];
-  const bool was_in_time =
-      __atomic_exchange_n(&released, message.hold, __ATOMIC_SEQ_CST) != ~message.hold;
+  const bool was_in_time = EndSpin(message);
   const cpu_set_t allowed = AllowedCpus();
   sched_setaffinity(0, sizeof allowed, &allowed);
 

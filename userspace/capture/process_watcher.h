@@ -30,6 +30,8 @@ class ProcessWatcher {
   void Watch(std::optional<int> cpu);
   void Handle(const bg_control& message);
   void Hold(const bg_control& message, ProcessChange change);
+  // Returns whether the thread was still spinning.
+  bool EndSpin(const bg_control& message);
 
   SharedMaps& maps_;
   const Handlers handlers_;
