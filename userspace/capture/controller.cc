@@ -15,6 +15,13 @@ constexpr Duration kSearchPeriod = std::chrono::milliseconds(250);
 constexpr Duration kExecTime = std::chrono::milliseconds(2);
 constexpr int kMostAdoptions = 200;
 
+// Such a change only calls for a look at the process as it is by then, so one look serves many.
+// A target can make them far faster than we look.
+bool CanMerge(const ProcessChange& change) {
+  return (change.kind == Kind::kMapped || change.kind == Kind::kExeced) && !change.is_held &&
+         !change.lost_main_thread;
+}
+
 }  // namespace
 
 void Controller::Listen() {
@@ -38,12 +45,16 @@ std::future<void> Controller::Enqueue(const ProcessChange& change) {
   Task task{change};
   std::future<void> done = task.done.get_future();
   const std::lock_guard lock(mutex_);
-  if (!is_stopping_) tasks_.push_back(std::move(task));
+  if (is_stopping_ || (CanMerge(change) && !queued_looks_.emplace(change.pid, change.kind).second))
+    return done;
+  tasks_.push_back(std::move(task));
   wakeup_.notify_one();
   return done;
 }
 
 Status Controller::Adopt(const ProcessChange& change) {
+  // Those that came before must be paid for while this one is planned.
+  for (Instrument* instrument : instruments_) instrument->OnTick();
   BG_TRY(parts_.maps.AddProcess(change.pid));
   for (int tries = 1;; ++tries) {
     Status status = Apply(change);
@@ -165,6 +176,7 @@ void Controller::Work() {
     if (std::exchange(has_alarm_, false) || tasks_.empty()) continue;
     Task task = std::move(tasks_.front());
     tasks_.pop_front();
+    if (CanMerge(task.change)) queued_looks_.erase({task.change.pid, task.change.kind});
     lock.unlock();
     Handle(task.change);
     task.done.set_value();

@@ -57,6 +57,7 @@ class Controller {
   std::mutex mutex_;
   std::condition_variable wakeup_;
   std::deque<Task> tasks_;
+  std::set<std::pair<Pid, ProcessChange::Kind>> queued_looks_;  // Those of `tasks_` that can merge.
   bool has_alarm_ = false;
   bool is_stopping_ = false;
   std::unique_ptr<ProcessWatcher> watcher_;
