@@ -1,6 +1,7 @@
 #include "userspace/capture/process_search.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 #include <map>
@@ -13,6 +14,17 @@
 namespace bg {
 namespace {
 
+// A kernel thread has no program either. They are many, so they are told apart at little cost: the
+// folder of a process's threads has two links, and one more for each.
+Result<std::string> ProgramOf(Pid pid) {
+  Result<std::string> link = ReadLink(fmt::format("/proc/{}/exe", pid));
+  struct stat threads {};
+  const bool has_lost_main_thread =
+      !link && link.error().code == ENOENT &&
+      stat(fmt::format("/proc/{}/task", pid).c_str(), &threads) == 0 && threads.st_nlink > 3;
+  return has_lost_main_thread ? ReadLink(LiveProcFolder(pid) + "/exe") : link;
+}
+
 class ExecutableSearch {
  public:
   explicit ExecutableSearch(std::string path) : path_(std::move(path)) {}
@@ -24,7 +36,7 @@ class ExecutableSearch {
     const std::map<Pid, std::string> before = std::exchange(found_, {});
     std::vector<Pid> pids;
     for (const Pid pid : NumberedEntries("/proc")) {
-      const Result<std::string> link = ReadLink(fmt::format("/proc/{}/exe", pid));
+      const Result<std::string> link = ProgramOf(pid);
       if (!link) continue;
       const std::string_view program = WithoutDeletedMark(*link);
       // The path may be a link that has moved on to a newer release.
