@@ -71,9 +71,7 @@ Result<std::vector<ProbedFile*>> FileRegistry::Find(std::span<const MappedFile> 
       continue;
     }
     fresh.push_back(file);
-    if (const auto refused = refused_.find(file.binary->serial()); refused != refused_.end()) {
-      fresh.back().refused = refused->second;
-    }
+    fresh.back().refused = refused_[file.binary];
   }
   if (fresh.empty()) return found;
   const Timestamp start = Now();
@@ -133,7 +131,7 @@ void FileRegistry::Report(const FilePlan& plan) {
 }
 
 void FileRegistry::Refuse(ProbedFile& file, const std::set<Address>& instructions) {
-  refused_[file.binary().serial()].insert(instructions.begin(), instructions.end());
+  refused_[file.planned()->file().binary].insert(instructions.begin(), instructions.end());
   for (const Address address : instructions) {
     const Symbol* symbol = file.binary().SymbolAt(address);
     parts_.mailbox.PostNotice(
@@ -147,6 +145,7 @@ void FileRegistry::Refuse(ProbedFile& file, const std::set<Address>& instruction
 
 std::list<FileRegistry::Entry>::iterator FileRegistry::Drop(std::list<Entry>::iterator entry) {
   ProbedFile& file = *entry->file;
+  parts_.on_drop(file);
   function_count_ -= file.planned()->plan().functions.size();
   site_count_ -= file.site_count();
   if (parts_.governor != nullptr) parts_.governor->Remove(file);
@@ -156,13 +155,17 @@ std::list<FileRegistry::Entry>::iterator FileRegistry::Drop(std::list<Entry>::it
   return entry;
 }
 
-ProbedFile* FileRegistry::UnfilteredRival(const ProbedFile& file) const {
+std::vector<ProbedFile*> FileRegistry::Unfiltered() const {
+  std::vector<ProbedFile*> files;
   for (const Entry& entry : entries_) {
-    ProbedFile& other = *entry.file;
-    if (&other != &file && &other.binary() == &file.binary() &&
-        other.IsAttachedTo(ProbedFile::kEveryProcess)) {
-      return &other;
-    }
+    if (entry.file->IsAttachedTo(ProbedFile::kEveryProcess)) files.push_back(entry.file.get());
+  }
+  return files;
+}
+
+ProbedFile* FileRegistry::UnfilteredRival(const ProbedFile& file) const {
+  for (ProbedFile* other : Unfiltered()) {
+    if (other != &file && &other->binary() == &file.binary()) return other;
   }
   return nullptr;
 }
@@ -181,20 +184,17 @@ void FileRegistry::Trim() {
 }
 
 // A probe is tied to an inode and an offset, and would be put into whatever is there next.
-void FileRegistry::DropChanged(const std::function<void(ProbedFile&)>& on_drop) {
+void FileRegistry::DropChanged() {
   const size_t before = entries_.size();
   for (auto entry = entries_.begin(); entry != entries_.end();) {
-    const bool has_changed = entry->file->binary().HasChanged();
-    if (has_changed) on_drop(*entry->file);
-    entry = has_changed ? Drop(entry) : std::next(entry);
+    entry = entry->file->binary().HasChanged() ? Drop(entry) : std::next(entry);
   }
   if (entries_.size() < before) parts_.programs.closer().WaitUntilClosed();
 }
 
 bool FileRegistry::IsProbedEverywhere(const Binary& binary) const {
-  return std::any_of(entries_.begin(), entries_.end(), [&](const Entry& entry) {
-    return &entry.file->binary() == &binary && entry.file->IsAttachedTo(ProbedFile::kEveryProcess);
-  });
+  return std::ranges::any_of(Unfiltered(),
+                             [&](const ProbedFile* file) { return &file->binary() == &binary; });
 }
 
 void FileRegistry::Clear() { entries_.clear(); }

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <list>
 
+#include "userspace/capture/by_binary.h"
 #include "userspace/capture/governor.h"
 #include "userspace/capture/hit_reader.h"
 
@@ -19,9 +20,11 @@ class FileRegistry {
     Mailbox& mailbox;
     Governor* governor;  // Null without a budget.
     ProbeCosts costs;
+    // Sees each file before it is dropped, after which no pointer to it may be left.
+    std::function<void(ProbedFile&)> on_drop;
   };
 
-  explicit FileRegistry(const Parts& parts) : parts_(parts) {}
+  explicit FileRegistry(Parts parts) : parts_(std::move(parts)) {}
 
   // Those of `files` that are selected. `current` are the ones that the process has probes in.
   Result<std::vector<ProbedFile*>> Find(std::span<const MappedFile> files,
@@ -29,6 +32,8 @@ class FileRegistry {
                                         std::span<ProbedFile* const> current);
   // Forgets the file's plan. The next one keeps off these instructions.
   void Refuse(ProbedFile& file, const std::set<Address>& instructions);
+  // Those whose probes are in every process.
+  std::vector<ProbedFile*> Unfiltered() const;
   // Another plan for the same file whose probes are in every process, or null.
   ProbedFile* UnfilteredRival(const ProbedFile& file) const;
   // Drops files that are attached to nothing, all but the latest few.
@@ -37,9 +42,9 @@ class FileRegistry {
 
   // Why nothing has been probed, if nothing has; and otherwise the patterns that matched nothing.
   Status CheckMatches() const;
-  // Drops the files that were written to since they were planned, each after `on_drop` has seen it.
-  // Returns once their probes are gone.
-  void DropChanged(const std::function<void(ProbedFile&)>& on_drop);
+  // Drops the files that were written to since they were planned. Returns once their probes are
+  // gone.
+  void DropChanged();
   bool IsProbedEverywhere(const Binary& binary) const;
   std::vector<const FilePlan*> Plans() const;
   std::vector<std::string> UnmatchedPatterns() const;
@@ -63,8 +68,8 @@ class FileRegistry {
   std::list<Entry>::iterator Drop(std::list<Entry>::iterator entry);
 
   const Parts parts_;
-  std::list<Entry> entries_;                       // Latest used first.
-  std::map<uint64_t, std::set<Address>> refused_;  // By the binary's serial.
+  std::list<Entry> entries_;  // Latest used first.
+  ByBinary<std::set<Address>> refused_;
   std::set<std::string> matched_;
   std::string first_obstacle_;
   std::atomic<uint32_t> function_count_ = 0;

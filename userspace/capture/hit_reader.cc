@@ -8,6 +8,9 @@
 namespace bg {
 namespace {
 
+// Code that is compiled at run time calls from ever new addresses.
+constexpr size_t kMostReturnPlaces = 256 << 10;
+
 Snapshot::Entry EntrySeenFrom(const ProbePlan& plan, uint32_t function, Address address) {
   const PlannedFunction& planned = plan.functions[function];
   for (const uint32_t index : planned.sites) {
@@ -61,6 +64,7 @@ std::optional<TracedFunction> HitReader::FunctionAt(const Process& process,
 
 const ReturnPlace& HitReader::Describe(Pid pid, Address return_address) {
   Process& process = ProcessOf(pid);
+  if (process.places.size() >= kMostReturnPlaces) process.places.clear();
   const auto [entry, is_new] = process.places.try_emplace(return_address);
   ReturnPlace& place = entry->second;
   const auto location = is_new ? process.space.Locate(return_address - 1) : std::nullopt;
@@ -113,7 +117,7 @@ void HitReader::Read(const bg_head& head, Bytes record, HitSink& sink) {
       SetProcess(child, parent->second.space.ForkedAs(child), parent->second.files);
     }
   } else if (head.kind == BG_RECORD_EXEC || (head.flags & BG_LAST) != 0) {
-    processes_.erase(pid);
+    ForgetProcess(pid);
   }
 }
 

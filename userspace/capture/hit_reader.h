@@ -19,6 +19,7 @@ class HitReader final : public CodeMap {
   explicit HitReader(BinaryCache& binaries) : binaries_(binaries) {}
 
   void SetProcess(Pid pid, AddressSpace space, Files files);
+  void ForgetProcess(Pid pid) { processes_.erase(pid); }
   // The files that are probed in every process, including those that SetProcess has not named.
   void SetCommonFiles(Files files);
 

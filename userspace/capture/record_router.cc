@@ -6,6 +6,8 @@
 #include <csignal>
 #include <cstring>
 
+#include "userspace/capture/ended_tasks.h"
+
 namespace bg {
 namespace {
 
@@ -17,20 +19,25 @@ bool IsCrash(int wait_status) {
          signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
 }
 
-void ReadLifecycle(const bg_head& head, HitSink& sink) {
+}  // namespace
+
+void RecordRouter::ReadLifecycle(const bg_head& head, HitSink& sink) {
   const auto pid = static_cast<Pid>(head.subject);
   if (head.kind == BG_RECORD_THREAD) {
     const auto& thread = reinterpret_cast<const bg_thread_record&>(head);
+    processes_[pid] = {pid};
     sink.OnThread(HeadOf(head), {pid, (head.flags & BG_FIRST) != 0, TaskName(thread.name),
                                  TaskName(thread.program), thread.stack_low, thread.stack_high});
   } else if (head.kind == BG_RECORD_FORK) {
-    sink.OnFork(HeadOf(head),
-                static_cast<Pid>(reinterpret_cast<const bg_fork_record&>(head).child));
+    const auto child = static_cast<Pid>(reinterpret_cast<const bg_fork_record&>(head).child);
+    processes_[child] = {child};
+    sink.OnFork(HeadOf(head), child);
   } else if (head.kind == BG_RECORD_EXEC) {
     sink.OnExec(HeadOf(head), pid);
   } else {
     const bool is_last = (head.flags & BG_LAST) != 0;
     sink.OnThreadEnd(HeadOf(head), pid, is_last);
+    if (is_last) processes_.erase(pid);
     if (!is_last || !IsCrash(head.detail)) return;
     sink.OnNotice(
         {.anomaly = Anomaly::kTargetCrashed,
@@ -39,18 +46,29 @@ void ReadLifecycle(const bg_head& head, HitSink& sink) {
   }
 }
 
-}  // namespace
-
 void RecordRouter::Add(Instrument& instrument) {
   for (uint8_t kind = 0; kind < BG_RECORD_KINDS; ++kind) {
     if (instrument.Reads(kind)) readers_[kind].push_back(&instrument);
   }
 }
 
-void RecordRouter::Route(Bytes record, HitSink& sink) const {
+void RecordRouter::Route(Bytes record, HitSink& sink) {
   const auto& head = *reinterpret_cast<const bg_head*>(record.data());
   if (head.kind <= BG_RECORD_EXIT) ReadLifecycle(head, sink);
   for (Instrument* reader : readers_.at(head.kind)) reader->Read(head, record, sink);
+}
+
+void RecordRouter::EndVanished(Timestamp time, HitSink& sink) {
+  std::vector<Pid> vanished;
+  EraseEnded(processes_, [&](const Process& process) { vanished.push_back(process.pid); });
+  for (const Pid pid : vanished) {
+    // No thread has the id 0, so this leaves a gap in no thread's numbers.
+    const bg_head exit{.time = static_cast<uint64_t>(time.time_since_epoch().count()),
+                       .kind = BG_RECORD_EXIT,
+                       .flags = BG_LAST,
+                       .subject = static_cast<uint32_t>(pid)};
+    Route({reinterpret_cast<const uint8_t*>(&exit), sizeof exit}, sink);
+  }
 }
 
 Timestamp RingQueue::Peek() {

@@ -15,6 +15,8 @@
 namespace bg {
 namespace {
 
+constexpr Duration kRollCallPeriod = std::chrono::seconds(1);
+
 Result<UniqueFd> OpenNamedProcess(Pid pid) {
   if (pid == getpid()) return Fail("the tracer cannot trace itself", "name another process");
   UniqueFd pidfd = OpenPidfd(pid);
@@ -126,6 +128,10 @@ class LiveSession final : public Session {
 
   void Drain(EventSink& sink, bool is_last) override {
     for (const auto& instrument : instruments_) instrument->Drain(sink, is_last);
+    const Timestamp now = Now();
+    if (now < next_roll_call_) return;
+    next_roll_call_ = now + kRollCallPeriod;
+    mailbox_.Post([this, now](HitSink& hits) { router_.EndVanished(now, hits); });
   }
 
   Progress progress() const override {
@@ -167,6 +173,7 @@ class LiveSession final : public Session {
   Mailbox mailbox_;
   std::vector<std::unique_ptr<Instrument>> instruments_;
   RecordRouter router_;
+  Timestamp next_roll_call_;
   std::deque<RingQueue> ring_queues_;
   std::vector<RecordQueue*> queues_;
   std::unique_ptr<Controller> controller_;

@@ -140,7 +140,8 @@ void SharedMaps::SetProbed(Pid pid, bool children_inherit, bool needs_snapshots)
   if (bpf_map_lookup_elem(processes_, &pid, &process) != 0) return;
   process.has_probes = 1;
   process.children_inherit = children_inherit ? 1 : 0;
-  if (needs_snapshots) ++process.generation;
+  // One that was a target before must not get a number that its threads still have.
+  if (needs_snapshots) process.generation = ++last_process_generation_;
   bpf_map_update_elem(processes_, &pid, &process, BPF_EXIST);
   RaiseEpoch();
 }

@@ -52,6 +52,7 @@ class SharedMaps {
   std::vector<Ring> rings_;
   Ring control_;
   int processes_ = -1;
+  uint32_t last_process_generation_ = 0;
   bool are_all_probed_ = false;
 };
 

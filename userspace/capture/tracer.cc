@@ -43,7 +43,8 @@ class Tracer final : public Instrument {
                                              parts.mailbox);
     }
     files_ = std::make_unique<FileRegistry>(FileRegistry::Parts{
-        options_.selection, *programs_, *reader_, parts.mailbox, governor_.get(), run.costs});
+        options_.selection, *programs_, *reader_, parts.mailbox, governor_.get(), run.costs,
+        [this](ProbedFile& file) { OnDrop(file); }});
     plan_options_.share_probes = !has_budget;
     plan_options_.return_probes =
         is_launched() && !has_budget ? ReturnProbes::kWherePossible : ReturnProbes::kWithoutLoops;
@@ -57,10 +58,14 @@ class Tracer final : public Instrument {
     if (!follows_processes_) return {};
     if (change.kind != ChangeKind::kMapped) Forget(change.pid);
     Status status;
-    if (change.kind != ChangeKind::kGone) {
-      DropChangedFiles();
+    if (change.kind == ChangeKind::kGone) {
+      // What Publish sent may have come after the record of its end.
+      parts_->mailbox.Post([this, pid = change.pid](HitSink&) { reader_->ForgetProcess(pid); });
+    } else {
+      files_->DropChanged();
       status = Probe(change);
     }
+    if (!is_launched()) DetachOrphans();
     files_->Trim();
     return status;
   }
@@ -128,21 +133,28 @@ class Tracer final : public Instrument {
 
   void CheckForLosses() {
     next_check_ = Now() + kCheckPeriod;
-    DropChangedFiles();
+    files_->DropChanged();
     const uint32_t exits = parts_->maps.state().unprobed_exits;
     const uint32_t missed = exits - std::exchange(seen_unprobed_exits_, exits);
     if (missed > 0 && follows_processes_)
       parts_->mailbox.PostNotice(Anomaly::kProcessMissed, "", missed);
   }
 
-  void DropChangedFiles() {
-    files_->DropChanged([&](ProbedFile& file) {
-      size_t users = std::erase(common_files_, &file);
-      for (auto& [pid, process] : processes_) users += std::erase(process.files, &file);
-      if (users == 0) return;
-      parts_->mailbox.PostNotice(Anomaly::kModuleSkipped,
-                                 file.binary().path() + " was written to while it was mapped");
-    });
+  void OnDrop(ProbedFile& file) {
+    size_t users = std::erase(common_files_, &file);
+    for (auto& [pid, process] : processes_) users += std::erase(process.files, &file);
+    if (users == 0 || !file.binary().HasChanged()) return;
+    parts_->mailbox.PostNotice(Anomaly::kModuleSkipped,
+                               file.binary().path() + " was written to while it was mapped");
+  }
+
+  // Probes with no filter that served a process without a main thread go when it does.
+  void DetachOrphans() {
+    for (ProbedFile* file : files_->Unfiltered()) {
+      const auto has_it = [&](const auto& entry) { return Holds(entry.second.files, file); };
+      if (!Holds(common_files_, file) && std::ranges::none_of(processes_, has_it))
+        file->Detach(ProbedFile::kEveryProcess);
+    }
   }
 
   Status ProbeNamedFilesEverywhere() {
@@ -200,7 +212,10 @@ class Tracer final : public Instrument {
       Forget(change.pid);
       return status;
     }
-    Publish(change, process, process.files != before);
+    // Its hits may have counted while some of its probes were missing.
+    const bool has_changed =
+        has_new_probes || (change.kind == ChangeKind::kMapped && process.files != before);
+    Publish(change.pid, process, has_changed && !change.is_held);
     LogDetail(fmt::format("probed process {}", change.pid));
     if (has_new_probes && !change.is_held && change.kind != ChangeKind::kFound) {
       parts_->mailbox.PostNotice(Anomaly::kAttachedLate, fmt::format("process {}", change.pid));
@@ -211,8 +226,7 @@ class Tracer final : public Instrument {
   bool WatchLoader(const ProcessCode& code, Pid pid, Process& process) {
     for (const MappedFile& file : code.files) {
       if (!file.binary->name().starts_with("ld-")) continue;
-      const auto [known, is_new] =
-          loader_hooks_.try_emplace({file.binary->serial(), code.has_shadow_stack});
+      const auto [known, is_new] = loader_hooks_[file.binary].try_emplace(code.has_shadow_stack);
       if (is_new) known->second = LoaderHooksOf(*file.binary, !code.has_shadow_stack);
       if (known->second.empty()) continue;
       auto link = programs_->AttachToLoader(file.binary->fd(), known->second, pid);
@@ -268,7 +282,6 @@ class Tracer final : public Instrument {
         break;
       }
       if (refused == nullptr) return {};
-      std::erase(process.files, refused);
       files_->Refuse(*refused, refused->FindRefused(change.pid));
     }
   }
@@ -294,8 +307,8 @@ class Tracer final : public Instrument {
     return {};
   }
 
-  void Publish(const ProcessChange& change, const Process& process, bool has_other_files) {
-    AddressSpace space(change.pid, parts_->binaries);
+  void Publish(Pid pid, const Process& process, bool needs_snapshots) {
+    AddressSpace space(pid, parts_->binaries);
     HitReader::Files planned;
     bool children_inherit = true;
     for (const ProbedFile* file : process.files) {
@@ -303,13 +316,10 @@ class Tracer final : public Instrument {
       children_inherit &= file->IsAttachedTo(ProbedFile::kEveryProcess);
     }
     if (space.Refresh()) {
-      parts_->mailbox.Post([this, pid = change.pid, space, planned](HitSink&) {
-        reader_->SetProcess(pid, space, planned);
-      });
+      parts_->mailbox.Post(
+          [this, pid, space, planned](HitSink&) { reader_->SetProcess(pid, space, planned); });
     }
-    parts_->maps.SetProbed(
-        change.pid, children_inherit,
-        has_other_files && change.kind == ChangeKind::kMapped && !change.is_held);
+    parts_->maps.SetProbed(pid, children_inherit, needs_snapshots);
   }
 
   void Forget(Pid pid) {
@@ -329,8 +339,8 @@ class Tracer final : public Instrument {
   std::map<Pid, Process> processes_;
   std::vector<ProbedFile*> common_files_;  // With -a, those that are probed in every process.
   std::set<std::string> mapped_modules_;   // The -P patterns whose module a first target has.
-  // By the loader's serial, and whether there is a shadow stack.
-  std::map<std::pair<uint64_t, bool>, std::vector<FileOffset>> loader_hooks_;
+  // By the loader, and whether there is a shadow stack.
+  ByBinary<std::map<bool, std::vector<FileOffset>>> loader_hooks_;
   Timestamp next_check_;
   uint32_t seen_unprobed_exits_ = 0;
   bool follows_processes_ = true;
