@@ -1,5 +1,6 @@
 """Drives tests/programs/faults/worker.cc, and checks what must hold after any fault."""
 import collections
+import contextlib
 import functools
 import os
 import select
@@ -43,6 +44,26 @@ def in_own_pid_namespace(test):
                      env={**os.environ, "WORKER_PROGRAM": worker_program}, timeout=2 * TIMEOUT_S)
         assert result.returncode == 0, result.stdout + result.stderr
     return run_there
+
+
+def suspend(process):
+    """Send SIGSTOP, and wait until all of its threads have stopped."""
+    def is_stopped(task):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return "\nState:\tT" in (task / "status").read_text()
+
+    process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: all(map(is_stopped, Path(f"/proc/{process.pid}/task").iterdir())),
+               "it has stopped")
+
+
+def has_open(process, name):
+    """Whether the path of one of its descriptors has `name` in it."""
+    for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if name in os.readlink(descriptor):
+                return True
+    return False
 
 
 def changed_code(pid):

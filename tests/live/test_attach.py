@@ -1,5 +1,6 @@
 """Attaching to what is running: who is traced, who is left alone, and what is left behind."""
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from faults import changed_code
+from faults import changed_code, has_open
 from harness import (IN_OWN_PID_NAMESPACE, TRACER, build, ending_in, folded, free_port, functions,
                      interrupt, run, tell, tracer, wait_until)
 
@@ -26,6 +27,15 @@ def test_calls_under_way_are_shown_as_such(obedient, processes):
     assert folded()["main;obey;work;step"] == 6
     assert functions()["main"]["calls"] == 0
     assert "main  (under way)" in tracer("graph").stdout
+
+
+def test_callers_are_found_from_the_edge_of_a_stacks_last_page(processes):
+    target = processes.start(build("page_edges.c", "-Wl,-z,now"))
+    assert target.stdout.readline() == "ready\n"
+    recording = processes.attach("record", "-p", target.pid, "--exact", "-P", "^(waiter|leaf)$")
+    target.communicate("\n")
+    assert recording.wait() == 0
+    assert {path: calls for path, calls in folded().items() if calls} == {"waiter;leaf": 48}
 
 
 def test_the_run_ends_with_the_target(obedient, processes):
@@ -149,6 +159,27 @@ def test_a_cgroups_present_and_future_members(obedient, processes, cgroup):
     assert changed_code(outside.pid) == []
     interrupt(recording)
     assert functions()["step"]["calls"] == 11
+
+
+def test_processes_that_have_left_the_cgroup_are_forgotten(obedient, processes, cgroup):
+    deleted = processes.start(shutil.copy(obedient, "./deleted"))
+    leaving, staying = processes.start(obedient), processes.start(obedient)
+    for process in (deleted, leaving, staying):
+        tell(process, "work 1")
+        (cgroup / "cgroup.procs").write_text(str(process.pid))
+    with open("stream", "w") as stream:
+        streaming = processes.attach("--stream", "--cgroup", cgroup, stdout=stream)
+    os.unlink("deleted")
+    for process in (deleted, leaving):
+        tell(process, "work 1")
+        (cgroup.parent / "cgroup.procs").write_text(str(process.pid))
+    wait_until(lambda: changed_code(leaving.pid) == [], "they are targets no more")
+    deleted.communicate()
+    leaving.communicate()
+    wait_until(lambda: not has_open(streaming, "/deleted"), "the deleted program is let go")
+    wait_until(lambda: re.search(rf"{leaving.pid}\] \| }} /\* main", Path("stream").read_text()),
+               "the calls that were under way are closed")
+    interrupt(streaming)
 
 
 def test_every_present_and_future_process_that_maps_a_file(obedient, library):

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from faults import OWN_FUNCTIONS, Worker, build_plugin, calls, changed_code, in_own_pid_namespace
+from exporting import CALLS, Exporter
+from faults import (OWN_FUNCTIONS, Worker, build_plugin, calls, changed_code, has_open,
+                    in_own_pid_namespace, suspend)
 from harness import (PROGRAMS, TIMEOUT_S, TRACER, build, functions, interrupt, report, tracer,
                      wait_until)
 
@@ -18,19 +20,15 @@ EXACT = ["--exact", *OWN_FUNCTIONS]
 STAGES = ["pidfd", "/worker", "libstdc++"]
 
 
-def has_open(process, name):
-    with contextlib.suppress(FileNotFoundError):
-        return any(name in os.readlink(fd) for fd in Path(f"/proc/{process.pid}/fd").iterdir())
-
-
 @contextlib.contextmanager
 def attaching(processes, stage, *arguments):
     """Start `record`, and keep it still during the block, from when it has reached a stage."""
     with open("log", "w") as log:
         recorder = processes.start(TRACER, "record", *arguments, stderr=log)
     recorder.log = Path("log")
+    deadline = time.monotonic() + TIMEOUT_S
     while not has_open(recorder, stage):
-        assert recorder.poll() is None, recorder.log.read_text()
+        assert recorder.poll() is None and time.monotonic() < deadline, recorder.log.read_text()
         time.sleep(0.0002)
     recorder.send_signal(signal.SIGSTOP)
     yield recorder
@@ -76,6 +74,34 @@ def test_it_execs_without_pause(processes, worker):
     worker.check_unharmed()
 
 
+def test_it_execs_later_and_the_time_without_probes_is_shown(processes, worker):
+    recorder = processes.attach("record", "-p", worker.pid, *EXACT)
+    worker.tell("work 8", "exec")
+    wait_until(lambda: worker.tell("rare") or "rare" in tracer("report").stdout, "it is traced")
+    interrupt(recorder)
+    assert calls()["work"] == 1 and "new code ran before" in tracer("info").stdout
+    worker.check_unharmed()
+
+
+def test_it_loads_libraries_faster_than_they_are_looked_at(processes, worker, worker_program):
+    other = Worker.start(processes, worker_program)
+    recorder = processes.attach("record", "-v", "-p", f"{worker.pid},{other.pid}", *EXACT)
+
+    def looks_at(process):
+        return recorder.log.read_text().count(f"probed process {process.pid}\n")
+
+    suspend(recorder)
+    worker.tell(*["use " + build_plugin()] * 500)
+    other.tell("exec")
+    recorder.send_signal(signal.SIGCONT)
+    wait_until(lambda: looks_at(other) > 1, "the tracer has caught up")
+    assert looks_at(worker) < 500
+    worker.tell("work 80")
+    interrupt(recorder)
+    assert calls()["step"] == 80
+    worker.check_unharmed()
+
+
 @in_own_pid_namespace
 def test_its_main_thread_has_exited_before(processes, worker_program):
     worker = Worker.start(processes, worker_program)
@@ -104,6 +130,21 @@ def test_its_main_thread_exits_later(processes, worker_program, options):
 
 
 @in_own_pid_namespace
+def test_without_a_main_thread_it_is_served_and_its_probes_end_with_it(processes, worker_program):
+    worker = Worker.start(processes, worker_program)
+    worker.leave_main_thread()
+    exporter = Exporter(processes, "--executable", os.path.abspath("worker"), *EXACT)
+    worker.tell("work 80")
+    exporter.wait_for(CALLS, 80, function="step")
+    worker.end()
+    # Another name for the same file, which makes its process no target.
+    os.link("worker", "bystander")
+    bystander = Worker(processes.start(os.path.abspath("bystander")))
+    wait_until(lambda: changed_code(bystander.pid) == [], "the probes with no filter are gone")
+    bystander.check_unharmed()
+
+
+@in_own_pid_namespace
 def test_without_a_main_thread_a_shared_file_is_not_probed(processes, worker_program):
     worker, bystander = (Worker.start(processes, worker_program) for _ in range(2))
     recorder = processes.attach("record", "-p", worker.pid)
@@ -125,7 +166,7 @@ def test_its_pid_is_reused(processes, worker_program):
     worker, short_lived, stranger = (Worker.start(processes, worker_program) for _ in range(3))
     recorder = processes.attach("record", "-p", f"{worker.pid},{short_lived.pid}", *EXACT)
     short_lived.tell("work 8")
-    recorder.send_signal(signal.SIGSTOP)
+    suspend(recorder)
     short_lived.end()
     stranger.tell(f"impersonate {short_lived.pid}")
     recorder.send_signal(signal.SIGCONT)
@@ -133,7 +174,7 @@ def test_its_pid_is_reused(processes, worker_program):
     wait_until(lambda: "step" in tracer("report").stdout, "the tracer has caught up")
     assert changed_code(short_lived.pid) == []
     interrupt(recorder)
-    assert calls()["step"] == 88 and "rare" not in calls()
+    assert calls()["step"] == 88 and "rare" not in calls() and report()["lost_events"] == 0
     worker.check_unharmed()
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from faults import OWN_FUNCTIONS, Worker, attach_and_detach, build_plugin, calls, changed_code
-from harness import TIMEOUT_S, TRACER, interrupt, report, tracer, wait_until
+from faults import (OWN_FUNCTIONS, Worker, attach_and_detach, build_plugin, calls, changed_code,
+                    suspend)
+from harness import TIMEOUT_S, TRACER, interrupt, report, run, tracer, wait_until
 
 EXACT = ["--exact", *OWN_FUNCTIONS]
 
@@ -69,7 +70,7 @@ def test_ended_while_it_attaches_it_leaves_no_file(processes, worker, ending):
 def test_stopped_for_five_seconds_its_rings_overflow(processes, worker):
     recorder = processes.attach("record", "-p", worker.pid, "--buffer-size", "256K", *EXACT)
     worker.tell("work 8")
-    recorder.send_signal(signal.SIGSTOP)
+    suspend(recorder)
     worker.tell("work 20000")
     time.sleep(5)
     recorder.send_signal(signal.SIGCONT)
@@ -86,7 +87,7 @@ def test_stopped_for_five_seconds_its_rings_overflow(processes, worker):
 
 def test_stopped_it_does_not_stall_its_command(processes, worker_program):
     worker = Worker(processes.start(TRACER, "record", "-P", "getpid@libc", "--", worker_program))
-    worker.process.send_signal(signal.SIGSTOP)
+    suspend(worker.process)
     # Were each fork to wait for the tracer as long as the first does, these would take minutes.
     worker.tell("forks 5000")
     worker.process.send_signal(signal.SIGCONT)
@@ -104,21 +105,32 @@ def test_it_is_not_suspended_while_it_keeps_a_budget(processes, worker):
     worker.check_unharmed()
 
 
-@pytest.mark.parametrize("command", [["--stream"], ["record", "-o", "-"]])
-def test_its_output_pipe_closes(processes, worker, command):
+def test_the_pipe_of_its_stream_closes(processes, worker):
     worker.tell("load 1")
-    streamer = processes.attach(*command, "-p", worker.pid, *EXACT, text=False)
-    assert streamer.stdout.read(100)
+    streamer = processes.attach("--stream", "-p", worker.pid, *EXACT)
+    assert any("step" in line for line in streamer.stdout)
     streamer.stdout.close()
-    assert streamer.wait(TIMEOUT_S) in (0, 1)
+    assert streamer.wait(TIMEOUT_S) == 1
+    worker.check_unharmed()
+
+
+def test_the_pipe_of_its_recording_closes(processes, worker):
+    worker.tell("load 1")
+    recorder = processes.attach("record", "-o", "-", "-p", worker.pid, *EXACT, text=False)
+    with open("bpftrace-graph.data", "wb", buffering=0) as copy:
+        wait_until(lambda: copy.write(recorder.stdout.read1(1 << 20)) and has_recorded("step"),
+                   "calls have come through the pipe")
+    recorder.stdout.close()
+    assert recorder.wait(TIMEOUT_S) == 1
+    assert "stops before the run's end" in tracer("report").stderr
     worker.check_unharmed()
 
 
 def test_its_log_pipe_closes_while_it_attaches(processes, worker):
+    worker.tell("load 1")
     recorder = processes.start(TRACER, "record", "--verbose", "-p", worker.pid, "--duration",
                                "200ms", *EXACT, stderr=subprocess.PIPE)
     recorder.stderr.close()
-    worker.tell("load 1")
     assert recorder.wait(TIMEOUT_S) == 0
     assert calls()["step"] > 0
     worker.check_unharmed()
@@ -136,6 +148,38 @@ def test_the_disk_fills(processes, worker):
     assert calls()["step"] > 0
     assert "stops before the run's end" in tracer("report").stderr
     worker.check_unharmed()
+
+
+@pytest.fixture
+def no_more_threads(processes):
+    """Call it with a process, which can then start no thread."""
+    mount = (run("findmnt", "-nf", "-t", "cgroup", "-O", "pids", "-o", "TARGET", status=None).stdout
+             or run("findmnt", "-nf", "-t", "cgroup2", "-o", "TARGET").stdout)
+    group = Path(mount.strip(), f"bpftrace-graph-test-{os.getpid()}")
+    group.mkdir()
+    (group / "pids.max").write_text("1")
+    yield lambda process: (group / "cgroup.procs").write_text(str(process.pid))
+    processes.__exit__()
+    group.rmdir()
+
+
+def test_it_can_start_no_thread_to_close_its_links(processes, worker_program, no_more_threads):
+    workers = [Worker.start(processes, worker_program) for _ in range(4)]
+    recorder = processes.attach("record", "-p", ",".join(str(each.pid) for each in workers), *EXACT)
+    no_more_threads(recorder)
+    workers[0].tell("work 80")
+    interrupt(recorder)
+    assert calls()["step"] == 80
+    for worker in workers:
+        worker.check_unharmed()
+
+
+def test_it_can_start_no_thread_to_hold_its_command(processes, worker_program, no_more_threads):
+    worker = Worker(processes.start(TRACER, "record", "-P", "getpid@libc", "--", worker_program))
+    no_more_threads(worker.process)
+    worker.tell("forks 20")
+    worker.end()
+    assert re.search("ended before their probes|new code ran before", tracer("info").stdout)
 
 
 def test_two_tracers_share_a_target(processes, worker):

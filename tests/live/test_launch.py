@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import TRACER, build, ending_in, folded, functions, run, tell, tracer, wait_until
+from harness import (TRACER, build, ending_in, folded, functions, report, run, tell, tracer,
+                     wait_until)
 
 
 def test_the_default_command_prints_a_graph_after_the_programs_own_output(obedient):
@@ -45,6 +46,11 @@ def test_a_fork_is_traced_when_another_process_maps_the_program(obedient, proces
     tell(processes.start(obedient), "work 1")
     tracer("record", "--", obedient, "fork 7")
     assert ending_in(folded(), "main;obey;work;step") == 7
+
+
+def test_a_fork_before_the_first_call_is_no_loss(obedient):
+    tracer("record", "-P", "^step$", "--", obedient, "fork 1", "work 1")
+    assert (functions()["step"]["calls"], report()["lost_events"]) == (2, 0)
 
 
 def test_selection(obedient):
