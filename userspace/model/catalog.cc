@@ -1,5 +1,7 @@
 #include "userspace/model/catalog.h"
 
+#include <absl/hash/hash.h>
+
 namespace bg {
 namespace {
 
@@ -18,13 +20,13 @@ uint32_t InternEntry(const Entry& entry, size_t hash, std::deque<Entry>& entries
 Catalog::Catalog() { Intern(Module{}); }
 
 ModuleId Catalog::Intern(const Module& module) {
-  const std::hash<std::string> hash;
-  return InternEntry(module, hash(module.path) ^ hash(module.build_id), modules_, modules_by_hash_);
+  const size_t hash = absl::HashOf(module.name, module.path, module.build_id);
+  return InternEntry(module, hash, modules_, modules_by_hash_);
 }
 
 FunctionId Catalog::Intern(const Function& function) {
-  const size_t hash =
-      std::hash<std::string>()(function.name) + function.address * 8191 + function.module;
+  const size_t hash = absl::HashOf(function.name, function.module, function.kind, function.address,
+                                   function.source_file, function.source_line);
   return InternEntry(function, hash, functions_, functions_by_hash_);
 }
 
