@@ -7,6 +7,9 @@
 /* Positions on a goroutine's stack count down from here. */
 #define GOROUTINE_TOP (1ULL << 40)
 
+/* Some runtimes fault all the time, and whole stacks would flood the ring. */
+#define INNERMOST_FRAMES_SIZE (48 << 10)
+
 struct bg_place {
   __u64 bias; /* An address less this is its position. */
   __u64 goroutine;
@@ -57,7 +60,9 @@ static __noinline bool write_snapshot(struct bg_thread* thread, const struct bg_
   const __u64 pointer = ((struct pt_regs*)bpf_task_pt_regs(task))->sp;
   const __u64 top =
       place->goroutine ? place->bias + GOROUTINE_TOP : stack_top(task, thread, pointer);
-  const __u64 size = top - pointer + BG_RED_ZONE;
+  __u64 size = top - pointer + BG_RED_ZONE;
+  const bool knows_callers = flags & BG_AT_FAULT && thread->has_snapshot && !thread->is_partial;
+  if (knows_callers && size > INNERMOST_FRAMES_SIZE) size = INNERMOST_FRAMES_SIZE;
   if (thread->is_partial) flags |= BG_PARTIAL;
 #define WRITE_SNAPSHOT(capacity) write_snapshot_of_size(thread, place, flags, size, capacity)
   return WITH_STACK_CAPACITY(size, WRITE_SNAPSHOT);

@@ -140,7 +140,7 @@ def check(seed: int, tracer: str, folder: Path) -> tuple[int, list[str]]:
     compared, faults = 0, []
     for mode in MODES:
         recording = f"{mode.strip('-').partition('=')[0]}.data"
-        options = [mode, "--buffer-size=2MB",
+        options = [mode, "--buffer-size=8MB",
                    *(f"--no-probe=^{name}$" for name in program.untraced)]
         output = run([tracer, "record", *options, "-o", recording, "--", "./program"], folder)
         logged = logged_calls(output, program)
