@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import statistics
 import subprocess
 import tempfile
 import time
@@ -73,19 +74,23 @@ def flat_out(seconds: int) -> None:
           f"{late:.1f} MB after {seconds} s")
 
 
-def reported_time() -> None:
+def reported_time(pairs: int) -> None:
     def nested(laps: int, *prefix: str) -> int:
         return int(output_of(*prefix, "./leaf", "nested", "200", str(laps)).split()[1])
 
     laps = 1000
     for _ in range(3):
         laps = round(laps * 1e6 / nested(laps))
-    alone = nested(laps)
-    traced = nested(laps, TRACER, "record", "--exact", "--")
-    rows = json.loads(output_of(TRACER, "report", "--format", "json"))["functions"]
-    reported = next(row["p50_ns"] for row in rows if row["name"] == "one_millisecond")
-    print(f"\na function that makes 1,000 calls: {alone / 1e6:.2f} ms alone, {traced / 1e6:.2f} ms "
-          f"traced, reported as {reported / 1e6:.2f} ms ({reported / alone - 1:+.0%})")
+    print("\na function that makes 1,000 calls, in ms: alone, traced, reported")
+    errors = []
+    for _ in range(pairs):
+        alone = nested(laps)
+        traced = nested(laps, TRACER, "record", "--exact", "--")
+        rows = json.loads(output_of(TRACER, "report", "--format", "json"))["functions"]
+        reported = next(row["p50_ns"] for row in rows if row["name"] == "one_millisecond")
+        errors.append(reported / alone - 1)
+        print(f"{alone / 1e6:8.2f}{traced / 1e6:8.2f}{reported / 1e6:8.2f}{errors[-1]:+8.0%}")
+    print(f"the median is off by {statistics.median(errors):+.0%}")
 
 
 def main() -> None:
@@ -98,7 +103,7 @@ def main() -> None:
         output_of("gcc", "-O2", str(ROOT / "bench" / "leaf.c"), "-o", "leaf")
         many_functions(options.rounds)
         flat_out(options.seconds)
-        reported_time()
+        reported_time(3 * options.rounds)
 
 
 if __name__ == "__main__":

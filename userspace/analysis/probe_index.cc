@@ -3,6 +3,18 @@
 #include <algorithm>
 
 namespace bg {
+namespace {
+
+Duration CalibratedCostOf(const ProbeCosts& costs, const Site& site) {
+  if (site.kind == SiteKind::kReturn) return costs.return_probe;
+  const Action* entry = site.FirstEntry();
+  const Duration read =
+      entry != nullptr && entry->depth >= 0 ? costs.return_address_read : Duration();
+  return read + (site.kind == SiteKind::kStepped ? costs.stepped
+                                                 : costs.emulated - costs.return_address_read);
+}
+
+}  // namespace
 
 void ProbeIndex::Add(std::shared_ptr<const ProbeSet> set, CodeMap& code) {
   code_ = &code;
@@ -13,7 +25,9 @@ void ProbeIndex::Add(std::shared_ptr<const ProbeSet> set, CodeMap& code) {
   }
   sites_.resize(std::max(sites_.size(), set->first_site() + plan.sites.size()));
   for (size_t index = 0; index < plan.sites.size(); ++index) {
-    sites_[set->first_site() + index] = {&plan.sites[index], entry.functions.data()};
+    const Site& site = plan.sites[index];
+    sites_[set->first_site() + index] = {&site, entry.functions.data(),
+                                         SiteCost(CalibratedCostOf(costs_, site))};
   }
   entry.set = std::move(set);
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "userspace/analysis/site_cost.h"
 #include "userspace/model/hit.h"
 
 namespace bg {
@@ -23,15 +24,16 @@ class ProbeIndex {
   struct SiteEntry {
     const Site* site = nullptr;
     FunctionState* functions = nullptr;  // Those that the site's actions number.
+    SiteCost cost;
   };
 
-  explicit ProbeIndex(Catalog& catalog) : catalog_(catalog) {}
+  ProbeIndex(Catalog& catalog, const ProbeCosts& costs) : catalog_(catalog), costs_(costs) {}
 
   void Add(std::shared_ptr<const ProbeSet> set, CodeMap& code);
   void Remove(const ProbeSet& set);
 
   // Null if its set has been removed.
-  const SiteEntry* Find(SiteId id) const {
+  SiteEntry* Find(SiteId id) {
     return id < sites_.size() && sites_[id].site != nullptr ? &sites_[id] : nullptr;
   }
   FunctionState* StateOf(TracedFunction function);
@@ -58,6 +60,7 @@ class ProbeIndex {
   };
 
   Catalog& catalog_;
+  const ProbeCosts costs_;
   CodeMap* code_ = nullptr;
   std::map<const ProbeSet*, SetEntry> sets_;
   std::vector<SiteEntry> sites_;

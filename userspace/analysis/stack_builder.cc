@@ -24,8 +24,7 @@ StackBuilder::StackBuilder(const Run& run, Catalog& catalog, EventSink& sink, bo
       slow_calls_(scaler_ ? std::make_unique<SlowKernelCalls>(catalog, *scaler_, sink) : nullptr),
       sink_(slow_calls_ ? *slow_calls_ : sink),
       kernel_markers_{catalog, run.sample_period},
-      probes_(catalog),
-      site_costs_{run.costs.emulated, run.costs.stepped, run.costs.return_probe} {
+      probes_(catalog, run.costs) {
   sink_.OnBegin(run);
 }
 
@@ -97,7 +96,10 @@ void StackBuilder::OnHit(const RecordHead& head, const Hit& hit) {
   stack.Apply(hit, *entry, thread->snapshot ? &*thread->snapshot : nullptr);
   thread->snapshot.reset();
 
-  const Duration cost = site_costs_[static_cast<size_t>(entry->site->kind)];
+  if (ProbeIndex::SiteEntry* last = probes_.Find(std::exchange(thread->last_site, hit.site)))
+    last->cost.Observe(head.time - thread->last_hit_time);
+  thread->last_hit_time = head.time;
+  const Duration cost = entry->cost.value();
   ++hits_;
   probe_cost_ += cost;
   stack.AddCost(cost);

@@ -74,6 +74,8 @@ class StackBuilder final : public HitSink {
     CallStack* current = nullptr;      // Where its last hit fell.
     std::optional<Snapshot> snapshot;  // For its next hit.
     std::vector<FoundFrame> snapshot_frames;
+    SiteId last_site = ~SiteId{0};
+    Timestamp last_hit_time;
   };
 
   // The record's thread, after marking any gap before it. Null if it was never announced.
@@ -97,7 +99,6 @@ class StackBuilder final : public HitSink {
   EventSink& sink_;
   KernelMarkers kernel_markers_;
   ProbeIndex probes_;
-  std::array<Duration, 3> site_costs_;  // By SiteKind.
   std::unordered_map<Pid, Process> processes_;
   std::unordered_map<Pid, Thread> threads_;
   std::unordered_map<Pid, std::vector<CallStack::Frame>> inherited_;  // By the child.

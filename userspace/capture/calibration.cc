@@ -5,12 +5,14 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "symbolizer/address_space.h"
 
 extern "C" {
 void bg_unprobed_stub();
 void bg_emulated_stub();
+void bg_entering_stub();
 void bg_stepped_stub();
 void bg_returning_stub();
 }
@@ -32,6 +34,7 @@ asm(R"(
   .pushsection .text
   bg_stub bg_unprobed_stub
   bg_stub bg_emulated_stub
+  bg_stub bg_entering_stub
   bg_stub bg_stepped_stub, "mov %eax, %eax"
   bg_stub bg_returning_stub
   .popsection
@@ -43,7 +46,7 @@ namespace {
 
 using Stub = void (*)();
 
-constexpr int kCalibrationRounds = 9;
+constexpr int kCalibrationRounds = 25;
 
 long Preemptions() {
   rusage usage{};
@@ -51,35 +54,53 @@ long Preemptions() {
   return usage.ru_nivcsw;
 }
 
-// The median, as an interrupt spoils a round now and then. A round in which we lost the CPU is
-// tried again; our CPU time would not do, as on some machines it moves only with the tick.
-Duration TimeOfCall(Stub stub, int calls, SharedMaps& maps) {
+// It is tried again if we lost the CPU; our CPU time would not do, as on some machines it moves
+// only with the tick.
+double NanosecondsOfCall(Stub stub, int calls, SharedMaps& maps) {
   constexpr int kMostTries = 4;
-  std::array<Duration, kCalibrationRounds> rounds{};
-  for (Duration& round : rounds) {
-    for (int tries = 0; tries < kMostTries; ++tries) {
-      const long preemptions = Preemptions();
-      const Timestamp start = Now();
-      for (int i = 0; i < calls; ++i) stub();
-      round = (Now() - start) / calls;
-      maps.EmptyRings();
-      if (Preemptions() == preemptions) break;
-    }
+  Duration time{};
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    const long preemptions = Preemptions();
+    const Timestamp start = Now();
+    for (int i = 0; i < calls; ++i) stub();
+    time = Now() - start;
+    maps.EmptyRings();
+    if (Preemptions() == preemptions) break;
   }
+  return static_cast<double>(time.count()) / calls;
+}
+
+using Rounds = std::array<double, kCalibrationRounds>;
+
+double MedianOf(Rounds rounds) {
   std::sort(rounds.begin(), rounds.end());
   return rounds[rounds.size() / 2];
 }
 
+// Medians, as an interrupt spoils a round now and then. The machine's speed changes within
+// milliseconds, so each kind is measured against an emulated hit of the same round.
 ProbeCosts Measure(SharedMaps& maps, bool has_return_probe) {
-  const Duration bare = TimeOfCall(bg_unprobed_stub, 1000, maps);
-  const auto added = [&](Stub stub, int calls) {
-    return std::max(TimeOfCall(stub, calls, maps) - bare, Duration(1));
+  Rounds emulated{};
+  Rounds read{};
+  Rounds stepped{};
+  Rounds returning{};
+  for (int round = 0; round < kCalibrationRounds; ++round) {
+    const double bare = NanosecondsOfCall(bg_unprobed_stub, 1000, maps);
+    const auto added = [&](Stub stub, int calls) {
+      return std::max(NanosecondsOfCall(stub, calls, maps) - bare, 1.0);
+    };
+    const double unit = emulated[round] = added(bg_entering_stub, 120);
+    read[round] = 1 - added(bg_emulated_stub, 120) / unit;
+    stepped[round] = added(bg_stepped_stub, 20) / unit;
+    returning[round] = has_return_probe ? added(bg_returning_stub, 60) / unit - 1 : 1;
+  }
+  const auto hits = [unit = MedianOf(emulated)](double count) {
+    return Duration(std::max<int64_t>(std::llround(unit * count), 1));
   };
-  ProbeCosts costs{.emulated = added(bg_emulated_stub, 600), .stepped = added(bg_stepped_stub, 60)};
-  costs.return_probe = has_return_probe
-                           ? std::max(added(bg_returning_stub, 300) - costs.emulated, Duration(1))
-                           : costs.emulated;
-  return costs;
+  return {.emulated = hits(1),
+          .stepped = hits(MedianOf(stepped)),
+          .return_probe = hits(MedianOf(returning)),
+          .return_address_read = hits(MedianOf(read))};
 }
 
 }  // namespace
@@ -94,16 +115,17 @@ Result<ProbeCosts> Calibrate(SharedMaps& maps, ProbePrograms& programs) {
     return FileOffset{static_cast<uint64_t>(mapping->offset) + address - mapping->start};
   };
   const UniqueFd program(open("/proc/self/exe", O_PATH | O_CLOEXEC));
-  constexpr size_t kSites = 4;
+  constexpr size_t kSites = 5;
   BG_ASSIGN(const SiteId first, programs.ReserveSites(kSites));
-  for (const SiteId entry : {first, first + 2}) programs.site(entry).flags = BG_SITE_ENTERS;
+  for (const SiteId entry : {first + 2, first + 3}) programs.site(entry).flags = BG_SITE_ENTERS;
   const std::array<ProbePrograms::Probe, kSites> probes{
       {{offset_of(bg_emulated_stub), first},
        {offset_of(bg_stepped_stub), first + 1},
-       {offset_of(bg_returning_stub), first + 2},
-       {offset_of(bg_returning_stub), first + 3}}};
+       {offset_of(bg_entering_stub), first + 2},
+       {offset_of(bg_returning_stub), first + 3},
+       {offset_of(bg_returning_stub), first + 4}}};
   BG_ASSIGN(auto entries,
-            programs.Attach(program.get(), std::span(probes).first(3), false, getpid()));
+            programs.Attach(program.get(), std::span(probes).first(kSites - 1), false, getpid()));
   // A seccomp filter may kill us for a uretprobe's system call.
   std::unique_ptr<ProbeLink> returns;
   if (prctl(PR_GET_SECCOMP) == 0) {

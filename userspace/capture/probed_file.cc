@@ -19,13 +19,10 @@ constexpr uint64_t kLargestDwarf = 16 << 20;
 
 void DescribeSite(const Site& site, volatile bg_site& entry) {
   uint8_t flags = site.on_goroutine ? BG_SITE_GOROUTINE : 0;
-  // The first frame that it enters is the one whose return address is reported.
-  for (const Action& action : site.actions) {
-    if (action.kind != ActionKind::kEnter && action.kind != ActionKind::kEnterNext) continue;
-    const bool is_call = action.depth < 0;
+  if (const Action* action = site.FirstEntry()) {
+    const bool is_call = action->depth < 0;
     flags |= (is_call ? BG_SITE_CALLS : BG_SITE_ENTERS) | BG_SITE_NEEDS_CALLERS;
-    entry.return_depth = is_call ? site.length : action.depth;
-    break;
+    entry.return_depth = is_call ? site.length : action->depth;
   }
   entry.flags = flags;
 }

@@ -4,6 +4,13 @@
 
 namespace bg {
 
+const Action* Site::FirstEntry() const {
+  const auto found = std::ranges::find_if(actions, [](const Action& action) {
+    return action.kind == ActionKind::kEnter || action.kind == ActionKind::kEnterNext;
+  });
+  return found != actions.end() ? &*found : nullptr;
+}
+
 std::optional<uint32_t> ProbePlan::FunctionAround(Address address) const {
   const auto after =
       std::partition_point(ranges.begin(), ranges.end(),

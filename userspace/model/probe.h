@@ -61,6 +61,9 @@ struct Site {
   bool on_goroutine = false;  // Go code, whose stack may move.
   std::vector<Action> actions;
   std::vector<Fetch> fetches;
+
+  // The first frame that it enters is the one whose return address a hit reports. May be null.
+  const Action* FirstEntry() const;
 };
 
 enum class ExitMethod : uint8_t {

@@ -15,6 +15,8 @@ struct ProbeCosts {
   Duration emulated{};
   Duration stepped{};
   Duration return_probe{};  // Beyond the hit that installs it.
+  // The part of `emulated` that only a hit which reads a return address takes. It is not recorded.
+  Duration return_address_read{};
 
   bool operator==(const ProbeCosts&) const = default;
 };
