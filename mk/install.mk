@@ -24,6 +24,8 @@ INSTALLED_ZSH = "$(DESTDIR)$(ZSHDIR)/_bpftrace-graph"
 INSTALLED_UNIT = "$(DESTDIR)$(UNITDIR)/bpftrace-graph.service"
 INSTALLED_CONFIG = "$(DESTDIR)$(SYSCONFDIR)/bpftrace-graph/serve.yml"
 INSTALLED_DOCS = "$(DESTDIR)$(DOCDIR)"
+DOC_FILES = LICENSE $(patsubst docs/%,%,$(wildcard docs/*.md docs/images/*)) \
+            examples/serve.yml examples/alerts.yml
 
 .PHONY: install uninstall deb packaging
 
@@ -51,10 +53,11 @@ install: all
 	install -D -m 644 -t $(INSTALLED_DOCS)/images $(wildcard docs/images/*)
 	install -D -m 644 -t $(INSTALLED_DOCS)/examples packaging/serve.yml packaging/alerts.yml
 
-# The config file stays.
+# The config file stays, and so does whatever else lies in DOCDIR.
 uninstall:
 	rm -f $(INSTALLED_PROGRAM) $(INSTALLED_MANUAL) $(INSTALLED_UNIT) $(INSTALLED_BASH) $(INSTALLED_ZSH)
-	rm -rf $(INSTALLED_DOCS)
+	for file in $(DOC_FILES); do rm -f $(INSTALLED_DOCS)/$$file; done
+	for folder in images examples ''; do rmdir $(INSTALLED_DOCS)/$$folder 2>/dev/null || true; done
 
 deb: all
 	rm -rf $(DEB_STAGE)

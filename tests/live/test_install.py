@@ -56,8 +56,10 @@ def test_make_install_gives_a_service_that_starts(processes):
     config.write_text(re.sub("(?m)^#(  |$)", r"\1", config.read_text()))
     make("install", f"PREFIX={prefix}")
     assert "has 3 targets" in run(program, "serve", "--config", config, "--check").stderr
+    notes = prefix / "share/doc/bpftrace-graph/notes.txt"
+    notes.touch()
     make("uninstall", f"PREFIX={prefix}")
-    assert [path for path in prefix.rglob("*") if path.is_file()] == [config]
+    assert {path for path in prefix.rglob("*") if path.is_file()} == {config, notes}
 
 
 def test_the_manual_page_has_every_command_and_option(package):
