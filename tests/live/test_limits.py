@@ -196,3 +196,12 @@ def test_many_stubs_that_lead_to_one_long_name():
         .section .note.GNU-stack""")
     build("library.c", "stubs.s", "-shared", "-fPIC", output="libstubs.so")
     assert "library_step" in capped(GB, "list", "./libstubs.so").stdout
+
+
+def test_memory_that_runs_out_at_any_step_is_reported():
+    forged.write(open_calls(200_000))
+    results = [capped(cap * MB, "export", "--format", "pprof", "-o", "out", status=None)
+               for cap in range(80, 180, 20)]
+    assert all(result.returncode in (0, 1) for result in results)
+    assert any("out of memory" in result.stderr for result in results)
+    assert all("memory" in result.stderr for result in results if result.returncode)

@@ -103,7 +103,7 @@ std::string WhereItGoes(const std::vector<std::string>& extras, bool may_launch)
 }
 
 Result<int> ParseAndExecute(std::vector<std::string> words,
-                            const std::vector<std::string>& trailing) {
+                            const std::vector<std::string>& trailing) try {
   BG_ASSIGN(const CommandEntry* entry, TakeCommand(words));
   const std::string title = "bpftrace-graph" + (entry->name.empty() ? "" : " " + entry->name);
   const std::string see_help = fmt::format("see `{} --help`", title);
@@ -136,6 +136,8 @@ Result<int> ParseAndExecute(std::vector<std::string> words,
   }
   SetVerbose(verbose);
   return command->Execute();
+} catch (const std::bad_alloc&) {
+  return Fail("out of memory", "raise the limit, or narrow the job with -P, -F or -D");
 }
 
 }  // namespace
