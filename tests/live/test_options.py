@@ -58,6 +58,11 @@ def test_list(obedient):
     assert "pgrep" in tracer("list", "-p", 2**32 + 1, status=1).stderr
 
 
+def test_a_mistyped_exclusion(obedient):
+    result = tracer("record", "-U", "obey", "-U", "u0", "--", obedient, "work 1")
+    assert re.findall(r"-U '(\w+)' matches no", result.stderr) == ["u0"]
+
+
 def test_each_view_of_a_trace(obedient):
     flags = ["--elapsed", "--by-time", "--full", "-A", "obey@arg1/s", "--", obedient, "work 1"]
     assert unused(*flags) == ["--elapsed", "-A or -R"]

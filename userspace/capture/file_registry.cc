@@ -35,6 +35,15 @@ bool MatchesAny(const ProbePattern& pattern, const FilePlan& plan) {
   return false;
 }
 
+std::vector<std::string> TextsOutside(const std::set<std::string>& matched,
+                                      const std::vector<ProbePattern>& patterns) {
+  std::vector<std::string> texts;
+  for (const ProbePattern& pattern : patterns) {
+    if (!matched.contains(pattern.text())) texts.push_back(pattern.text());
+  }
+  return texts;
+}
+
 }  // namespace
 
 ProbedFile* FileRegistry::Known(const MappedFile& file, const PlanOptions& options,
@@ -89,6 +98,10 @@ Result<ProbedFile*> FileRegistry::Add(FilePlan plan, FileRole role, const PlanOp
   for (const ProbePattern& pattern : parts_.selection.included) {
     if (!matched_.contains(pattern.text()) && MatchesAny(pattern, plan))
       matched_.insert(pattern.text());
+  }
+  for (const ProbePattern& pattern : parts_.selection.excluded) {
+    if (!matched_exclusions_.contains(pattern.text()) && MatchesIn(pattern, *plan.binary))
+      matched_exclusions_.insert(pattern.text());
   }
   const std::vector<Site>& sites = plan.plan.probes.sites;
   const bool has_return_probes = std::any_of(
@@ -206,11 +219,13 @@ std::vector<const FilePlan*> FileRegistry::Plans() const {
 }
 
 std::vector<std::string> FileRegistry::UnmatchedPatterns() const {
-  std::vector<std::string> texts;
-  for (const ProbePattern& pattern : parts_.selection.included) {
-    if (!matched_.contains(pattern.text())) texts.push_back(pattern.text());
-  }
-  return texts;
+  return TextsOutside(matched_, parts_.selection.included);
+}
+
+std::vector<std::string> FileRegistry::UnmatchedExclusions() const {
+  // One may be meant for an import, or for a file that is yet to come.
+  if (parts_.selection.library_calls || entries_.empty()) return {};
+  return TextsOutside(matched_exclusions_, parts_.selection.excluded);
 }
 
 Status FileRegistry::CheckMatches() const {

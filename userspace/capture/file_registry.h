@@ -40,14 +40,16 @@ class FileRegistry {
   void Trim();
   void Clear();
 
-  // Why nothing has been probed, if nothing has; and otherwise the patterns that matched nothing.
+  // Why nothing has been probed, if nothing has.
   Status CheckMatches() const;
   // Drops the files that were written to since they were planned. Returns once their probes are
   // gone.
   void DropChanged();
   bool IsProbedEverywhere(const Binary& binary) const;
   std::vector<const FilePlan*> Plans() const;
+  // The texts of the -P, and of the -U, that have matched no function so far.
   std::vector<std::string> UnmatchedPatterns() const;
+  std::vector<std::string> UnmatchedExclusions() const;
 
   // For any thread.
   uint32_t function_count() const { return function_count_; }
@@ -71,6 +73,7 @@ class FileRegistry {
   std::list<Entry> entries_;  // Latest used first.
   ByBinary<std::set<Address>> refused_;
   std::set<std::string> matched_;
+  std::set<std::string> matched_exclusions_;
   std::string first_obstacle_;
   std::atomic<uint32_t> function_count_ = 0;
   std::atomic<uint32_t> site_count_ = 0;

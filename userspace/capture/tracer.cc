@@ -82,6 +82,9 @@ class Tracer final : public Instrument {
     for (const std::string& pattern : files_->UnmatchedPatterns()) {
       LogWarning(fmt::format("-P '{}' matches no function so far", pattern));
     }
+    for (const std::string& pattern : files_->UnmatchedExclusions()) {
+      LogWarning(fmt::format("-U '{}' matches no function so far", pattern));
+    }
     for (const std::string& sentence : FruitlessValueOptions(options_.selection, files_->Plans()))
       LogWarning(sentence);
     is_started_ = true;

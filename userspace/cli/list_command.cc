@@ -66,9 +66,7 @@ void WarnOfFruitless(const Selection& selection, const std::vector<FilePlan>& pl
   for (const auto& [flag, patterns] :
        {std::pair("-P", &selection.included), {"-U", &selection.excluded}}) {
     for (const ProbePattern& pattern : *patterns) {
-      const auto has_match = [&](const FilePlan& file) {
-        return !SelectFunctions({.included = {pattern}}, *file.binary, FileRole::kProgram).empty();
-      };
+      const auto has_match = [&](const FilePlan& file) { return MatchesIn(pattern, *file.binary); };
       if (std::ranges::none_of(plans, has_match))
         LogWarning(fmt::format("{} '{}' matches no function", flag, pattern.text()));
     }

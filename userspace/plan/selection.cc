@@ -145,6 +145,10 @@ std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Bi
   return wanted;
 }
 
+bool MatchesIn(const ProbePattern& pattern, const Binary& binary) {
+  return !SelectFunctions({.included = {pattern}}, binary, FileRole::kProgram).empty();
+}
+
 bool AnyMatches(const std::vector<ProbePattern>& patterns, const Binary& binary,
                 std::string_view name) {
   return std::any_of(patterns.begin(), patterns.end(), [&](const ProbePattern& pattern) {

@@ -74,6 +74,8 @@ bool MaySelect(const Selection& selection, const Binary& binary, FileRole role);
 // In order of address.
 std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Binary& binary,
                                             FileRole role);
+// Whether it matches any function of the file, probed or not.
+bool MatchesIn(const ProbePattern& pattern, const Binary& binary);
 // Whether one of `patterns` matches the function of this name in `binary`.
 bool AnyMatches(const std::vector<ProbePattern>& patterns, const Binary& binary,
                 std::string_view name);
