@@ -232,7 +232,10 @@ void Governor::StepAnchor(Timestamp now) {
     const Duration length = Now() - anchor_since_;
     anchor_->file->SetAnchor(std::nullopt);
     const Duration cost = anchor_->cost / anchor_->hits * hits;
-    const Duration own_time = std::max(length - cost, Scaled(length, 1 / kLargestAnchorCorrection));
+    // A hit that is only counted reads no return address.
+    const Duration delay = cost - hits * costs_.return_address_read;
+    const Duration own_time =
+        std::max(length - delay, Scaled(length, 1 / kLargestAnchorCorrection));
     windows_a_second_ = hits / Seconds(own_time).count() / anchor_->hits;
     CountWork(now);
     const Duration attaching = 4 * anchor_->file->process_count() * kBreakpointCost;
