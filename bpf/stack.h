@@ -46,7 +46,7 @@ static __always_inline void copy_stack(struct bg_stack* stack, __u64 size, const
   barrier_var(first);
   if (first > capacity || first > BG_PAGE_SIZE) return;
   const bool has_first = bpf_probe_read_user(bytes, first, (void*)stack->start) == 0;
-  if (capacity == BG_PAGE_SIZE && !has_first) {
+  if (capacity <= BG_PAGE_SIZE && !has_first) {
     /* There is no page to spare, so the copy starts with the second. */
     size -= first;
     barrier_var(size);
@@ -61,10 +61,11 @@ static __always_inline void copy_stack(struct bg_stack* stack, __u64 size, const
   }
 }
 
-/* A record's size must be a constant, so there are a few. All but the first leave a page to spare
+/* A record's size must be a constant, so there are a few. Those above a page leave one to spare
  * for the page-by-page copy. `write` is a macro that takes the capacity. */
 #define WITH_STACK_CAPACITY(size, write)    \
-  ((size) <= (4 << 10)    ? write(4 << 10)  \
+  ((size) <= (2 << 10)    ? write(2 << 10)  \
+   : (size) <= (4 << 10)  ? write(4 << 10)  \
    : (size) <= (16 << 10) ? write(20 << 10) \
    : (size) <= (48 << 10) ? write(52 << 10) \
                           : write(132 << 10))
