@@ -88,6 +88,22 @@ bool LinksToSharedDwarf(Dwarf* dwarf) {
   return dwelf_dwarf_gnu_debugaltlink(dwarf, &link, &build_id) != 0;
 }
 
+// libdw 0.188 reads past the end of a table of strings whose last has no end.
+void TerminateStrings(Elf* elf) {
+  size_t names = 0;
+  elf_getshdrstrndx(elf, &names);
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    const Elf64_Shdr* header = elf64_getshdr(section);
+    const std::string name =
+        BoundedText(header ? elf_strptr(elf, names, header->sh_name) : nullptr);
+    if (name.find("debug") == std::string::npos) continue;
+    if (!name.ends_with("_str") && !name.ends_with("_str.dwo")) continue;
+    const Elf_Data* data = elf_getdata(section, nullptr);
+    if (data && data->d_buf && data->d_size > 0)
+      static_cast<char*>(data->d_buf)[data->d_size - 1] = 0;
+  }
+}
+
 }  // namespace
 
 bool DebugInfo::IsIn(const ElfFile& file) {
@@ -108,6 +124,7 @@ bool DebugInfo::Handle::Begin(const ElfFile& file) {
   // dwarf_begin would map the file.
   elf.reset(elf_begin(file.fd(), ELF_C_READ, nullptr));
   if (elf) dwarf.reset(dwarf_begin_elf(elf.get(), DWARF_C_READ, nullptr));
+  if (dwarf) TerminateStrings(elf.get());
   return dwarf != nullptr;
 }
 

@@ -341,6 +341,17 @@ TEST_F(DebugFiles, GiveLinesAndInlinedFrames) {
   EXPECT_EQ(Load("full", {.max_dwarf_size = 100})->debug_info(), nullptr);
 }
 
+TEST_F(DebugFiles, NeverLeadPastTheEndOfTheirStrings) {
+  Shell("gcc -gdwarf-5 -O2 $SOURCES/shapes.c -o full");
+  EditedElf elf(PathOf("full"));
+  std::string bytes(elf.bytes());
+  for (const char* name : {".debug_str", ".debug_line_str"}) {
+    bytes[elf.Header(name).sh_offset + elf.Header(name).sh_size - 1] = 'x';
+  }
+  Write("endless", bytes);
+  ExpectInlinedFrames(*Load("endless"));
+}
+
 TEST_F(DebugFiles, AreFoundByLinkAndChecked) {
   for (const std::string flags : {"-Wl,--build-id", "-Wl,--build-id=none"}) {
     Split(flags);
