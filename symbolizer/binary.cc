@@ -294,7 +294,8 @@ std::optional<int64_t> Binary::StackDepthAt(Address address) const {
   return rules ? rules->StackDepth() : std::nullopt;
 }
 
-std::optional<std::vector<Address>> Binary::LandingPads(const Symbol& symbol) const {
+std::optional<std::vector<Address>> Binary::LandingPads(const Symbol& symbol,
+                                                        bool only_catches) const {
   std::vector<Address> pads;
   const EhFrame& table = eh_frame();
   // The symbol may begin with padding that its FDE leaves out, or span several FDEs.
@@ -306,7 +307,7 @@ std::optional<std::vector<Address>> Binary::LandingPads(const Symbol& symbol) co
     const std::optional<Address> lsda = table.LsdaOf(*fde);
     if (!lsda) return std::nullopt;
     if (*lsda == 0) continue;
-    const auto found = ParseLandingPads(BytesAt(*lsda), *lsda, fde->start);
+    const auto found = ParseLandingPads(BytesAt(*lsda), *lsda, fde->start, only_catches);
     if (!found) return std::nullopt;
     pads.insert(pads.end(), found->begin(), found->end());
   }

@@ -135,8 +135,9 @@ class Binary {
   // `address` runs, if .eh_frame says so in terms of the stack pointer. It is 0 at an entry.
   std::optional<int64_t> StackDepthAt(Address address) const;
   // Where unwinding resumes for the calls in `symbol`, from its LSDA; sorted, without repeats.
-  // Nothing if it has an LSDA that cannot be read.
-  std::optional<std::vector<Address>> LandingPads(const Symbol& symbol) const;
+  // Nothing if it has an LSDA that cannot be read. `only_catches` leaves out mere clean-ups.
+  std::optional<std::vector<Address>> LandingPads(const Symbol& symbol,
+                                                  bool only_catches = false) const;
 
   // The function at `address`, then each call inlined there, outermost first, and the line that
   // each is at. From DWARF, or Go's own table. Empty if neither covers the address.

@@ -158,8 +158,8 @@ std::optional<Address> EhFrame::LsdaOf(const Fde& fde) const {
   return parsed ? parsed->lsda : std::nullopt;
 }
 
-std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address,
-                                                     Address function) {
+std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address, Address function,
+                                                     bool only_catches) {
   ByteReader header(lsda);
   Address base = function;
   if (const auto encoding = header.Read<uint8_t>(); encoding != DW_EH_PE_omit) {
@@ -173,8 +173,9 @@ std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address
   while (!calls.at_end()) {
     ReadEncodedNumber(calls, encoding);  // The start and the length of a range of calls.
     ReadEncodedNumber(calls, encoding);
-    if (const uint64_t pad = ReadEncodedNumber(calls, encoding)) pads.push_back(base + pad);
-    calls.Uleb();  // The action.
+    const uint64_t pad = ReadEncodedNumber(calls, encoding);
+    const bool has_action = calls.Uleb() != 0;
+    if (pad != 0 && (has_action || !only_catches)) pads.push_back(base + pad);
   }
   if (!header.ok() || !calls.ok()) return std::nullopt;
   return pads;

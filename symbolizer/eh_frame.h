@@ -57,6 +57,8 @@ class EhFrame {
 };
 
 // The landing pads in the LSDA at `address`, for the FDE that begins at `function`.
-std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address, Address function);
+// `only_catches` leaves out those that just clean up.
+std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address, Address function,
+                                                     bool only_catches = false);
 
 }  // namespace bg

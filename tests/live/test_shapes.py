@@ -26,8 +26,8 @@ def odd_endings():
 
 def test_random_programs_have_the_traces_that_they_log():
     result = run(sys.executable, "-B", ROOT / "tests/generator/compare.py", "--tracer", TRACER,
-                 "--jobs=2", "0-23", "90", "727", "774", "949", status=None)
-    assert result.stdout.startswith("28 passed, 0 failed"), result.stdout + result.stderr
+                 "--jobs=2", "0-23", "90", "651", "727", "774", "949", status=None)
+    assert result.stdout.startswith("29 passed, 0 failed"), result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("name, call, pointed_at", [("boom", "boom(page)", "0"),
@@ -62,6 +62,16 @@ def test_cancellation_unwinds_and_runs_destructors(record):
     assert folded() == {"main": 1, "worker": 1, "worker;holder": 1, "worker;holder;blocked": 1,
                         "worker;holder;release": 1}
     assert functions()["blocked"]["unwound"] == 1
+
+
+@pytest.mark.parametrize("compiler, flags", [("g++", []), ("g++", ["-fno-plt"]),
+                                             ("g++", ["-static"]), ("clang++", [])])
+def test_unwinding_that_lands_in_an_untraced_function_ends_the_traced_calls(compiler, flags):
+    program = build("shapes/untraced_catcher.cc", *flags, compiler=compiler)
+    for mode in ["--exact", "--overhead=100000"]:
+        tracer("record", mode, "-P", "^(main|throws|jumps|note)$", "--", program)
+        assert folded() == {"main": 1, "main;throws": 3, "main;jumps": 3, "main;note": 9}
+        assert odd_endings() == {("throws", "unwound"): 3, ("jumps", "unwound"): 3}
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

@@ -124,13 +124,32 @@ void CallGraph::DecodeNeighbours(const Symbol& symbol) {
   }
 }
 
-void CallGraph::FindReferencesInCode() {
+std::vector<CodeReference> CallGraph::ReferencesTo(const AddressFilter& targets) const {
   std::vector<CodeReference> references;
   for (const Section* section : sections_) {
     if (!section->executable || section->address + section->size > UINT32_MAX) continue;
-    FindCodeReferences(binary_.BytesAt(section->address), section->address, of_interest_,
-                       references);
+    FindCodeReferences(binary_.BytesAt(section->address), section->address, targets, references);
   }
+  return references;
+}
+
+std::vector<const Symbol*> CallGraph::ReferrersOf(std::span<const Address> targets) const {
+  if (targets.empty()) return {};
+  const auto [first, last] = std::ranges::minmax(targets);
+  if (last > UINT32_MAX) return {};
+  AddressFilter filter(first, last);
+  for (const Address target : targets) filter.Add(target);
+  std::vector<const Symbol*> referrers;
+  for (const CodeReference& reference : ReferencesTo(filter)) {
+    const Symbol* symbol = binary_.SymbolAt(reference.at);
+    if (symbol != nullptr && symbol->kind == SymbolKind::kFunction) referrers.push_back(symbol);
+  }
+  referrers.erase(std::unique(referrers.begin(), referrers.end()), referrers.end());
+  return referrers;
+}
+
+void CallGraph::FindReferencesInCode() {
+  const std::vector<CodeReference> references = ReferencesTo(of_interest_);
   // Twice, because a cold part has no owner until its function is decoded.
   for (const CodeReference& reference : references) BodyAround(reference.at);
   for (const CodeReference& reference : references) {

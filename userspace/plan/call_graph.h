@@ -38,6 +38,9 @@ class CallGraph {
   // Whether an instruction loads some of its bytes, and so would see a probe there.
   bool IsReadAsData(const Symbol& symbol) const { return entries_[IndexOf(symbol)].is_read; }
 
+  // The functions whose code seems to refer to one of `targets`, by address. None is decoded.
+  std::vector<const Symbol*> ReferrersOf(std::span<const Address> targets) const;
+
  private:
   struct Entry {
     std::unique_ptr<Body> body;
@@ -51,6 +54,7 @@ class CallGraph {
   void Open(Address address);
   const Body* BodyAround(Address address);
   void DecodeNeighbours(const Symbol& symbol);
+  std::vector<CodeReference> ReferencesTo(const AddressFilter& targets) const;
   void FindReferencesInCode();
   void FindPointers();
   void CollectCallSites();

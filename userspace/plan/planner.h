@@ -27,7 +27,8 @@ struct PlanOptions {
   // Lets one function's probe also tell that another has returned. That saves hits, but then the
   // one cannot be muted without the other.
   bool share_probes = true;
-  // Untraced functions that must not even have a probe for another's sake. May be empty.
+  // Untraced functions whose returns get no probe for the sake of one that jumps to them. May be
+  // empty.
   std::function<bool(const Symbol&)> is_excluded;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "userspace/plan/catchers.h"
 #include "userspace/plan/continuations.h"
 #include "userspace/plan/known_functions.h"
 #include "userspace/plan/site_table.h"
@@ -30,6 +31,7 @@ class SiteLayout {
       PlaceUnwindMarks(*subjects_[id].body);
       WatchCallsOut(id, context, pointer_may_escape);
     }
+    for (const Body* body : UntracedCatchers(subjects_)) PlaceUnwindMarks(*body);
     if (context.traces_import) PlaceLibraryCalls(context, fetches);
     sites_.MoveInto(plan_.probes, binary_);
     std::sort(plan_.probes.watched_returns.begin(), plan_.probes.watched_returns.end());

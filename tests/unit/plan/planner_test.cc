@@ -8,6 +8,7 @@
 
 #include "tests/support/plan_rules.h"
 #include "tests/unit/symbolizer/fixtures.h"
+#include "userspace/plan/catchers.h"
 #include "userspace/plan/muting.h"
 #include "userspace/plan/selection.h"
 
@@ -237,6 +238,28 @@ TEST_F(Planning, FunctionsThatOverlapCannotMakeTheWorkGrowFasterThanTheFile) {
   EXPECT_THAT(Probes("f0"), testing::Not(IsEmpty()));
   EXPECT_LT(plan_.origins.size(), 10);
   EXPECT_THAT(WhySkipped("f1000"), HasSubstr("share their code"));
+}
+
+TEST_F(Planning, UntracedFunctionsGetProbesOnEachKindOfLandingPadThatIsNotTooFrequent) {
+  const auto with_pad = [](std::string_view name, int action, std::string_view callee) {
+    return fmt::format(R"(
+        fn {0}; .cfi_lsda 0x1b, .L{0}; call {2}; ret; 1: jmp 1f; 1: ret; end {0}
+        .pushsection .gcc_except_table, "a"; .L{0}: .byte 0xff, 0xff, 1, 4, 0, 5, 6, {1}; .popsection
+        )",
+                       name, action, callee);
+  };
+  const auto marks_with = [&](size_t clean_ups) {
+    std::string code = "fn traced; ret; end traced; fn other; ret; end other;";
+    code += with_pad("caller", 0, "traced") + with_pad("catcher", 1, "other");
+    for (size_t i = 0; i < clean_ups; ++i) code += with_pad(fmt::format("f{}", i), 0, "other");
+    Assemble(code);
+    const Plan plan = Planner(*binary_, {{&SymbolNamed(*binary_, "traced")}}, {}).Finish({});
+    return std::count_if(plan.probes.sites.begin(), plan.probes.sites.end(), [](const Site& site) {
+      return site.actions.back().kind == ActionKind::kUnwind;
+    });
+  };
+  EXPECT_EQ(marks_with(kMostUnwindMarks - 2), kMostUnwindMarks);
+  EXPECT_EQ(marks_with(kMostUnwindMarks - 1), 2);
 }
 
 TEST_F(Planning, HazardousInstructionsAndThoseTheKernelRefusedArePassedOver) {
