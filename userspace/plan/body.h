@@ -54,6 +54,10 @@ struct Body {
 Body DecodeBody(const Binary& binary, const Symbol& symbol, const Symbol* named_cold_part,
                 uint64_t& bytes_left);
 
+// Functions that overlap, or share a cold part, may cut the same bytes into different instructions.
+// Bans the probes that would then be in the middle of one.
+void BanProbesInsideInstructions(std::span<Body* const> bodies);
+
 // Fills in `loops`.
 void FindLoops(Body& body);
 

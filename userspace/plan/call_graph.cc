@@ -64,6 +64,11 @@ CallGraph::CallGraph(const Binary& binary, std::span<const Symbol* const> of_int
     FindPointers();
   }
   CollectCallSites();
+  std::vector<Body*> bodies;
+  for (const Entry& entry : entries_) {
+    if (entry.body) bodies.push_back(entry.body.get());
+  }
+  BanProbesInsideInstructions(bodies);
 }
 
 const Body& CallGraph::BodyOf(const Symbol& symbol) {

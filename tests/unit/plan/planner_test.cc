@@ -240,6 +240,17 @@ TEST_F(Planning, FunctionsThatOverlapCannotMakeTheWorkGrowFasterThanTheFile) {
   EXPECT_THAT(WhySkipped("f1000"), HasSubstr("share their code"));
 }
 
+TEST_F(Planning, NoProbeGoesInsideAnInstructionOfAFunctionThatOverlaps) {
+  // The operand of the outer's move is the inner's push, pop and nops.
+  Assemble(R"(
+      .type outer, @function; .type inner, @function
+      outer: .byte 0xb8; inner: push rbx; pop rbx; nop; nop; ret
+      .size outer, . - outer; .size inner, . - inner)");
+  const Address inner = SymbolNamed(*binary_, "inner").address;
+  for (const Site& site : plan_.probes.sites) EXPECT_GE(site.address - inner, 4);
+  EXPECT_THAT(Probes("outer"), testing::Not(IsEmpty()));
+}
+
 TEST_F(Planning, UntracedFunctionsGetProbesOnEachKindOfLandingPadThatIsNotTooFrequent) {
   const auto with_pad = [](std::string_view name, int action, std::string_view callee) {
     return fmt::format(R"(
