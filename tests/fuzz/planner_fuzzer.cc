@@ -9,6 +9,7 @@
 #include "symbolizer/target_files.h"
 #include "tests/support/plan_rules.h"
 #include "userspace/plan/muting.h"
+#include "userspace/plan/selection.h"
 
 namespace {
 
@@ -89,5 +90,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (uint32_t site = 0; site < plan.probes.sites.size(); ++site) muted.Mute(site, change);
     BG_CHECK(change.sites.size() == plan.probes.sites.size());
   }
+  // With one function alone, the others are looked at only for its sake.
+  std::vector<bg::WantedFunction> wanted =
+      bg::SelectFunctions({}, **opened, bg::FileRole::kProgram);
+  wanted.resize(std::min<size_t>(wanted.size(), 1));
+  bg::Planner(**opened, wanted, {}).Finish({});
   return 0;
 }

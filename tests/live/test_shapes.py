@@ -68,10 +68,13 @@ def test_cancellation_unwinds_and_runs_destructors(record):
                                              ("g++", ["-static"]), ("clang++", [])])
 def test_unwinding_that_lands_in_an_untraced_function_ends_the_traced_calls(compiler, flags):
     program = build("shapes/untraced_catcher.cc", *flags, compiler=compiler)
+    assert "a longjmp may land" in tracer("list", "-P", "^note$", program).stdout
     for mode in ["--exact", "--overhead=100000"]:
-        tracer("record", mode, "-P", "^(main|throws|jumps|note)$", "--", program)
-        assert folded() == {"main": 1, "main;throws": 3, "main;jumps": 3, "main;note": 9}
-        assert odd_endings() == {("throws", "unwound"): 3, ("jumps", "unwound"): 3}
+        tracer("record", mode, "-P", "^(main|throws|jumps|forwards|note)$", "--", program)
+        assert folded() == {"main": 1, "main;throws": 3, "main;jumps": 3, "main;forwards": 3,
+                            "main;note": 9}
+        assert odd_endings() == {("throws", "unwound"): 3, ("jumps", "unwound"): 3,
+                                 ("forwards", "unseen_ends"): 3}
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

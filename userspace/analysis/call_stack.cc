@@ -275,6 +275,11 @@ Ending CallStack::EndingOf(size_t index, Evidence evidence, Ending outer) {
   const Frame& frame = frames_[index];
   if (frame.function == nullptr || (is_partial_ && frame.function->is_muted))
     return Ending::kUnseen;
+  // It may have jumped away and returned long before an unwinding passed its slot.
+  for (size_t i = index; i < frames_.size() && frames_[i].slot == frame.slot; ++i) {
+    if (frames_[i].may_have_left && frames_[i].function->planned->leaves_unseen)
+      return Ending::kUnseen;
+  }
   if (evidence == Evidence::kUnwinding || outer == Ending::kUnwound) return Ending::kUnwound;
   const PlannedFunction& planned = *frame.function->planned;
   if (frame.may_have_left || frame.is_returning) return Ending::kUnseen;

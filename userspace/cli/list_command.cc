@@ -43,6 +43,13 @@ void PrintFile(const FilePlan& file, bool with_sites, Output& output) {
   const Plan& plan = file.plan;
   output.Print("# {}: {} with {}, {} skipped\n", path, CountOf(plan.origins.size(), "function"),
                CountOf(plan.probes.sites.size(), "probe"), FormatCount(plan.skipped.size()));
+  const auto marks = std::ranges::count_if(plan.probes.sites, [](const Site& site) {
+    return site.actions.size() == 1 && site.actions[0].kind == ActionKind::kUnwind;
+  });
+  if (marks > 0) {
+    output.Print("# Of those, not listed: {} where an exception or a longjmp may land\n",
+                 CountOf(marks, "probe"));
+  }
   output.Print("# {:>8}  {:>5}  {:<10}  {}\n", "ADDRESS", "COST", "EXIT SEEN", "FUNCTION");
   for (uint32_t id = 0; id < plan.origins.size(); ++id) {
     const PlannedFunction& function = plan.probes.functions[id];

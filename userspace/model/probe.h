@@ -84,6 +84,7 @@ struct PlannedFunction {
   bool is_split_off = false;
   // A tail call may lead to code with no probes, whose return only its callers can see.
   bool escapes = false;
+  bool leaves_unseen = false;                  // One of those tail calls has no probe.
   std::vector<uint32_t> name_hashes;           // If other modules can call it.
   std::vector<uint32_t> sites;                 // Those placed for its sake.
   std::vector<uint32_t> relies_on;             // Functions whose sites it needs as well.

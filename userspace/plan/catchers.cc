@@ -56,6 +56,9 @@ std::vector<const Body*> UntracedCatchers(Subjects& subjects) {
   if (subjects.size() == 0 || binary.is_go()) return {};
   Functions untraced;
   for (const Symbol& symbol : binary.symbols()) {
+    // Overlapping symbols would have the same exception tables read over and over.
+    if (!untraced.empty() && symbol.address - untraced.back()->address < untraced.back()->size)
+      continue;
     if (symbol.kind == SymbolKind::kFunction && !subjects.IdOf(&symbol))
       untraced.push_back(&symbol);
   }

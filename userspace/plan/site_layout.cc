@@ -107,6 +107,8 @@ class SiteLayout {
                    (end.leaves && !end.is_switch &&
                     std::none_of(bodies.begin(), bodies.end(), is_target))) {
           PlaceEnd(id, *body, i);
+        } else if (end.leaves && end.is_switch) {
+          subjects_.Planned(id).leaves_unseen = true;
         }
       }
     }
@@ -128,6 +130,8 @@ class SiteLayout {
       } else if (!is_computed || is_cheap) {
         // The leave is only a hint for when no caller watches; it is not worth a stepped hit.
         Place(body, at, ActionKind::kLeave, id, is_computed ? 0 : NameHash(name));
+      } else {
+        subjects_.Planned(id).leaves_unseen = true;
       }
     }
   }

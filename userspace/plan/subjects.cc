@@ -72,7 +72,7 @@ void Subjects::FindEscapes() {
   std::vector<uint32_t> escaping;
   for (uint32_t id = 0; id < subjects_.size(); ++id) {
     PlannedFunction& planned = Planned(id);
-    planned.escapes = planned.jumps_away = subjects_[id].body->runs_off_end;
+    planned.escapes = planned.leaves_unseen = planned.jumps_away = subjects_[id].body->runs_off_end;
     for (const Instruction& instruction : subjects_[id].body->code) {
       planned.jumps_away |= instruction.leaves;
       planned.escapes |= instruction.leaves && !TargetOf(instruction);

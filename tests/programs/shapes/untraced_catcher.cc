@@ -15,6 +15,14 @@ TRACED void jumps() {
 }
 TRACED void note() { sink = sink + 1; }
 
+// It returns unseen, and the next hit is that of a setjmp.
+TRACED void idle() { sink = 0; }
+static void (*volatile onward)() = idle;
+TRACED void forwards() {
+  idle();
+  onward();
+}
+
 TRACED void through(void (*volatile function)()) {
   function();
   sink = sink + 1;
@@ -48,6 +56,7 @@ TRACED void sets_jump() {
 int main() {
   for (int i = 0; i < 3; ++i) {
     catches();
+    through(forwards);
     sets_jump();
   }
   return 0;
