@@ -156,6 +156,18 @@ void ElfFile::IndexSections() {
     loaded_.push_back(&section);
   }
   std::ranges::sort(loaded_, {}, [](const ElfSection* section) { return section->header.sh_addr; });
+  // An address has one content, so a section that starts inside a readable one is left out.
+  const ElfSection* readable = nullptr;
+  std::erase_if(loaded_, [&](const ElfSection* section) {
+    const Elf64_Shdr& header = section->header;
+    if (readable != nullptr && readable->Contains(header.sh_addr)) return true;
+    if (header.sh_type != SHT_NOBITS && LiesInFile(header)) readable = section;
+    return false;
+  });
+}
+
+bool ElfFile::LiesInFile(const Elf64_Shdr& header) const {
+  return header.sh_size <= file_size_ - std::min(header.sh_offset, file_size_);
 }
 
 void ElfFile::ReadNotes(uint64_t offset, uint64_t size, uint64_t alignment) {
@@ -208,9 +220,7 @@ bool ElfFile::IsCutShort() const {
 }
 
 Result<std::vector<uint8_t>> ElfFile::ReadSection(const Elf64_Shdr& header, uint64_t limit) const {
-  if (header.sh_size > file_size_ - std::min(header.sh_offset, file_size_)) {
-    return Fail("it runs past the end of the file");
-  }
+  if (!LiesInFile(header)) return Fail("it runs past the end of the file");
   if (header.sh_size > limit) return Fail("it is larger than " + FormatSize(limit));
   // Sections that overlap in the file could otherwise make us hold it many times over.
   const uint64_t most_held = std::min(2 * file_size_, kMaxBytesHeld);

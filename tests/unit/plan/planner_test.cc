@@ -229,6 +229,23 @@ TEST_F(Planning, CodeThatNoSegmentLoadsIsSkipped) {
   EXPECT_THAT(WhySkipped("f"), HasSubstr("no segment loads"));
 }
 
+TEST_F(Planning, ASectionThatStartsInsideAnotherHidesNoneOfItsCode) {
+  Assemble("open f; save rbx; restore rbx; ret; end f; open g; ret; end g; .data; .quad 0");
+  const std::vector<std::string> probes = Probes("g");
+  std::string bytes = ReadFile(PathOf("code.so")).value();
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(bytes.data());
+  for (Elf64_Shdr& section :
+       std::span(reinterpret_cast<Elf64_Shdr*>(&bytes[header->e_shoff]), header->e_shnum)) {
+    if (section.sh_type != SHT_PROGBITS || (section.sh_flags & SHF_WRITE) == 0) continue;
+    section.sh_addr = Planned("f").address + 1;
+    section.sh_size = 1 << 30;
+  }
+  Write("overlapping.so", bytes);
+  binary_ = Load("overlapping.so");
+  Replan({});
+  EXPECT_EQ(Probes("g"), probes);
+}
+
 TEST_F(Planning, FunctionsThatOverlapCannotMakeTheWorkGrowFasterThanTheFile) {
   std::string code;
   for (int i = 0; i < 2000; ++i) {
