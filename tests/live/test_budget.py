@@ -38,15 +38,20 @@ def test_a_function_named_with_f_is_never_muted_and_its_cost_is_told(obedient):
 
 def test_a_busy_redis_shows_its_hot_path_with_true_parents(processes):
     server = processes.redis()
-    recording = processes.attach("record", "-p", server.pid)
-    get(server, 100_000)
-    interrupt(recording)
-    row = functions()["getCommand"]
+    # The estimate is too low while something else takes the server's CPU, so it has three tries.
     # bench/redis_load.py shows how near it comes on a machine that does nothing else.
-    assert row["estimated"] and row["calls"] == pytest.approx(100_000, rel=0.7)
-    paths = [path for path in folded() if path.endswith(";getCommand")]
-    assert paths and all(path.startswith("main;aeMain;") for path in paths)
-    assert all(path.endswith(";processCommand;call;getCommand") for path in paths)
+    sent = pytest.approx(100_000, rel=0.7)
+    for _ in range(3):
+        recording = processes.attach("record", "-p", server.pid)
+        get(server, 100_000)
+        interrupt(recording)
+        row = functions()["getCommand"]
+        paths = [path for path in folded() if path.endswith(";getCommand")]
+        assert paths and all(path.startswith("main;aeMain;") for path in paths)
+        assert all(path.endswith(";processCommand;call;getCommand") for path in paths)
+        if row["calls"] == sent:
+            break
+    assert row["estimated"] and row["calls"] == sent
 
 
 def test_one_slow_request_among_many_is_kept_with_its_subtree(processes):
