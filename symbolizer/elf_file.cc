@@ -161,13 +161,14 @@ void ElfFile::IndexSections() {
   std::erase_if(loaded_, [&](const ElfSection* section) {
     const Elf64_Shdr& header = section->header;
     if (readable != nullptr && readable->Contains(header.sh_addr)) return true;
-    if (header.sh_type != SHT_NOBITS && LiesInFile(header)) readable = section;
+    if (header.sh_type != SHT_NOBITS && LiesInFile(header.sh_offset, header.sh_size))
+      readable = section;
     return false;
   });
 }
 
-bool ElfFile::LiesInFile(const Elf64_Shdr& header) const {
-  return header.sh_size <= file_size_ - std::min(header.sh_offset, file_size_);
+bool ElfFile::LiesInFile(uint64_t offset, uint64_t size) const {
+  return size <= file_size_ - std::min(offset, file_size_);
 }
 
 void ElfFile::ReadNotes(uint64_t offset, uint64_t size, uint64_t alignment) {
@@ -214,13 +215,13 @@ const Elf64_Phdr* ElfFile::FindSegment(uint32_t type) const {
 
 bool ElfFile::IsCutShort() const {
   return std::ranges::any_of(segments_, [&](const Elf64_Phdr& segment) {
-    return segment.p_type == PT_LOAD &&
-           segment.p_filesz > file_size_ - std::min(segment.p_offset, file_size_);
+    return segment.p_type == PT_LOAD && !LiesInFile(segment.p_offset, segment.p_filesz);
   });
 }
 
 Result<std::vector<uint8_t>> ElfFile::ReadSection(const Elf64_Shdr& header, uint64_t limit) const {
-  if (!LiesInFile(header)) return Fail("it runs past the end of the file");
+  if (!LiesInFile(header.sh_offset, header.sh_size))
+    return Fail("it runs past the end of the file");
   if (header.sh_size > limit) return Fail("it is larger than " + FormatSize(limit));
   // Sections that overlap in the file could otherwise make us hold it many times over.
   const uint64_t most_held = std::min(2 * file_size_, kMaxBytesHeld);

@@ -83,7 +83,7 @@ class ElfFile {
 
   Status ReadHeaders();
   void IndexSections();
-  bool LiesInFile(const Elf64_Shdr& header) const;
+  bool LiesInFile(uint64_t offset, uint64_t size) const;
   void ReadNotes(uint64_t offset, uint64_t size, uint64_t alignment);
   std::vector<uint8_t> ReadRange(uint64_t offset, uint64_t size) const;
   Result<std::vector<uint8_t>> ReadSection(const Elf64_Shdr& header, uint64_t limit) const;

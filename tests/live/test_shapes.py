@@ -9,10 +9,10 @@ from harness import ROOT, TRACER, build, ending_in, folded, functions, report, r
 @pytest.fixture(params=["--exact", "--overhead=100000"])
 def record(request):
     """Records a command with each kind of plan, and checks that it behaves as it does alone."""
-    def record_unchanged(*command):
+    def record_unchanged(*command, options=()):
         alone = run(*command, status=None)
         status = alone.returncode if alone.returncode >= 0 else 128 - alone.returncode
-        traced = tracer("record", request.param, "--", *command, status=status)
+        traced = tracer("record", request.param, *options, "--", *command, status=status)
         assert traced.stdout == alone.stdout
         return traced
     return record_unchanged
@@ -66,15 +66,14 @@ def test_cancellation_unwinds_and_runs_destructors(record):
 
 @pytest.mark.parametrize("compiler, flags", [("g++", []), ("g++", ["-fno-plt"]),
                                              ("g++", ["-static"]), ("clang++", [])])
-def test_unwinding_that_lands_in_an_untraced_function_ends_the_traced_calls(compiler, flags):
+def test_unwinding_into_an_untraced_function_ends_the_traced_calls(record, compiler, flags):
     program = build("shapes/untraced_catcher.cc", *flags, compiler=compiler)
     assert "a longjmp may land" in tracer("list", "-P", "^note$", program).stdout
-    for mode in ["--exact", "--overhead=100000"]:
-        tracer("record", mode, "-P", "^(main|throws|jumps|forwards|note)$", "--", program)
-        assert folded() == {"main": 1, "main;throws": 3, "main;jumps": 3, "main;forwards": 3,
-                            "main;note": 9}
-        assert odd_endings() == {("throws", "unwound"): 3, ("jumps", "unwound"): 3,
-                                 ("forwards", "unseen_ends"): 3}
+    record(program, options=["-P", "^(main|throws|jumps|forwards|note)$"])
+    assert folded() == {"main": 1, "main;throws": 3, "main;jumps": 3, "main;forwards": 3,
+                        "main;note": 9}
+    assert odd_endings() == {("throws", "unwound"): 3, ("jumps", "unwound"): 3,
+                             ("forwards", "unseen_ends"): 3}
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
