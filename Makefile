@@ -26,7 +26,7 @@ CORE_LIBS = -lfmt -lelf -ldw -lZydis -liberty -lre2 -lzstd -lz -llzma -lxxhash -
 
 # The core is all that needs neither root nor libbpf.
 SOURCES := $(sort $(shell find userspace symbolizer exporters -name '*.cc' 2>/dev/null))
-LIVE_SOURCES := $(filter userspace/capture/% userspace/cli/%,$(SOURCES))
+LIVE_SOURCES := $(filter userspace/capture/% userspace/run/% userspace/cli/%,$(SOURCES))
 CORE_SOURCES := $(filter-out $(LIVE_SOURCES),$(SOURCES))
 objects = $(patsubst %.cc,$(BUILD)/obj/%.o,$(1))
 

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "userspace/base/log.h"
-#include "userspace/capture/uprobe_multi.h"
+#include "userspace/capture/attach/uprobe_multi.h"
 
 int main(int argc, char** argv) {
   constexpr int kOwnFailure = 125;

@@ -148,7 +148,7 @@ static __always_inline void count_loss(struct bg_thread* thread) {
 }
 
 /* Null if there is no room; the record keeps its number, and so leaves a gap. The time is read
- * first, which analysis/ordering.h relies on. `size` must be a constant. */
+ * first, which analysis/stacks/ordering.h relies on. `size` must be a constant. */
 static __always_inline void* begin_record(struct bg_thread* thread, __u8 kind, const __u64 size) {
   void* ring = this_cpu_ring();
   const __u64 time = bpf_ktime_get_ns();
@@ -232,7 +232,7 @@ static long keep_holding(__u32 lap, void* context) {
 }
 
 /* Wakes the tracer. With `holds`, the current task then waits here until the tracer has a hold
- * on it (capture/task_hold.h), or `hold_ns` is over. It waits by spinning, as these programs cannot
+ * on it (process/task_hold.h), or `hold_ns` is over. It waits by spinning, as these programs cannot
  * sleep, and a stop signal would show to the process and its parent. */
 static __noinline __attribute__((unused)) void tell_tracer(__u32 kind, __u32 pid, __u32 parent,
                                                            bool holds) {

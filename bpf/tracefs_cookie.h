@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0 */
-/* A probe's cookie where many probes share one tracefs event (capture/tracefs_attacher.h). */
+/* A probe's cookie where many probes share one tracefs event (capture/attach/tracefs_attacher.h).
+ */
 #pragma once
 
 #include "bpf/common.h"

@@ -17,7 +17,7 @@ $(BUILD)/bench/micro: $(call objects,$(wildcard bench/micro/*.cc)) $(BUILD)/libc
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ $(CORE_LIBS) -lbenchmark -lbenchmark_main
 
-$(BUILD)/bench/plain_probes: $(call objects,bench/plain_probes.cc userspace/capture/uprobe_multi.cc) \
+$(BUILD)/bench/plain_probes: $(call objects,bench/plain_probes.cc userspace/capture/attach/uprobe_multi.cc) \
                              $(BUILD)/libcore.a
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ $(CORE_LIBS) -lbpf

@@ -5,19 +5,25 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BASE, MODEL = "userspace/base", "userspace/model"
+PROCESS, PLAN, BUDGET = "userspace/process", "userspace/plan", "userspace/budget"
+DECODE = "userspace/decode"
 MAY_INCLUDE: dict[str, set[str]] = {
     "bpf": set(),
     BASE: set(),
     MODEL: {BASE},
     "symbolizer": {BASE},
-    "userspace/plan": {BASE, MODEL, "symbolizer"},
-    "userspace/capture": {BASE, MODEL, "symbolizer", "userspace/plan", "bpf"},
+    PROCESS: {BASE, "symbolizer"},
+    PLAN: {BASE, MODEL, "symbolizer"},
+    BUDGET: {BASE, MODEL},
+    DECODE: {BASE, MODEL, "symbolizer", PROCESS, PLAN, "bpf"},
+    "userspace/capture": {BASE, MODEL, "symbolizer", PROCESS, PLAN, BUDGET, DECODE, "bpf"},
     "userspace/analysis": {BASE, MODEL},
     "userspace/recording": {BASE, MODEL},
     "exporters": {BASE, MODEL},
     "userspace/tui": {BASE, MODEL},
     "userspace/serve": {BASE, MODEL, "exporters"},
 }
+MAY_INCLUDE["userspace/run"] = set(MAY_INCLUDE) - {"bpf"}
 MAY_INCLUDE["userspace/cli"] = set(MAY_INCLUDE)
 LIBBPF = re.compile(r"<bpf/|\.skel\.h")
 

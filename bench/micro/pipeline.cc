@@ -1,9 +1,9 @@
 // Each stage from the rings to the file and back. An item is an event.
 #include <benchmark/benchmark.h>
 
-#include "userspace/analysis/aggregator.h"
-#include "userspace/analysis/ordering.h"
-#include "userspace/analysis/stack_builder.h"
+#include "userspace/analysis/aggregation/aggregator.h"
+#include "userspace/analysis/stacks/ordering.h"
+#include "userspace/analysis/stacks/stack_builder.h"
 #include "userspace/recording/reader.h"
 #include "userspace/recording/writer.h"
 

@@ -8,8 +8,8 @@
 
 #include "symbolizer/target_files.h"
 #include "tests/support/plan_rules.h"
-#include "userspace/plan/muting.h"
-#include "userspace/plan/selection.h"
+#include "userspace/budget/muting.h"
+#include "userspace/plan/selection/selection.h"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // The input is what follows -A or -R. It gets a usage error, or values that BPF can be asked for.
-#include "userspace/plan/value_syntax.h"
+#include "userspace/plan/values/value_syntax.h"
 
 namespace {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "userspace/plan/selection.h"
+#include "userspace/plan/selection/selection.h"
 
 namespace bg {
 namespace {

@@ -2,12 +2,12 @@
 #include <unistd.h>
 
 #include "userspace/base/output.h"
-#include "userspace/capture/calibration.h"
-#include "userspace/capture/features.h"
-#include "userspace/capture/kernel_tracer.h"
-#include "userspace/capture/launcher.h"
-#include "userspace/capture/tracefs.h"
+#include "userspace/capture/attach/features.h"
+#include "userspace/capture/attach/tracefs.h"
+#include "userspace/capture/kernel/kernel_tracer.h"
+#include "userspace/capture/tracer/calibration.h"
 #include "userspace/cli/command.h"
+#include "userspace/process/launcher.h"
 
 namespace bg {
 namespace {

@@ -1,7 +1,7 @@
 // The filter flags, for every command that traces or reads.
 #pragma once
 
-#include "userspace/analysis/filters.h"
+#include "userspace/analysis/filters/filters.h"
 #include "userspace/cli/command.h"
 
 namespace bg {

@@ -1,6 +1,6 @@
 #include "userspace/cli/input_options.h"
 
-#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/aggregation/aggregator.h"
 #include "userspace/analysis/tee.h"
 #include "userspace/base/log.h"
 

@@ -7,9 +7,9 @@
 #include "userspace/base/log.h"
 #include "userspace/base/output.h"
 #include "userspace/base/text.h"
-#include "userspace/capture/launcher.h"
 #include "userspace/cli/trace_options.h"
-#include "userspace/plan/value_selection.h"
+#include "userspace/plan/values/value_selection.h"
+#include "userspace/process/launcher.h"
 
 namespace bg {
 namespace {

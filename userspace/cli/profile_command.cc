@@ -2,14 +2,15 @@
 
 #include "exporters/flame_graph.h"
 #include "exporters/html_report.h"
-#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/aggregation/aggregator.h"
 #include "userspace/analysis/tee.h"
 #include "userspace/base/log.h"
-#include "userspace/capture/sampler.h"
+#include "userspace/capture/sampler/sampler.h"
 #include "userspace/cli/filter_options.h"
-#include "userspace/cli/recorded_run.h"
+#include "userspace/cli/target_options.h"
 #include "userspace/cli/warnings.h"
 #include "userspace/recording/reader.h"
+#include "userspace/run/recorded_run.h"
 
 namespace bg {
 namespace {

@@ -1,9 +1,10 @@
 #include <fmt/core.h>
 
 #include "userspace/cli/filter_options.h"
-#include "userspace/cli/recorded_run.h"
+#include "userspace/cli/flight_options.h"
 #include "userspace/cli/trace_options.h"
 #include "userspace/recording/reader.h"
+#include "userspace/run/recorded_run.h"
 
 namespace bg {
 namespace {
@@ -16,11 +17,11 @@ class RecordCommand : public Command {
     target_.Declare(options);
     trace_.Declare(options);
     DeclareFilters(options, filters_);
-    flight_.Declare(options);
+    DeclareFlightOptions(options, flight_);
   }
 
   Result<int> Execute() override {
-    BG_TRY(flight_.Check(path_));
+    BG_TRY(CheckFlightOptions(flight_, path_));
     BG_ASSIGN(LiveRequest request, RequestFor(target_, filters_));
     for (const LatencyLimit& limit : flight_.slow_calls) BG_TRY(trace_.Pin(limit.function.text()));
     BG_TRY(trace_.AddTo(request));

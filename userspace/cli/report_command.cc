@@ -4,7 +4,7 @@
 
 #include "exporters/summary_json.h"
 #include "exporters/text_style.h"
-#include "userspace/analysis/thread_profiles.h"
+#include "userspace/analysis/aggregation/thread_profiles.h"
 #include "userspace/base/text.h"
 #include "userspace/cli/input_options.h"
 

@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "userspace/base/log.h"
-#include "userspace/capture/features.h"
+#include "userspace/capture/attach/features.h"
 #include "userspace/cli/noting_options.h"
 #include "userspace/cli/serve_targets.h"
 
@@ -45,8 +45,8 @@ class ServeCommand : public Command {
     settings_.WarnOfUnused();
     if (only_checks_) return 0;
     BG_TRY(Listen(listen_.value_or(ListenAddress())));
-    const auto capture =
-        std::make_shared<TargetCapture>(settings_, std::make_shared<TargetMetrics>(""));
+    const auto capture = std::make_shared<TargetCapture>(settings_.ForCapture(),
+                                                         std::make_shared<TargetMetrics>(""));
     targets_.Show(capture);
     return capture->Run(true, [this] { return StartAnswering(); });
   }

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "userspace/capture/process_search.h"
 #include "userspace/cli/filter_options.h"
+#include "userspace/process/process_search.h"
 
 namespace bg {
 namespace {
@@ -176,10 +176,17 @@ Result<SessionOptions> TargetSettings::Session() const {
 Result<LiveRequest> TargetSettings::Request() const {
   BG_TRY(CheckFilters(filters_));
   BG_ASSIGN(SessionOptions session, Session());
-  LiveRequest request{
-      .session = std::move(session), .filters = filters_, .duration = target_.duration()};
+  LiveRequest request{.session = std::move(session),
+                      .filters = filters_,
+                      .duration = target_.duration(),
+                      .command_line = OwnCommandLine()};
   BG_TRY(trace_.AddTo(request));
   return request;
+}
+
+CaptureSettings TargetSettings::ForCapture() const {
+  return {[*this] { return Request(); }, layout_,
+          [*this](const std::string& function) { return MayProbe(function); }};
 }
 
 void TargetSettings::WarnOfUnused() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "userspace/cli/trace_options.h"
+#include "userspace/run/serve_capture.h"
 #include "userspace/serve/config_file.h"
 #include "userspace/serve/series.h"
 
@@ -20,6 +21,7 @@ class TargetSettings {
 
   // For one session. It touches no process, so it also serves to check the settings.
   Result<LiveRequest> Request() const;
+  CaptureSettings ForCapture() const;
   void WarnOfUnused() const;
 
  private:

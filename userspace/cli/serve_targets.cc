@@ -42,7 +42,8 @@ void TargetSet::Apply(const CheckedConfig& config) {
     if (!running.thread.joinable()) {
       if (!running.metrics) running.metrics = std::make_shared<TargetMetrics>(target.name);
       running.settings = target.settings;
-      running.capture = std::make_shared<TargetCapture>(config.settings[i], running.metrics);
+      running.capture =
+          std::make_shared<TargetCapture>(config.settings[i].ForCapture(), running.metrics);
       // One at a time, as each measures what probes cost and the others would disturb that.
       std::promise<void> attempt;
       const std::future<void> attempted = attempt.get_future();

@@ -3,7 +3,8 @@
 
 #include <thread>
 
-#include "userspace/cli/serve_capture.h"
+#include "userspace/cli/serve_settings.h"
+#include "userspace/run/serve_capture.h"
 
 namespace bg {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "symbolizer/debug_files.h"
+#include "userspace/cli/filter_options.h"
 #include "userspace/cli/warnings.h"
 
 namespace bg {
@@ -56,6 +57,16 @@ void WarnUnlessDebuginfodWorks() {
   if (const Status works = CheckDebuginfod(); !works) {
     WarnOfNoEffect("--debuginfod", "here: " + works.error().message + "; " + works.error().hint);
   }
+}
+
+Result<LiveRequest> RequestFor(const TargetOptions& target, const Filters& filters) {
+  BG_TRY(CheckFilters(filters));
+  BG_ASSIGN(SessionOptions session, target.Resolve());
+  target.WarnOfUnused();
+  return LiveRequest{.session = std::move(session),
+                     .filters = filters,
+                     .duration = target.duration(),
+                     .command_line = OwnCommandLine()};
 }
 
 }  // namespace bg

@@ -1,8 +1,8 @@
 // TARGET, and the other flags of every command that observes live processes.
 #pragma once
 
-#include "userspace/capture/session.h"
 #include "userspace/cli/command.h"
+#include "userspace/run/live_run.h"
 
 namespace bg {
 
@@ -34,6 +34,9 @@ class TargetOptions {
   std::optional<Duration> duration_;
   std::optional<uint64_t> buffer_size_;
 };
+
+// A request with no instruments yet.
+Result<LiveRequest> RequestFor(const TargetOptions& target, const Filters& filters = {});
 
 // For a command that goes on where --debuginfod cannot work.
 void WarnUnlessDebuginfodWorks();

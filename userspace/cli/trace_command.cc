@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/aggregation/aggregator.h"
 #include "userspace/analysis/tee.h"
 #include "userspace/cli/filter_options.h"
 #include "userspace/cli/trace_options.h"

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <charconv>
 
-#include "userspace/capture/launcher.h"
-#include "userspace/capture/sampler.h"
+#include "userspace/capture/sampler/sampler.h"
 #include "userspace/cli/warnings.h"
-#include "userspace/plan/value_selection.h"
+#include "userspace/plan/values/value_selection.h"
+#include "userspace/process/launcher.h"
 
 namespace bg {
 namespace {

@@ -1,9 +1,10 @@
 // What to probe and what it may cost, for every command that traces calls.
 #pragma once
 
-#include "userspace/capture/kernel_tracer.h"
-#include "userspace/capture/tracer.h"
-#include "userspace/cli/live_run.h"
+#include "userspace/capture/kernel/kernel_tracer.h"
+#include "userspace/capture/tracer/tracer.h"
+#include "userspace/cli/target_options.h"
+#include "userspace/run/live_run.h"
 
 namespace bg {
 

@@ -1,4 +1,4 @@
-#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/aggregation/aggregator.h"
 #include "userspace/analysis/tee.h"
 #include "userspace/cli/input_options.h"
 #include "userspace/cli/noting_options.h"

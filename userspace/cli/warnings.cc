@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "userspace/base/log.h"
 
 namespace bg {
@@ -17,17 +15,6 @@ void WarnOfCallFilters(const Filters& filters) {
   if (filters.min_time) WarnOfNoEffect("--time-filter", kOnSamples);
   if (filters.raw) WarnOfNoEffect("--raw", kOnSamples);
   if (filters.slower_than) LogWarning("--slower-than keeps nothing of a profile: it has no calls");
-}
-
-void WarnOfCaveats(const Profile& profile) {
-  for (const std::string& caveat : Caveats(profile)) {
-    const bool is_note = std::any_of(
-        profile.anomalies.begin(), profile.anomalies.end(), [&](const AnomalySummary& summary) {
-          const AnomalyInfo& info = Describe(summary.anomaly);
-          return info.severity == Severity::kNote && caveat.starts_with(info.explanation);
-        });
-    (is_note ? LogInfo : LogWarning)(caveat);
-  }
 }
 
 }  // namespace bg

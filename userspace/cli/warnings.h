@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "userspace/analysis/filters.h"
-#include "userspace/model/profile.h"
+#include "userspace/analysis/filters/filters.h"
+#include "userspace/run/caveats.h"
 
 namespace bg {
 
@@ -14,8 +14,5 @@ void WarnOfNoEffect(std::string_view option, std::string_view circumstance);
 
 // For a run that only samples: warns of the filters that go by the length of a call.
 void WarnOfCallFilters(const Filters& filters);
-
-// What is missing or estimated.
-void WarnOfCaveats(const Profile& profile);
 
 }  // namespace bg

@@ -1,8 +1,8 @@
 #include "userspace/plan/planner.h"
 
-#include "userspace/plan/clones.h"
-#include "userspace/plan/method_choice.h"
-#include "userspace/plan/site_layout.h"
+#include "userspace/plan/placement/clones.h"
+#include "userspace/plan/placement/method_choice.h"
+#include "userspace/plan/placement/site_layout.h"
 
 namespace bg {
 

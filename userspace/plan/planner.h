@@ -9,8 +9,8 @@
 
 #include "symbolizer/binary.h"
 #include "userspace/model/probe.h"
-#include "userspace/plan/placement.h"
-#include "userspace/plan/return_probes.h"
+#include "userspace/plan/placement/placement.h"
+#include "userspace/plan/placement/return_probes.h"
 
 namespace bg {
 

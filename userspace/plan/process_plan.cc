@@ -7,8 +7,8 @@
 
 #include "userspace/base/file.h"
 #include "userspace/base/process_status.h"
-#include "userspace/plan/eligibility.h"
-#include "userspace/plan/value_selection.h"
+#include "userspace/plan/code/eligibility.h"
+#include "userspace/plan/values/value_selection.h"
 
 namespace bg {
 namespace {

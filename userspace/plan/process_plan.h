@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "symbolizer/address_space.h"
-#include "userspace/plan/selection.h"
+#include "userspace/plan/selection/selection.h"
 
 namespace bg {
 

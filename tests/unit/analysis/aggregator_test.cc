@@ -1,12 +1,12 @@
-#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/aggregation/aggregator.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
 #include "tests/support/call_script.h"
+#include "userspace/analysis/aggregation/thread_profiles.h"
 #include "userspace/analysis/tee.h"
-#include "userspace/analysis/thread_profiles.h"
 
 namespace bg {
 namespace {

@@ -1,4 +1,4 @@
-#include "userspace/analysis/filters.h"
+#include "userspace/analysis/filters/filters.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,7 +7,7 @@
 
 #include "tests/support/call_script.h"
 #include "tests/support/stream_log.h"
-#include "userspace/analysis/slow_call_watch.h"
+#include "userspace/analysis/filters/slow_call_watch.h"
 
 namespace bg {
 namespace {

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "userspace/analysis/stack_builder.h"
+#include "userspace/analysis/stacks/stack_builder.h"
 
 namespace bg {
 namespace {

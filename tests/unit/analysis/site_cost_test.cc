@@ -1,4 +1,4 @@
-#include "userspace/analysis/site_cost.h"
+#include "userspace/analysis/stacks/site_cost.h"
 
 #include <gtest/gtest.h>
 

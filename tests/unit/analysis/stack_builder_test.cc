@@ -1,4 +1,4 @@
-#include "userspace/analysis/stack_builder.h"
+#include "userspace/analysis/stacks/stack_builder.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,7 +7,7 @@
 #include <random>
 
 #include "tests/support/stream_log.h"
-#include "userspace/analysis/ordering.h"
+#include "userspace/analysis/stacks/ordering.h"
 
 namespace bg {
 namespace {

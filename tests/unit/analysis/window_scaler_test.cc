@@ -1,4 +1,4 @@
-#include "userspace/analysis/window_scaler.h"
+#include "userspace/analysis/stacks/window_scaler.h"
 
 #include <gtest/gtest.h>
 

@@ -6,7 +6,7 @@
 
 #include <protozero/pbf_reader.hpp>
 
-#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/aggregation/aggregator.h"
 
 namespace bg {
 namespace {

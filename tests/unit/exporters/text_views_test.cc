@@ -10,7 +10,7 @@
 #include "exporters/replay_text.h"
 #include "exporters/summary_json.h"
 #include "tests/support/call_script.h"
-#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/aggregation/aggregator.h"
 #include "userspace/analysis/tee.h"
 
 namespace bg {

@@ -6,7 +6,7 @@
 #include "exporters/chrome.h"
 #include "exporters/html_report.h"
 #include "tests/support/call_script.h"
-#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/aggregation/aggregator.h"
 #include "userspace/analysis/tee.h"
 
 namespace bg {

@@ -8,9 +8,9 @@
 
 #include "tests/support/plan_rules.h"
 #include "tests/unit/symbolizer/fixtures.h"
-#include "userspace/plan/catchers.h"
-#include "userspace/plan/muting.h"
-#include "userspace/plan/selection.h"
+#include "userspace/budget/muting.h"
+#include "userspace/plan/placement/catchers.h"
+#include "userspace/plan/selection/selection.h"
 
 namespace bg {
 namespace {

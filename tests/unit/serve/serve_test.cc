@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "tests/support/call_script.h"
-#include "userspace/analysis/recent_calls.h"
+#include "userspace/analysis/aggregation/recent_calls.h"
 #include "userspace/serve/config_file.h"
 #include "userspace/serve/exposition.h"
 #include "userspace/serve/metrics_sink.h"

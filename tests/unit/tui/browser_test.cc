@@ -6,7 +6,7 @@
 #include <random>
 
 #include "tests/support/call_script.h"
-#include "userspace/analysis/aggregator.h"
+#include "userspace/analysis/aggregation/aggregator.h"
 #include "userspace/analysis/tee.h"
 #include "userspace/base/text.h"
 

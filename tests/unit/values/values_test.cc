@@ -2,8 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "userspace/analysis/call_values.h"
-#include "userspace/plan/value_syntax.h"
+#include "userspace/analysis/stacks/call_values.h"
+#include "userspace/plan/values/value_syntax.h"
 
 namespace bg {
 namespace {

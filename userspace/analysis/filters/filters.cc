@@ -1,0 +1,106 @@
+#include "userspace/analysis/filters/filters.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "userspace/analysis/filters/filter_stages.h"
+
+namespace bg {
+namespace {
+
+class RawTimes final : public EventStage {
+ public:
+  using EventStage::EventStage;
+
+  void OnEnter(const Enter& enter) override { next().OnEnter(WithoutCost(enter)); }
+  void OnExit(const Exit& exit) override { next().OnExit(WithoutCost(exit)); }
+
+ private:
+  template <typename Event>
+  static Event WithoutCost(Event event) {
+    event.probe_cost = {};
+    return event;
+  }
+};
+
+class ThreadFilter final : public EventStage {
+ public:
+  // Takes each thread that it meets out of `unseen`.
+  ThreadFilter(std::vector<Pid>& unseen, EventSink& next)
+      : EventStage(next), tids_(unseen), unseen_(unseen) {}
+
+  void OnTrack(TrackId id, const Track& track) override {
+    if (id >= verdicts_.size()) verdicts_.resize(id + 1);
+    if (verdicts_[id] == kUnused) {
+      verdicts_[id] = std::count(tids_.begin(), tids_.end(), track.tid) > 0 ? kKept : kDropped;
+      std::erase(unseen_, track.tid);
+    }
+    if (Keeps(id)) next().OnTrack(id, track);
+  }
+  void OnTrackEnd(TrackId id) override {
+    if (std::exchange(verdicts_[id], kUnused) == kKept) next().OnTrackEnd(id);
+  }
+  void OnEnter(const Enter& enter) override {
+    if (Keeps(enter.track)) next().OnEnter(enter);
+  }
+  void OnExit(const Exit& exit) override {
+    if (Keeps(exit.track)) next().OnExit(exit);
+  }
+  void OnGap(const Gap& gap) override {
+    if (Keeps(gap.track)) next().OnGap(gap);
+  }
+  void OnSample(const Sample& sample) override {
+    if (Keeps(sample.track)) next().OnSample(sample);
+  }
+
+ private:
+  enum Verdict : uint8_t { kUnused, kKept, kDropped };
+
+  bool Keeps(TrackId id) const { return verdicts_[id] == kKept; }
+
+  const std::vector<Pid> tids_;
+  std::vector<Pid>& unseen_;
+  std::vector<Verdict> verdicts_;
+};
+
+}  // namespace
+
+FilterChain::FilterChain(const Filters& filters, const Catalog& catalog, EventSink& next)
+    : filters_(filters), catalog_(catalog), unseen_tids_(filters.tids), input_(&next) {
+  const auto put_in_front = [&](Stage stage) {
+    input_ = stages_.emplace_back(std::move(stage)).get();
+  };
+  if (!filters.only.empty() || !filters.never.empty() || !filters.hidden.empty() || filters.depth) {
+    put_in_front(MakeNameFilter(filters, catalog, *input_));
+  }
+  if (filters.min_time || !filters.paths_to.empty()) {
+    put_in_front(MakeOutcomeFilter(filters, catalog, *input_));
+  }
+  if (filters.slower_than) put_in_front(MakeSlowCallFilter(filters, catalog, *input_));
+  if (filters.from || filters.until) put_in_front(MakeRangeFilter(filters, *input_));
+  if (!filters.tids.empty()) put_in_front(std::make_unique<ThreadFilter>(unseen_tids_, *input_));
+  if (filters.raw) put_in_front(std::make_unique<RawTimes>(*input_));
+}
+
+std::vector<std::string> FilterChain::Unmatched() const {
+  std::vector<std::string> sentences;
+  for (const auto& [flag, patterns] : {std::pair("-F", &filters_.only),
+                                       {"-N", &filters_.never},
+                                       {"-H", &filters_.hidden},
+                                       {"-C", &filters_.paths_to}}) {
+    for (const NamePattern& pattern : *patterns) {
+      if (pattern.MatchesAnyIn(catalog_)) continue;
+      sentences.push_back(fmt::format(
+          "{} {} matches no function of this trace; a plain name must match in full, and "
+          "`report` lists the names",
+          flag, pattern.text()));
+    }
+  }
+  for (const Pid tid : unseen_tids_) {
+    sentences.push_back(fmt::format("--tid {} is no thread of this trace; `info` lists them", tid));
+  }
+  return sentences;
+}
+
+}  // namespace bg

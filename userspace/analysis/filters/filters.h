@@ -1,0 +1,55 @@
+// The filters that tracing and reading share. They mean what they mean in `uftrace replay`, and
+// apply in its order: threads, the time range, -t and -C, and then -F, -N, -H and -D.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "userspace/analysis/filters/name_pattern.h"
+#include "userspace/model/event.h"
+
+namespace bg {
+
+// One end of a time range.
+struct Moment {
+  Duration time{};
+  bool is_elapsed = true;  // Since the run's start; otherwise a reading of CLOCK_MONOTONIC.
+};
+
+struct Filters {
+  std::vector<NamePattern> only;      // -F
+  std::vector<NamePattern> never;     // -N
+  std::vector<NamePattern> hidden;    // -H
+  std::vector<NamePattern> paths_to;  // -C
+  std::optional<uint64_t> depth;      // -D
+  std::optional<Duration> min_time;   // -t
+  std::optional<Duration> slower_than;
+  std::optional<Moment> from;  // -r
+  std::optional<Moment> until;
+  std::vector<Pid> tids;
+  bool raw = false;  // Leave the cost of probes in the durations.
+  // What --slower-than may hold back, over all threads, while it waits for calls to end.
+  size_t held_bytes_limit = 64 << 20;
+};
+
+// The stages that `filters` ask for, in front of `next`.
+class FilterChain {
+ public:
+  FilterChain(const Filters& filters, const Catalog& catalog, EventSink& next);
+
+  // Where the stream goes in: `next` itself if there is nothing to filter.
+  EventSink& input() const { return *input_; }
+  // A sentence for each pattern or thread that has matched nothing so far.
+  std::vector<std::string> Unmatched() const;
+
+ private:
+  const Filters filters_;
+  const Catalog& catalog_;
+  std::vector<Pid> unseen_tids_;
+  std::vector<std::unique_ptr<EventSink>> stages_;
+  EventSink* input_;
+};
+
+}  // namespace bg

@@ -1,0 +1,71 @@
+#include "userspace/analysis/filters/filter_stages.h"
+
+namespace bg {
+namespace {
+
+class NameFilter final : public EventStage {
+ public:
+  NameFilter(const Filters& filters, const Catalog& catalog, EventSink& next)
+      : EventStage(next),
+        only_(filters.only, catalog),
+        never_(filters.never, catalog),
+        hidden_(filters.hidden, catalog),
+        depth_(filters.depth.value_or(~uint64_t{0})),
+        outside_{.levels_left = filters.only.empty() ? depth_ : 0} {}
+
+  void OnEnter(const Enter& enter) override {
+    if (enter.track >= stacks_.size()) stacks_.resize(enter.track + 1);
+    std::vector<Scope>& stack = stacks_[enter.track];
+    stack.push_back(Descend(stack.empty() ? outside_ : stack.back(), enter.function));
+    if (stack.back().is_shown) next().OnEnter(enter);
+  }
+
+  void OnExit(const Exit& exit) override {
+    if (stacks_[exit.track].back().is_shown) next().OnExit(exit);
+    stacks_[exit.track].pop_back();
+  }
+
+  // As with calls, what is left out counts as the self time of what is shown above it.
+  void OnSample(const Sample& sample) override {
+    frames_.clear();
+    Scope scope = outside_;
+    for (const SampledFrame& frame : sample.frames) {
+      scope = Descend(scope, frame.function);
+      if (scope.is_shown) frames_.push_back(frame);
+    }
+    if (!frames_.empty()) next().OnSample({sample.track, sample.time, frames_, sample.span});
+  }
+
+ private:
+  // What holds inside a call.
+  struct Scope {
+    uint64_t levels_left = 0;
+    bool is_barred = false;
+    bool is_shown = false;
+  };
+
+  // The depth counts afresh from each -F function, and a hidden function takes none of it.
+  Scope Descend(Scope scope, FunctionId function) {
+    if (scope.is_barred || never_.Contains(function)) return {.is_barred = true};
+    if (only_.Contains(function)) scope.levels_left = depth_;
+    scope.is_shown = scope.levels_left > 0 && !hidden_.Contains(function);
+    if (scope.is_shown) --scope.levels_left;
+    return scope;
+  }
+
+  FunctionSet only_;
+  FunctionSet never_;
+  FunctionSet hidden_;
+  const uint64_t depth_;
+  const Scope outside_;
+  std::vector<std::vector<Scope>> stacks_;
+  std::vector<SampledFrame> frames_;
+};
+
+}  // namespace
+
+Stage MakeNameFilter(const Filters& filters, const Catalog& catalog, EventSink& next) {
+  return std::make_unique<NameFilter>(filters, catalog, next);
+}
+
+}  // namespace bg

@@ -1,0 +1,100 @@
+#include "userspace/analysis/filters/filter_stages.h"
+
+namespace bg {
+namespace {
+
+class RangeFilter final : public EventStage {
+ public:
+  RangeFilter(const Filters& filters, EventSink& next)
+      : EventStage(next), first_(filters.from), last_(filters.until) {}
+
+  void OnBegin(const Run& run) override {
+    const auto resolve = [&](const Moment& moment) {
+      return (moment.is_elapsed ? run.start : Timestamp()) + moment.time;
+    };
+    if (first_) from_ = resolve(*first_);
+    if (last_) until_ = resolve(*last_);
+    next().OnBegin(run);
+  }
+
+  void OnTrack(TrackId id, const Track& track) override {
+    if (id >= tracks_.size()) tracks_.resize(id + 1);
+    next().OnTrack(id, track);
+  }
+
+  void OnTrackEnd(TrackId id) override {
+    tracks_[id] = {};
+    next().OnTrackEnd(id);
+  }
+
+  void OnEnter(const Enter& enter) override {
+    TrackState& track = tracks_[enter.track];
+    if (Admits(enter.track, enter.time)) {
+      ++track.open;
+      next().OnEnter(enter);
+    } else if (enter.time < from_) {
+      track.earlier.emplace_back(enter);
+    }
+    track.probe_cost = enter.probe_cost;
+  }
+
+  void OnExit(const Exit& exit) override {
+    TrackState& track = tracks_[exit.track];
+    if (Admits(exit.track, exit.time)) {
+      --track.open;
+      next().OnExit(exit);
+    } else if (!track.earlier.empty()) {
+      track.earlier.pop_back();
+    }
+    track.probe_cost = exit.probe_cost;
+  }
+
+  void OnGap(const Gap& gap) override {
+    if (Admits(gap.track, gap.time)) next().OnGap(gap);
+  }
+
+  void OnSample(const Sample& sample) override {
+    if (Admits(sample.track, sample.time)) next().OnSample(sample);
+  }
+
+ private:
+  struct TrackState {
+    std::vector<HeldEnter> earlier;  // Open, and begun before the range.
+    size_t open = 0;                 // Of the calls that were passed on.
+    Duration probe_cost{};
+  };
+
+  // Takes a track across the ends of the range that lie before `time`.
+  bool Admits(TrackId id, Timestamp time) {
+    if (time < from_ || until_ < from_) return false;
+    TrackState& track = tracks_[id];
+    for (const HeldEnter& call : track.earlier) {
+      Enter enter = call.Get();
+      enter.time = from_;
+      enter.probe_cost = track.probe_cost;
+      enter.beginning = Beginning::kUnderWay;
+      ++track.open;
+      next().OnEnter(enter);
+    }
+    track.earlier.clear();
+    if (time <= until_) return true;
+    for (; track.open > 0; --track.open) {
+      next().OnExit({id, until_, track.probe_cost, Ending::kUnfinished});
+    }
+    return false;
+  }
+
+  const std::optional<Moment> first_;
+  const std::optional<Moment> last_;
+  Timestamp from_ = Timestamp::min();
+  Timestamp until_ = Timestamp::max();
+  std::vector<TrackState> tracks_;
+};
+
+}  // namespace
+
+Stage MakeRangeFilter(const Filters& filters, EventSink& next) {
+  return std::make_unique<RangeFilter>(filters, next);
+}
+
+}  // namespace bg

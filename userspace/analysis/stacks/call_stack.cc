@@ -1,0 +1,375 @@
+#include "userspace/analysis/stacks/call_stack.h"
+
+#include <algorithm>
+
+namespace bg {
+namespace {
+
+// Tail calls take no stack, so an interpreter can chain them without end.
+constexpr uint32_t kMostTailCalls = 10'000;
+constexpr StackPosition kAboveAllFrames = ~StackPosition{0};
+
+bool Applies(const Action& action, const Hit& hit) { return (action.when >> hit.flags & 1) != 0; }
+
+StackPosition SlotOf(const Action& action, const Hit& hit) {
+  return hit.at.pointer + static_cast<int64_t>(action.depth);
+}
+
+bool UsesReturnProbe(const CallStack::Frame& frame) {
+  return frame.function != nullptr && frame.function->planned->exit == ExitMethod::kReturnProbe;
+}
+
+const Signature* SignatureOf(const CallStack::Frame& frame) {
+  return frame.function != nullptr ? frame.function->planned->signature.get() : nullptr;
+}
+
+bool HasResults(const CallStack::Frame& frame) {
+  const Signature* signature = SignatureOf(frame);
+  return signature != nullptr && !signature->results.empty();
+}
+
+}  // namespace
+
+void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
+                      const Snapshot* snapshot) {
+  is_partial_ = hit.is_partial;
+  const Site& site = *entry.site;
+  values_ = HitValues(site, hit, pid_, probes_.code());
+  // Go repeats an entry to grow its stack, and then puts the arguments back.
+  is_first_sight_ = snapshot != nullptr && !site.on_goroutine;
+  const Action* action = site.actions.data();
+  const Action* const end = action + site.actions.size();
+  if (action->kind != ActionKind::kEnter && action->kind != ActionKind::kEnterNext)
+    SettleLeftFrames();
+
+  if (action->kind <= ActionKind::kUnwind) {
+    StackPosition limit = 0;
+    Evidence evidence = Evidence::kArrival;
+    for (; action != end && action->kind <= ActionKind::kUnwind; ++action) {
+      limit = std::max(limit, SlotOf(*action, hit));
+      if (action->kind == ActionKind::kUnwind) evidence = Evidence::kUnwinding;
+    }
+    EndBelow(limit, evidence);
+  }
+  const bool enters = action != end && action->kind == ActionKind::kEnter;
+  if (snapshot != nullptr) {
+    EndBelow(hit.at.pointer, Evidence::kNone);
+    const bool is_muted = enters && is_partial_ && entry.functions[action->function].is_muted;
+    Reconcile(*snapshot, enters && !is_muted ? SlotOf(*action, hit) + 1 : hit.at.pointer);
+  }
+  if (pending_gap_marker_) OpenGapMarker();
+
+  for (; action != end; ++action) {
+    if (!Applies(*action, hit)) continue;
+    FunctionState& function = entry.functions[action->function];
+    if (action->kind == ActionKind::kExit) {
+      Exit(hit, *action, function);
+    } else if (is_partial_ && function.is_muted) {
+      continue;
+    } else if (action->kind == ActionKind::kLeave) {
+      Leave(hit, *action, function);
+    } else if (action->kind == ActionKind::kHandOver) {
+      if (is_partial_ && entry.functions[action->destination].is_muted) LoseSight(hit, function);
+    } else {
+      // A site that is a call and an entry at once reports the return address of the entry.
+      const bool is_second = action->depth < 0 && enters;
+      Enter(hit, *action, function, is_second ? 0 : hit.return_address);
+    }
+  }
+  if (is_partial_ && !cost_at_held_exit_) DropMutedFrames();
+}
+
+void CallStack::Apply(const Snapshot& snapshot) {
+  is_partial_ = snapshot.is_partial;
+  values_ = HitValues();
+  SettleLeftFrames();
+  // A fault may come between a return and the probe that would have told of it.
+  EndBelow(snapshot.at.pointer, Evidence::kArrival);
+  const FoundFrame* early =
+      snapshot.entry != Snapshot::Entry::kBehind ? snapshot.frames.data() : nullptr;
+  if (early != nullptr && !frames_.empty() && frames_.back().slot == early->slot &&
+      frames_.back().return_address != early->return_address) {
+    EndBelow(early->slot + 1, Evidence::kNone);
+  }
+  Reconcile(snapshot, early != nullptr ? early->slot + 1 : snapshot.at.pointer);
+  FunctionState* function = early != nullptr ? probes_.StateOf(*early->function) : nullptr;
+  if (function == nullptr || (!frames_.empty() && frames_.back().function == function &&
+                              frames_.back().slot == early->slot)) {
+    return;
+  }
+  Push({.slot = early->slot,
+        .return_address = early->return_address,
+        .function = function,
+        .id = probes_.IdOf(*function),
+        .awaits_entry = true});
+}
+
+void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& function,
+                      Address return_address) {
+  const StackPosition slot = SlotOf(action, hit);
+  const bool is_jump = action.kind == ActionKind::kEnterNext && action.depth == 0;
+  Frame frame{.slot = slot,
+              .return_address = return_address,
+              .function = &function,
+              .is_hijacked = function.planned->exit == ExitMethod::kReturnProbe};
+  const auto shares_slot = [&] {
+    return !frames_.empty() && frames_.back().slot == slot && action.depth >= 0 &&
+           ContinuesFrame(frames_.back(), function, return_address);
+  };
+  if (!shares_slot()) {
+    SettleLeftFrames();
+    // Nothing says when an unwatched frame has left, but it cannot be its own caller from afar.
+    if (!frames_.empty() && frames_.back().may_have_left && frames_.back().function == &function &&
+        probes_.Describe(pid_, return_address).function != function.traced) {
+      EndChain(Ending::kUnseen, now_);
+    }
+    EndBelow(slot, Evidence::kNone);
+  }
+  if (shares_slot() || (is_jump && !frames_.empty() && frames_.back().slot == slot &&
+                        frames_.back().return_address == return_address)) {
+    Frame& top = frames_.back();
+    top.is_hijacked = frame.is_hijacked |= top.is_hijacked;
+    if (top.function == &function &&
+        (std::exchange(top.awaits_entry, false) || function.planned->entry_repeats)) {
+      return;
+    }
+    if (top.return_address != 0) frame.return_address = top.return_address;
+    frame.tail_calls = top.tail_calls + 1;
+    // A library function is probed at the jump to it, so it is as far gone as the jumper.
+    if (function.planned->address == 0) {
+      frame.has_left = top.has_left;
+      frame.left_at = now_;
+    }
+    top.has_left = false;
+    if (frame.tail_calls > kMostTailCalls) {
+      if (!std::exchange(told_of_long_chain_, true)) {
+        sink_.OnNotice({.anomaly = Anomaly::kStackTooDeep,
+                        .time = now_,
+                        .detail = "a chain of tail calls goes on side by side"});
+      }
+      Pop(Ending::kReturned, now_);
+      --frame.tail_calls;
+    }
+  } else {
+    EndBelow(slot + 1, Evidence::kNone);
+  }
+  frame.id = probes_.IdOf(function);
+  if (function.planned->escapes && function.planned->exit == ExitMethod::kInside) {
+    frame.may_have_left = !frame.is_hijacked && return_address != 0 &&
+                          !probes_.IsWatched(pid_, frame.return_address, is_partial_);
+  }
+  // The first that is seen of a loop through the entry may be a later lap.
+  Push(frame, is_first_sight_ && function.planned->entry_repeats ? nullptr : &action);
+}
+
+bool CallStack::ContinuesFrame(const Frame& top, const FunctionState& function,
+                               Address return_address) const {
+  if (top.function == nullptr || top.is_returning) return false;
+  // Under a uretprobe the slot holds the kernel's trampoline, and the frame cannot die unseen.
+  if (top.is_hijacked) return true;
+  if (top.return_address != return_address && top.return_address != 0) return UsesReturnProbe(top);
+  if (top.function == &function && (top.awaits_entry || function.planned->entry_repeats)) {
+    return !top.has_left;
+  }
+  if (!top.function->planned->jumps_away) return false;
+  if (!top.may_have_left) return true;
+  // It may have returned unseen, and its caller have made another call from the same place.
+  if (top.has_left && top.destination != 0) {
+    const std::vector<uint32_t>& names = function.planned->name_hashes;
+    return std::find(names.begin(), names.end(), top.destination) != names.end();
+  }
+  return frames_[frames_.size() - 1 - top.tail_calls].function != &function;
+}
+
+void CallStack::Leave(const Hit& hit, const Action& action, const FunctionState& function) {
+  EndBelow(hit.at.pointer, Evidence::kNone);
+  if (frames_.empty() || frames_.back().function != &function) return;
+  Frame& top = frames_.back();
+  if (action.depth != Action::kUnknownDepth && top.slot != SlotOf(action, hit)) return;
+  top.has_left = top.may_have_left;
+  top.left_at = now_;
+  top.destination = action.destination;
+}
+
+void CallStack::LoseSight(const Hit& hit, const FunctionState& function) {
+  EndBelow(hit.at.pointer, Evidence::kNone);
+  if (frames_.empty() || frames_.back().function != &function) return;
+  const bool is_watched = function.planned->escapes && !frames_.back().may_have_left;
+  if (!is_watched) EndChain(Ending::kUnseen, now_);
+}
+
+// With no caller watching, the jump away is the last that is seen of a frame. To keep it open
+// would make it the parent of whatever runs next.
+void CallStack::SettleLeftFrames() {
+  if (!frames_.empty() && frames_.back().has_left)
+    EndChain(Ending::kUnseen, frames_.back().left_at);
+}
+
+void CallStack::Exit(const Hit& hit, const Action& action, const FunctionState& function) {
+  ReleaseExit();
+  const bool knows_slot = action.depth != Action::kUnknownDepth;
+  const StackPosition slot = knows_slot ? SlotOf(action, hit) : hit.at.pointer;
+  EndBelow(slot, Evidence::kNone);
+  if (frames_.empty()) return;
+  const Frame& top = frames_.back();
+  if (knows_slot ? top.slot != slot : top.function != &function) return;
+  // Results can be read only while the hit lasts.
+  if (std::any_of(frames_.end() - 1 - top.tail_calls, frames_.end(), HasResults)) {
+    EndChain(Ending::kReturned, now_, Evidence::kExit);
+  } else {
+    cost_at_held_exit_ = probe_cost_;
+  }
+}
+
+void CallStack::Reconcile(const Snapshot& snapshot, StackPosition lowest_slot) {
+  const auto is_found = [&](const Frame& frame) {
+    return std::any_of(
+        snapshot.frames.begin(), snapshot.frames.end(), [&](const FoundFrame& found) {
+          return found.slot == frame.slot && found.return_address == frame.return_address;
+        });
+  };
+  StackPosition highest_slot = 0;
+  for (const FoundFrame& found : snapshot.frames) highest_slot = std::max(highest_slot, found.slot);
+  // A frame whose entry was seen and whose exit is probed needs no second witness.
+  while (!frames_.empty() && frames_.back().slot >= lowest_slot) {
+    const Frame& top = frames_.back();
+    const bool is_in_doubt =
+        top.function == nullptr || top.is_under_way || top.may_have_left || top.function->is_muted;
+    if (!is_in_doubt || is_found(top) || (top.slot > highest_slot && !snapshot.complete)) break;
+    Pop(Ending::kUnseen, now_);
+  }
+  if (snapshot.complete) pending_gap_marker_.reset();
+  if (pending_gap_marker_) OpenGapMarker();
+  for (auto found = snapshot.frames.rbegin(); found != snapshot.frames.rend(); ++found) {
+    FunctionState* function = found->function ? probes_.StateOf(*found->function) : nullptr;
+    if (function == nullptr || found->slot < lowest_slot) continue;
+    if (!frames_.empty() && frames_.back().slot <= found->slot) continue;
+    Push({.slot = found->slot,
+          .return_address = found->return_address,
+          .function = function,
+          .id = probes_.IdOf(*function),
+          .is_under_way = true});
+  }
+}
+
+void CallStack::EndDeadFrames(StackPosition limit, Evidence evidence) {
+  size_t first = frames_.size() - 1;
+  while (first > 0 && frames_[first - 1].slot < limit) --first;
+  endings_.clear();
+  const Evidence of_outermost = evidence;
+  const StackPosition outermost_slot = frames_[first].slot;
+  Ending ending = Ending::kReturned;
+  for (size_t index = first; index < frames_.size(); ++index) {
+    if (frames_[index].tail_calls == 0) ending = EndingOf(index, evidence, ending);
+    endings_.push_back(ending);
+    // What arrived is the return of the outermost; it says nothing of the others.
+    if (evidence == Evidence::kArrival) evidence = Evidence::kNone;
+  }
+  for (; !endings_.empty(); endings_.pop_back()) {
+    Pop(endings_.back(), now_,
+        frames_.back().slot == outermost_slot ? of_outermost : Evidence::kNone);
+  }
+}
+
+Ending CallStack::EndingOf(size_t index, Evidence evidence, Ending outer) {
+  const Frame& frame = frames_[index];
+  if (frame.function == nullptr || (is_partial_ && frame.function->is_muted))
+    return Ending::kUnseen;
+  // It may have jumped away and returned long before an unwinding passed its slot.
+  for (size_t i = index; i < frames_.size() && frames_[i].slot == frame.slot; ++i) {
+    if (frames_[i].may_have_left && frames_[i].function->planned->leaves_unseen)
+      return Ending::kUnseen;
+  }
+  if (evidence == Evidence::kUnwinding || outer == Ending::kUnwound) return Ending::kUnwound;
+  const PlannedFunction& planned = *frame.function->planned;
+  if (frame.may_have_left || frame.is_returning) return Ending::kUnseen;
+  // Its probes came too late, or have been away.
+  const bool may_be_missed = frame.is_under_way || frame.awaits_entry || frame.function->is_muted;
+  if (planned.exit == ExitMethod::kInCallers) {
+    if (evidence == Evidence::kArrival || !planned.always_arrives) return outer;
+  } else if (planned.escapes) {
+    return outer;
+  }
+  return may_be_missed ? Ending::kUnseen : Ending::kUnwound;
+}
+
+void CallStack::Inherit(std::span<const Frame> frames) {
+  for (Frame frame : frames) {
+    frame.is_under_way = true;
+    Push(frame);
+  }
+}
+
+void CallStack::DropMutedFrames() {
+  while (!frames_.empty() && frames_.back().function != nullptr &&
+         frames_.back().function->is_muted) {
+    Pop(Ending::kUnseen, now_);
+  }
+}
+
+void CallStack::LoseTrack(FunctionId gap_marker) {
+  EndAll(Ending::kUnseen);
+  pending_gap_marker_ = gap_marker;
+}
+
+void CallStack::OpenGapMarker() {
+  const std::optional<FunctionId> marker = std::exchange(pending_gap_marker_, std::nullopt);
+  if (marker) Push({.slot = kAboveAllFrames, .id = *marker, .is_under_way = true});
+}
+
+void CallStack::EndAll(Ending ending) {
+  ReleaseExit();
+  SettleLeftFrames();
+  while (!frames_.empty()) Pop(ending, now_);
+}
+
+void CallStack::EndChain(Ending ending, Timestamp time, Evidence evidence) {
+  const uint32_t tail_calls = frames_.back().tail_calls;
+  for (uint32_t i = 0; i <= tail_calls; ++i) Pop(ending, time, evidence);
+}
+
+void CallStack::Push(const Frame& frame, const Action* entry) {
+  const bool is_hidden = frame.function != nullptr && frame.function->planned->is_split_off &&
+                         !frames_.empty() && frames_.back().id == frame.id &&
+                         !frames_.back().function->planned->is_split_off;
+  frames_.emplace_back(frame).is_hidden = is_hidden;
+  if (is_hidden) return;
+  std::vector<Value> arguments;
+  if (const Signature* signature = SignatureOf(frame)) {
+    arguments = entry != nullptr ? values_.Arguments(*signature, *entry)
+                                 : HitValues().Arguments(*signature, {});
+  }
+  last_event_ = now_;
+  sink_.OnEnter({.track = track_,
+                 .function = frame.id,
+                 .time = now_,
+                 .probe_cost = probe_cost_,
+                 .beginning = frame.is_under_way ? Beginning::kUnderWay : Beginning::kCalled,
+                 .weight = frame.weight,
+                 .values = arguments});
+}
+
+std::vector<Value> CallStack::ResultsOf(const Frame& frame, Ending ending,
+                                        Evidence evidence) const {
+  if (ending == Ending::kUnwound || ending == Ending::kUnfinished) return {};
+  const Signature& signature = *SignatureOf(frame);
+  if (evidence == Evidence::kArrival && ending == Ending::kReturned)
+    return values_.ResultsOnArrival(signature, frame.return_address);
+  return (evidence == Evidence::kExit ? values_ : HitValues()).ResultsAtExit(signature);
+}
+
+void CallStack::Pop(Ending ending, Timestamp time, Evidence evidence) {
+  const bool is_hidden = frames_.back().is_hidden;
+  std::vector<Value> results;
+  if (SignatureOf(frames_.back()) != nullptr) results = ResultsOf(frames_.back(), ending, evidence);
+  frames_.pop_back();
+  if (is_hidden) return;
+  last_event_ = std::max(last_event_, time);
+  sink_.OnExit({.track = track_,
+                .time = last_event_,
+                .probe_cost = probe_cost_,
+                .ending = ending,
+                .values = results});
+}
+
+}  // namespace bg

@@ -1,0 +1,137 @@
+// Rebuilds one stack from the hits that fall on it.
+//
+// Frames are known by their slots (model/probe.h). A hit ends every frame below the stack
+// pointer, and how the function was planned tells whether that was a return or an unwinding. An
+// entry at an open frame's slot, with its return address, is a tail call or another lap of a loop.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "userspace/analysis/stacks/call_values.h"
+#include "userspace/analysis/stacks/probe_index.h"
+#include "userspace/model/hit.h"
+
+namespace bg {
+
+struct KernelMarkers;
+
+class CallStack {
+ public:
+  struct Frame {
+    StackPosition slot = 0;
+    Address return_address = 0;
+    FunctionState* function = nullptr;  // Null for a marker or a kernel frame.
+    // With `is_returning`: the signal handler that is to go back to it, if that is traced.
+    const FunctionState* handler = nullptr;
+    FunctionId id = 0;
+    uint32_t tail_calls = 0;   // How many frames below it in the vector share its slot.
+    uint32_t destination = 0;  // As in Action, once it has left.
+    bool is_under_way = false;
+    bool awaits_entry = false;   // It was opened ahead of its entry probe.
+    bool may_have_left = false;  // It may have jumped away, and no caller watches for its return.
+    bool has_left = false;       // It has done so, at `left_at`.
+    bool is_returning = false;   // A signal came between its exit probe and its return.
+    bool is_hijacked = false;    // Its slot holds a uretprobe's trampoline.
+    bool is_hidden = false;      // It is the rest of the call above it, and makes no events.
+    Timestamp left_at;
+    float weight = 1;
+  };
+
+  CallStack(TrackId track, Pid pid, ProbeIndex& probes, EventSink& sink)
+      : track_(track), pid_(pid), probes_(probes), sink_(sink) {}
+
+  TrackId track() const { return track_; }
+  std::span<const Frame> frames() const { return frames_; }
+
+  // Sets the time of whatever follows.
+  void Advance(Timestamp time) {
+    ReleaseExit();
+    now_ = std::max(now_, time);
+  }
+  Timestamp now() const { return now_; }
+  void AddCost(Duration cost) { probe_cost_ += cost; }
+
+  // An exit is held back, and its frame stays, until time advances or this is called. See
+  // held_exit.cc.
+  void ReleaseExit() {
+    if (cost_at_held_exit_) EndHeldExit();
+  }
+  // Comes before time advances to a snapshot that stands alone.
+  void TakeBackExit(const Snapshot& snapshot);
+  void Interrupt(const Interruption& signal);
+
+  // `snapshot` may be null.
+  void Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry, const Snapshot* snapshot);
+  void Apply(const Snapshot& snapshot);
+  // This and its helpers are in kernel_frames.cc. `snapshot` may be null.
+  void Apply(const KernelEvent& event, const Snapshot* snapshot, const KernelMarkers& markers);
+  // Opens, as under way, the frames that a forked child has from its parent.
+  void Inherit(std::span<const Frame> frames);
+  // Makes the present a moment that no later event of the track goes behind.
+  void Settle() { last_event_ = now_; }
+  // Ends the innermost frames for as long as their functions are muted.
+  void DropMutedFrames();
+  // Forgets the stack. Unless a snapshot comes first, later calls go under `gap_marker`.
+  void LoseTrack(FunctionId gap_marker);
+  void EndAll(Ending ending);
+
+ private:
+  // What a hit says about the frames that it finds dead.
+  enum class Evidence : uint8_t { kNone, kArrival, kUnwinding, kExit };
+
+  void Enter(const Hit& hit, const Action& action, FunctionState& function, Address return_address);
+  bool ContinuesFrame(const Frame& top, const FunctionState& function,
+                      Address return_address) const;
+  void Leave(const Hit& hit, const Action& action, const FunctionState& function);
+  // The function jumps to one that is muted.
+  void LoseSight(const Hit& hit, const FunctionState& function);
+  void Exit(const Hit& hit, const Action& action, const FunctionState& function);
+  void Reconcile(const Snapshot& snapshot, StackPosition lowest_slot);
+  void SettleLeftFrames();
+  void OpenGapMarker();
+
+  void EndHeldExit();
+  // If the held exit is that of a handler which goes back to a returning frame, ends the handler
+  // and holds that frame's exit instead.
+  bool ResumeReturningFrame();
+  bool TopIs(const std::optional<TracedFunction>& function) const;
+
+  void PlaceKernelEvent(const KernelEvent& event, const Snapshot* snapshot);
+  void PushKernelFrame(FunctionId id, float weight, std::span<const Value> values = {});
+  void EndKernelFrames(size_t first, Ending ending, std::span<const Value> results = {});
+  void LeaveCpu(const KernelEvent& event, std::span<const FunctionId> stack, float weight,
+                const KernelMarkers& markers);
+  void ReturnToCpu(const KernelEvent& event, size_t first, const KernelMarkers& markers);
+  void BeginKernelFunction(const KernelEvent& event, size_t first);
+  void SampleKernel(const KernelEvent& event, Duration period);
+
+  void EndBelow(StackPosition limit, Evidence evidence) {
+    if (!frames_.empty() && frames_.back().slot < limit) EndDeadFrames(limit, evidence);
+  }
+  void EndDeadFrames(StackPosition limit, Evidence evidence);
+  Ending EndingOf(size_t index, Evidence evidence, Ending outer);
+  void EndChain(Ending ending, Timestamp time, Evidence evidence = Evidence::kNone);
+  // `entry` is the action that has read its arguments, if one has.
+  void Push(const Frame& frame, const Action* entry = nullptr);
+  void Pop(Ending ending, Timestamp time, Evidence evidence = Evidence::kNone);
+  std::vector<Value> ResultsOf(const Frame& frame, Ending ending, Evidence evidence) const;
+
+  const TrackId track_;
+  const Pid pid_;
+  ProbeIndex& probes_;
+  EventSink& sink_;
+  std::vector<Frame> frames_;
+  std::vector<Ending> endings_;  // Scratch space for EndDeadFrames.
+  std::optional<FunctionId> pending_gap_marker_;
+  HitValues values_;  // Valid only while a hit is applied.
+  bool is_first_sight_ = false;
+  Timestamp now_;
+  Timestamp last_event_;
+  Duration probe_cost_{};
+  std::optional<Duration> cost_at_held_exit_;
+  bool is_partial_ = false;
+  bool told_of_long_chain_ = false;
+};
+
+}  // namespace bg

@@ -1,0 +1,183 @@
+// The parts of StackBuilder and CallStack that place what a thread does in the kernel.
+#include "userspace/analysis/stacks/kernel_frames.h"
+
+#include <algorithm>
+
+#include "userspace/analysis/stacks/stack_builder.h"
+
+namespace bg {
+namespace {
+
+using KernelStep = KernelEvent::Kind;
+
+constexpr StackPosition kReturnSlotSize = 8;
+
+// The size of `frames` if there is none.
+size_t FirstKernelFrame(std::span<const CallStack::Frame> frames) {
+  size_t first = frames.size();
+  while (first > 0 && frames[first - 1].slot == 0) --first;
+  return first;
+}
+
+// The part of a kernel stack that lies below the frames that are open already.
+std::span<const FunctionId> BelowOpenFrames(std::span<const FunctionId> stack,
+                                            std::span<const CallStack::Frame> open) {
+  for (const CallStack::Frame& frame : open) {
+    const auto found = std::find(stack.begin(), stack.end(), frame.id);
+    if (found != stack.end()) stack = stack.subspan(found - stack.begin() + 1);
+  }
+  return stack;
+}
+
+}  // namespace
+
+void StackBuilder::OnKernel(const RecordHead& head, const KernelEvent& event) {
+  Thread* thread = Accept(head);
+  if (thread == nullptr) return;
+  ++hits_;
+  probe_cost_ += event.cost;
+  CallStack* stack = event.at ? &StackAt(*thread, *event.at, 0) : thread->current;
+  if (stack == nullptr) return;
+  KernelEvent weighed = event;
+  if (!scaler_) weighed.weight = 1;
+  stack->Apply(weighed, thread->snapshot ? &*thread->snapshot : nullptr, kernel_markers_);
+  thread->snapshot.reset();
+  stack->AddCost(event.cost);
+  if (stack != thread->own_stack.get() && thread->own_stack) thread->own_stack->AddCost(event.cost);
+}
+
+void StackBuilder::OnThinned(FunctionId function, Timestamp time) {
+  const Muting muting{.function = function, .time = time};
+  slow_calls_ ? slow_calls_->OnThinned(muting) : sink_.OnMuting(muting);
+}
+
+void CallStack::Apply(const KernelEvent& event, const Snapshot* snapshot,
+                      const KernelMarkers& markers) {
+  ReleaseExit();  // Another thread may have left it, on a goroutine or a fiber.
+  now_ = std::max(event.time, last_event_);
+  is_partial_ = event.is_partial;
+  if (event.at) PlaceKernelEvent(event, snapshot);
+  const size_t first = FirstKernelFrame(frames_);
+  const auto open = std::span(frames_).subspan(first);
+  // Its kernel call was lost in a gap.
+  if (!event.at && open.empty()) return;
+  const float weight = event.at ? event.weight : open.front().weight;
+
+  switch (event.kind) {
+    case KernelStep::kCallBegin:
+      PushKernelFrame(event.function, weight, event.values);
+      break;
+    case KernelStep::kCallEnd:
+      EndKernelFrames(first, Ending::kReturned, event.values);
+      break;
+    case KernelStep::kFunctionBegin:
+      BeginKernelFunction(event, first);
+      break;
+    case KernelStep::kFunctionEnd:
+      for (size_t index = frames_.size(); --index > first;) {
+        if (frames_[index].id != event.function) continue;
+        EndKernelFrames(index, Ending::kReturned);
+        break;
+      }
+      break;
+    case KernelStep::kBlocked:
+    case KernelStep::kPreempted:
+      LeaveCpu(event, BelowOpenFrames(event.stack, open), weight, markers);
+      break;
+    case KernelStep::kResumed:
+      ReturnToCpu(event, first, markers);
+      break;
+    case KernelStep::kInterrupted:
+      now_ = std::clamp(event.since, last_event_, now_);
+      PushKernelFrame(markers.interrupt(), weight);
+      Advance(event.time);
+      Pop(Ending::kReturned, now_);
+      break;
+    case KernelStep::kTick:
+      SampleKernel(event, markers.sample_period);
+      break;
+    case KernelStep::kOurs:
+      break;
+  }
+  if (is_partial_) DropMutedFrames();
+}
+
+// Brings the user frames up to date, so that the innermost is the event's parent.
+void CallStack::PlaceKernelEvent(const KernelEvent& event, const Snapshot* snapshot) {
+  EndKernelFrames(FirstKernelFrame(frames_), Ending::kUnseen);
+  values_ = HitValues();
+  // The frame just below the stack pointer may be about to be entered, or to report its return.
+  const StackPosition pointer = event.at->pointer - (event.is_mid_probe ? kReturnSlotSize : 0);
+  // A fault or a switch can come between a return and the probe that would tell of it, or in the
+  // middle of a tail call. A system call cannot.
+  const bool is_system_call = event.kind == KernelStep::kCallBegin && !event.is_fault;
+  if (is_system_call) SettleLeftFrames();
+  EndBelow(pointer, is_system_call ? Evidence::kNone : Evidence::kArrival);
+  if (snapshot != nullptr) {
+    Snapshot placed = *snapshot;
+    placed.at.pointer = pointer;
+    Apply(placed);
+  }
+  OpenGapMarker();
+}
+
+void CallStack::PushKernelFrame(FunctionId id, float weight, std::span<const Value> values) {
+  frames_.push_back({.id = id, .weight = weight});
+  last_event_ = now_;
+  sink_.OnEnter({track_, id, now_, probe_cost_, Beginning::kCalled, weight, values});
+}
+
+// Those above `first` have not been seen to return.
+void CallStack::EndKernelFrames(size_t first, Ending ending, std::span<const Value> results) {
+  while (frames_.size() > first + 1) Pop(Ending::kUnseen, now_);
+  if (frames_.size() == first) return;
+  frames_.pop_back();
+  last_event_ = now_;
+  sink_.OnExit({track_, now_, probe_cost_, ending, results});
+}
+
+// A kretprobe misses a return when the kernel has run out of room for pending ones. A function's
+// frame keeps its position on the kernel's stack as its return address, so that this can be told.
+void CallStack::BeginKernelFunction(const KernelEvent& event, size_t first) {
+  const auto is_dead = [&](const Frame& frame) {
+    return frame.return_address < event.kernel_position ||
+           (frame.return_address == event.kernel_position && frame.id == event.function);
+  };
+  while (frames_.size() > first + 1 && is_dead(frames_.back())) Pop(Ending::kUnseen, now_);
+  PushKernelFrame(event.function, frames_[first].weight);
+  frames_.back().return_address = event.kernel_position;
+}
+
+void CallStack::LeaveCpu(const KernelEvent& event, std::span<const FunctionId> stack, float weight,
+                         const KernelMarkers& markers) {
+  const bool is_blocked = event.kind == KernelStep::kBlocked;
+  PushKernelFrame(markers.off_cpu(), weight);
+  PushKernelFrame(is_blocked ? markers.blocked() : markers.runnable(), weight);
+  for (const FunctionId id : stack) Push({.id = id, .is_under_way = true, .weight = weight});
+}
+
+void CallStack::ReturnToCpu(const KernelEvent& event, size_t first, const KernelMarkers& markers) {
+  const FunctionId off_cpu = markers.off_cpu();
+  while (first < frames_.size() && frames_[first].id != off_cpu) ++first;
+  if (first + 1 >= frames_.size()) return;
+  if (frames_[first + 1].id == markers.blocked() && event.since != Timestamp()) {
+    const Timestamp resumed = std::exchange(now_, std::clamp(event.since, last_event_, now_));
+    while (frames_.size() > first + 2) Pop(Ending::kReturned, now_);
+    EndKernelFrames(first + 1, Ending::kReturned, event.values);
+    PushKernelFrame(markers.runnable(), frames_[first].weight);
+    now_ = resumed;
+  }
+  while (frames_.size() > first) Pop(Ending::kReturned, now_);
+}
+
+void CallStack::SampleKernel(const KernelEvent& event, Duration period) {
+  std::vector<SampledFrame> path;
+  for (const Frame& frame : frames_) {
+    if (!frame.is_hidden) path.push_back({frame.id});
+  }
+  for (const FunctionId id : event.stack) path.push_back({id});
+  Settle();
+  sink_.OnSample({.track = track_, .time = now_, .frames = path, .span = period});
+}
+
+}  // namespace bg

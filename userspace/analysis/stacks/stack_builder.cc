@@ -1,0 +1,332 @@
+#include "userspace/analysis/stacks/stack_builder.h"
+
+#include <algorithm>
+
+namespace bg {
+namespace {
+
+// Off a thread's own stack, positions this close are on one stack: more than a signal frame, and
+// less than any fiber is given.
+constexpr StackPosition kNearby = 6 << 10;
+// How large one frame on a fiber is taken to be at most.
+constexpr StackPosition kLargestFrame = 1 << 20;
+// Beyond this many in a process, those with no open calls are forgotten.
+constexpr size_t kManyFibers = 1 << 16;
+// From an exit probe to the report of a fault just after it, if the thread loses its CPU between.
+constexpr Duration kLongestWayToFault = std::chrono::milliseconds(100);
+
+}  // namespace
+
+StackBuilder::StackBuilder(const Run& run, Catalog& catalog, EventSink& sink, bool weighs_windows)
+    : catalog_(catalog),
+      scaler_(run.overhead_percent > 0 && weighs_windows ? std::make_unique<WindowScaler>(sink)
+                                                         : nullptr),
+      slow_calls_(scaler_ ? std::make_unique<SlowKernelCalls>(catalog, *scaler_, sink) : nullptr),
+      sink_(slow_calls_ ? *slow_calls_ : sink),
+      kernel_markers_{catalog, run.sample_period},
+      probes_(catalog, run.costs) {
+  sink_.OnBegin(run);
+}
+
+void StackBuilder::OnThread(const RecordHead& head, const ThreadFacts& facts) {
+  if (const auto known = threads_.find(head.tid); known != threads_.end()) {
+    Thread& thread = known->second;
+    if (!facts.is_first) {
+      Accept(head);
+      thread.track.thread_name = facts.name;
+      if (thread.own_stack) sink_.OnTrack(thread.own_stack->track(), thread.track);
+      return;
+    }
+    EndThread(thread, head.time);  // Its end was lost, and the id is in use again.
+  }
+  Thread& thread = threads_[head.tid];
+  thread.track = {.pid = facts.pid,
+                  .tid = head.tid,
+                  .program = std::string(facts.program),
+                  .thread_name = std::string(facts.name)};
+  thread.process = &processes_[facts.pid];
+  thread.process->pid = facts.pid;
+  thread.process->threads[head.tid] = &thread;
+  thread.stack_low = facts.stack_low;
+  thread.stack_high = facts.stack_high;
+  if (const auto inherited = inherited_.extract(head.tid); inherited && head.sequence == 0) {
+    OwnStack(thread).Advance(head.time);
+    OwnStack(thread).Inherit(inherited.mapped());
+  }
+  Accept(head);
+}
+
+StackBuilder::Thread* StackBuilder::Accept(const RecordHead& head, bool may_take_back_exit) {
+  if (last_thread_ == nullptr || last_thread_->track.tid != head.tid) {
+    const auto found = threads_.find(head.tid);
+    if (found == threads_.end()) return nullptr;
+    last_thread_ = &found->second;
+  }
+  Thread& thread = *last_thread_;
+  const uint32_t lost = head.sequence - thread.next_sequence;
+  if (thread.current != nullptr && (!may_take_back_exit || lost != 0))
+    thread.current->ReleaseExit();
+  if (lost != 0) MarkGap(thread, head.time, lost);
+  thread.next_sequence = head.sequence + 1;
+  return &thread;
+}
+
+// What was lost may have happened on any of the stacks that the thread can switch to.
+void StackBuilder::MarkGap(Thread& thread, Timestamp time, uint32_t lost) {
+  lost_in_gaps_ += lost;
+  thread.snapshot.reset();
+  CallStack& where = thread.current != nullptr ? *thread.current : OwnStack(thread);
+  const bool had_calls = hits_ > 0;
+  if (where.now() == Timestamp()) where.Advance(time);
+  where.Settle();
+  sink_.OnGap({.track = where.track(), .time = where.now(), .lost_events = lost});
+  if (!had_calls) return;
+  const FunctionId marker = catalog_.InternMarker(kGapFrame);
+  OwnStack(thread).LoseTrack(marker);
+  for (auto& [low, fiber] : thread.process->fibers) fiber.stack->LoseTrack(marker);
+  for (auto& [id, stack] : thread.process->goroutines) stack->LoseTrack(marker);
+}
+
+void StackBuilder::OnHit(const RecordHead& head, const Hit& hit) {
+  Thread* thread = Accept(head);
+  const ProbeIndex::SiteEntry* entry = probes_.Find(hit.site);
+  if (thread == nullptr || entry == nullptr) return;
+  CallStack& stack = StackAt(*thread, hit.at, hit.return_address);
+  stack.Advance(head.time);
+  stack.Apply(hit, *entry, thread->snapshot ? &*thread->snapshot : nullptr);
+  thread->snapshot.reset();
+
+  if (ProbeIndex::SiteEntry* last = probes_.Find(std::exchange(thread->last_site, hit.site)))
+    last->cost.Observe(head.time - thread->last_hit_time);
+  thread->last_hit_time = head.time;
+  const Duration cost = entry->cost.value();
+  ++hits_;
+  probe_cost_ += cost;
+  stack.AddCost(cost);
+  // The thread's own frames wait while it runs a fiber.
+  if (&stack != thread->own_stack.get() && thread->own_stack) thread->own_stack->AddCost(cost);
+}
+
+void StackBuilder::OnSnapshot(const RecordHead& head, const Snapshot& snapshot) {
+  Thread* thread = Accept(head, snapshot.stands_alone);
+  if (thread == nullptr) return;
+  if (snapshot.stands_alone) {
+    CallStack& stack = StackAt(*thread, snapshot.at, 0);
+    stack.TakeBackExit(snapshot);
+    stack.Advance(head.time);
+    stack.Apply(snapshot);
+    return;
+  }
+  thread->snapshot_frames.assign(snapshot.frames.begin(), snapshot.frames.end());
+  thread->snapshot = snapshot;
+  thread->snapshot->frames = thread->snapshot_frames;
+}
+
+void StackBuilder::OnSignal(const RecordHead& head, const Interruption& signal) {
+  const Thread* thread = Accept(head, true);
+  if (thread != nullptr && thread->current != nullptr) thread->current->Interrupt(signal);
+}
+
+CallStack& StackBuilder::StackAt(Thread& thread, const StackPoint& at, Address return_address) {
+  Process& process = *thread.process;
+  if (at.goroutine != 0) {
+    std::unique_ptr<CallStack>& stack = process.goroutines[at.goroutine];
+    if (!stack) stack = NewStack(thread, StackKind::kGoroutine);
+    return *(thread.current = stack.get());
+  }
+  if (at.on_signal_stack) return thread.current != nullptr ? *thread.current : OwnStack(thread);
+
+  const bool on_own = at.pointer >= thread.stack_low && at.pointer <= thread.stack_high;
+  if (!process.fibers.empty() || !on_own) {
+    // A fiber's stack may be an array on the thread's.
+    const auto above = process.fibers.upper_bound(at.pointer + kNearby);
+    const bool near_fiber =
+        above != process.fibers.begin() && at.pointer <= std::prev(above)->second.high + 16;
+    if (!on_own || near_fiber)
+      return *(thread.current = &FiberAt(thread, at.pointer, return_address));
+  }
+  CallStack& own = OwnStack(thread);
+  const auto frames = own.frames();
+  if (return_address != 0 && !frames.empty() && frames.back().slot + kNearby < at.pointer &&
+      probes_.Describe(process.pid, return_address).starts_stack) {
+    return *(thread.current = &NewFiber(thread, at.pointer));
+  }
+  return *(thread.current = &own);
+}
+
+// When in doubt this starts a new stack: a call then lacks its parent, but has no wrong one.
+CallStack& StackBuilder::FiberAt(Thread& thread, StackPosition position, Address return_address) {
+  auto& fibers = thread.process->fibers;
+  const auto above = fibers.upper_bound(position);
+  const auto below = above != fibers.begin() ? std::prev(above) : fibers.end();
+  if (below != fibers.end() && position <= below->second.high) return *below->second.stack;
+
+  const StackPosition under = above != fibers.end() ? above->first - position : kLargestFrame + 1;
+  const StackPosition over = below != fibers.end() ? position - below->second.high : kNearby + 1;
+  if (over <= kNearby && over < under) {
+    below->second.high = position;
+    return *below->second.stack;
+  }
+  bool extends = under <= kNearby;
+  if (!extends && under <= kLargestFrame && above->second.stack.get() == thread.current) {
+    const auto frames = thread.current->frames();
+    const FunctionState* top = frames.empty() ? nullptr : frames.back().function;
+    extends = top != nullptr && return_address != 0 &&
+              probes_.Describe(thread.process->pid, return_address).function == top->traced;
+  }
+  if (!extends) return NewFiber(thread, position);
+  auto node = fibers.extract(above);
+  node.key() = position;
+  return *fibers.insert(std::move(node)).position->second.stack;
+}
+
+CallStack& StackBuilder::NewFiber(Thread& thread, StackPosition position) {
+  Process& process = *thread.process;
+  if (process.fibers.size() >= kManyFibers && process.stacks_made % kManyFibers == 0) {
+    for (auto& [tid, each] : process.threads) each->current = nullptr;
+    for (auto& [low, fiber] : process.fibers) {
+      if (fiber.stack->frames().empty()) EndStack(fiber.stack, {});
+    }
+    std::erase_if(process.fibers, [](const auto& entry) { return !entry.second.stack; });
+  }
+  Fiber& fiber = process.fibers[position];
+  if (!fiber.stack) fiber = {position, NewStack(thread, StackKind::kFiber)};
+  return *fiber.stack;
+}
+
+CallStack& StackBuilder::OwnStack(Thread& thread) {
+  if (!thread.own_stack) thread.own_stack = NewStack(thread, StackKind::kThread);
+  return *thread.own_stack;
+}
+
+std::unique_ptr<CallStack> StackBuilder::NewStack(Thread& thread, StackKind kind) {
+  const TrackId id = tracks_.Take();
+  Track track = thread.track;
+  track.kind = kind;
+  if (kind != StackKind::kThread) track.number = ++thread.process->stacks_made;
+  sink_.OnTrack(id, track);
+  return std::make_unique<CallStack>(id, track.pid, probes_, sink_);
+}
+
+void StackBuilder::OnFork(const RecordHead& head, Pid child) {
+  const Thread* parent = Accept(head);
+  if (parent == nullptr || !parent->own_stack || parent->current != parent->own_stack.get()) return;
+  std::vector<CallStack::Frame>& frames = inherited_[child];
+  frames.clear();
+  for (const CallStack::Frame& frame : parent->own_stack->frames()) {
+    if (frame.slot != 0) frames.push_back(frame);  // Not the system call that forks.
+  }
+}
+
+void StackBuilder::OnExec(const RecordHead& head, Pid pid) {
+  Accept(head);
+  EndProcess(pid, head.time);
+}
+
+void StackBuilder::OnThreadEnd(const RecordHead& head, Pid pid, bool process_ended) {
+  if (Thread* thread = Accept(head)) EndThread(*thread, head.time);
+  if (process_ended) EndProcess(pid, head.time);
+}
+
+void StackBuilder::EndStack(std::unique_ptr<CallStack>& stack, Timestamp time) {
+  if (!stack) return;
+  stack->Advance(time);
+  stack->EndAll(Ending::kUnfinished);
+  sink_.OnTrackEnd(stack->track());
+  tracks_.GiveBack(stack->track());
+  stack.reset();
+}
+
+void StackBuilder::EndThread(Thread& thread, Timestamp time) {
+  EndStack(thread.own_stack, time);
+  const Pid tid = thread.track.tid;
+  thread.process->threads.erase(tid);
+  threads_.erase(tid);
+  last_thread_ = nullptr;
+}
+
+void StackBuilder::EndProcess(Pid pid, Timestamp time) {
+  inherited_.erase(pid);
+  const auto found = processes_.find(pid);
+  if (found == processes_.end()) return;
+  Process& process = found->second;
+  while (!process.threads.empty()) EndThread(*process.threads.begin()->second, time);
+  for (auto& [low, fiber] : process.fibers) EndStack(fiber.stack, time);
+  for (auto& [id, stack] : process.goroutines) EndStack(stack, time);
+  processes_.erase(found);
+}
+
+template <typename Visit>
+void StackBuilder::ForEachStack(Visit visit) {
+  for (auto& [tid, thread] : threads_) {
+    if (thread.own_stack) visit(*thread.own_stack);
+  }
+  for (auto& [pid, process] : processes_) {
+    for (auto& [low, fiber] : process.fibers) visit(*fiber.stack);
+    for (auto& [id, stack] : process.goroutines) visit(*stack);
+  }
+}
+
+void StackBuilder::OnProbesAdded(std::shared_ptr<const ProbeSet> set, CodeMap& code) {
+  probes_.Add(std::move(set), code);
+}
+
+void StackBuilder::OnProbesRemoved(const ProbeSet& set) {
+  const auto is_of_set = [&](const CallStack::Frame& frame) {
+    return frame.function != nullptr && frame.function->traced.set == &set;
+  };
+  ForEachStack([&](CallStack& stack) {
+    if (std::any_of(stack.frames().begin(), stack.frames().end(), is_of_set)) {
+      stack.EndAll(Ending::kUnseen);
+    }
+  });
+  std::erase_if(inherited_, [&](const auto& entry) {
+    return std::any_of(entry.second.begin(), entry.second.end(), is_of_set);
+  });
+  probes_.Remove(set);
+}
+
+void StackBuilder::OnMuted(TracedFunction function, Timestamp time) {
+  FunctionState* state = probes_.StateOf(function);
+  if (state == nullptr || std::exchange(state->is_muted, true)) return;
+  sink_.OnMuting({.function = probes_.IdOf(*state), .time = time});
+}
+
+void StackBuilder::OnWindowEnd(Timestamp sample_start, Timestamp time) {
+  ForEachStack([&](CallStack& stack) {
+    stack.Advance(time);
+    stack.DropMutedFrames();
+  });
+  if (scaler_) scaler_->EndWindow(sample_start);
+}
+
+void StackBuilder::OnWindowWeight(float weight, Timestamp time) {
+  if (scaler_) scaler_->Weigh(weight, time);
+}
+
+void StackBuilder::ReportProgress(Progress progress) {
+  for (auto& [tid, thread] : threads_) {
+    if (thread.current != nullptr && progress.time - thread.current->now() > kLongestWayToFault) {
+      thread.current->ReleaseExit();
+    }
+  }
+  progress.hits = hits_;
+  progress.probe_cost += probe_cost_;
+  sink_.OnProgress(progress);
+}
+
+Outcome StackBuilder::Finish(Outcome outcome) {
+  Progress& totals = outcome.totals;
+  while (!processes_.empty()) EndProcess(processes_.begin()->first, totals.time);
+  totals.hits = hits_;
+  totals.probe_cost += probe_cost_;
+  totals.lost_events = std::max(totals.lost_events, lost_in_gaps_);
+  if (totals.lost_events > 0) {
+    sink_.OnNotice(
+        {.anomaly = Anomaly::kLostEvents, .time = totals.time, .count = totals.lost_events});
+  }
+  sink_.OnEnd(outcome);
+  return outcome;
+}
+
+}  // namespace bg

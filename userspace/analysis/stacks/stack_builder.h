@@ -1,0 +1,113 @@
+// Turns hits into the event stream: follows threads and processes, picks the stack that each hit
+// falls on, and marks the gaps.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "userspace/analysis/stacks/call_stack.h"
+#include "userspace/analysis/stacks/kernel_frames.h"
+#include "userspace/analysis/stacks/probe_index.h"
+#include "userspace/analysis/stacks/sample_joiner.h"
+#include "userspace/analysis/stacks/slow_kernel_calls.h"
+#include "userspace/analysis/stacks/window_scaler.h"
+#include "userspace/model/hit.h"
+
+namespace bg {
+
+class StackBuilder final : public HitSink {
+ public:
+  // Begins the stream. Without `weighs_windows`, each call of a muted function stands for itself.
+  StackBuilder(const Run& run, Catalog& catalog, EventSink& sink, bool weighs_windows = true);
+
+  void OnThread(const RecordHead& head, const ThreadFacts& facts) override;
+  void OnHit(const RecordHead& head, const Hit& hit) override;
+  void OnSnapshot(const RecordHead& head, const Snapshot& snapshot) override;
+  void OnSignal(const RecordHead& head, const Interruption& signal) override;
+  void OnKernel(const RecordHead& head, const KernelEvent& event) override;
+  void OnFork(const RecordHead& head, Pid child) override;
+  void OnExec(const RecordHead& head, Pid pid) override;
+  void OnThreadEnd(const RecordHead& head, Pid pid, bool process_ended) override;
+
+  void OnProbesAdded(std::shared_ptr<const ProbeSet> set, CodeMap& code) override;
+  void OnProbesRemoved(const ProbeSet& set) override;
+  void OnMuted(TracedFunction function, Timestamp time) override;
+  void OnWindowEnd(Timestamp sample_start, Timestamp time) override;
+  void OnWindowWeight(float weight, Timestamp time) override;
+  void OnThinned(FunctionId function, Timestamp time) override;
+  void OnNotice(const Notice& notice) override { sink_.OnNotice(notice); }
+
+  // Takes the stream of a sampler that runs beside the probes.
+  EventSink& samples() { return samples_; }
+
+  // These add the hits and their cost to what they are given.
+  void ReportProgress(Progress progress);
+  Outcome Finish(Outcome outcome);
+
+ private:
+  // A fiber's stack, with the positions that have been seen on it.
+  struct Fiber {
+    StackPosition high = 0;
+    std::unique_ptr<CallStack> stack;
+  };
+
+  struct Thread;
+
+  struct Process {
+    Pid pid = 0;
+    std::unordered_map<Pid, Thread*> threads;
+    std::map<StackPosition, Fiber> fibers;  // By the lowest position.
+    std::unordered_map<uint64_t, std::unique_ptr<CallStack>> goroutines;
+    uint32_t stacks_made = 0;
+  };
+
+  struct Thread {
+    Track track;
+    Process* process = nullptr;
+    uint32_t next_sequence = 0;
+    StackPosition stack_low = 0;
+    StackPosition stack_high = 0;
+    std::unique_ptr<CallStack> own_stack;
+    CallStack* current = nullptr;      // Where its last hit fell.
+    std::optional<Snapshot> snapshot;  // For its next hit.
+    std::vector<FoundFrame> snapshot_frames;
+    SiteId last_site = ~SiteId{0};
+    Timestamp last_hit_time;
+  };
+
+  // The record's thread, after marking any gap before it. Null if it was never announced.
+  Thread* Accept(const RecordHead& head, bool may_take_back_exit = false);
+  void MarkGap(Thread& thread, Timestamp time, uint32_t lost);
+  // `return_address` is that of a frame being entered, or 0.
+  CallStack& StackAt(Thread& thread, const StackPoint& at, Address return_address);
+  CallStack& FiberAt(Thread& thread, StackPosition position, Address return_address);
+  CallStack& NewFiber(Thread& thread, StackPosition position);
+  CallStack& OwnStack(Thread& thread);
+  std::unique_ptr<CallStack> NewStack(Thread& thread, StackKind kind);
+  void EndStack(std::unique_ptr<CallStack>& stack, Timestamp time);
+  void EndThread(Thread& thread, Timestamp time);
+  void EndProcess(Pid pid, Timestamp time);
+  template <typename Visit>
+  void ForEachStack(Visit visit);
+
+  Catalog& catalog_;
+  std::unique_ptr<WindowScaler> scaler_;         // Only under a budget.
+  std::unique_ptr<SlowKernelCalls> slow_calls_;  // Along with it.
+  EventSink& sink_;
+  KernelMarkers kernel_markers_;
+  ProbeIndex probes_;
+  std::unordered_map<Pid, Process> processes_;
+  std::unordered_map<Pid, Thread> threads_;
+  std::unordered_map<Pid, std::vector<CallStack::Frame>> inherited_;  // By the child.
+  Thread* last_thread_ = nullptr;
+  TrackPool tracks_;
+  SampleJoiner samples_{catalog_, probes_, tracks_, sink_};
+  uint64_t hits_ = 0;
+  uint64_t lost_in_gaps_ = 0;
+  Duration probe_cost_{};
+};
+
+}  // namespace bg

@@ -1,0 +1,70 @@
+#include "userspace/capture/attach/uprobe_multi.h"
+
+#include <bpf/libbpf.h>
+#include <fmt/core.h>
+#include <sys/syscall.h>
+
+namespace bg {
+namespace {
+
+// The part of union bpf_attr that BPF_LINK_CREATE reads for this type of link.
+struct MultiLinkAttributes {
+  int32_t program;
+  uint32_t target;
+  uint32_t attach_type;
+  uint32_t link_flags;
+  const char* path;
+  const uint64_t* offsets;
+  const uint64_t* reference_counters;
+  const uint64_t* cookies;
+  uint32_t count;
+  uint32_t is_return;
+  Pid pid;
+  uint32_t padding;
+};
+
+struct MultiLink final : ProbeLink {
+  UniqueFd fd;
+};
+
+class MultiAttacher final : public ProbeAttacher {
+ public:
+  void Prepare(bpf_program* program) override {
+    bpf_program__set_expected_attach_type(program,
+                                          static_cast<bpf_attach_type>(kUprobeMultiAttachType));
+  }
+
+  Result<std::unique_ptr<ProbeLink>> Attach(const LinkRequest& request) override {
+    auto link = std::make_unique<MultiLink>();
+    BG_ASSIGN(link->fd,
+              CreateUprobeMultiLink(bpf_program__fd(request.program),
+                                    fmt::format("/proc/self/fd/{}", request.file), request.offsets,
+                                    request.cookies, request.is_return, request.pid));
+    return link;
+  }
+};
+
+}  // namespace
+
+Result<UniqueFd> CreateUprobeMultiLink(int program, const std::string& path,
+                                       std::span<const uint64_t> offsets,
+                                       std::span<const uint64_t> cookies, bool is_return, Pid pid) {
+  MultiLinkAttributes attributes{.program = program,
+                                 .attach_type = kUprobeMultiAttachType,
+                                 .path = path.c_str(),
+                                 .offsets = offsets.data(),
+                                 .cookies = cookies.data(),
+                                 .count = static_cast<uint32_t>(offsets.size()),
+                                 .is_return = is_return ? 1U : 0U,
+                                 .pid = pid};
+  UniqueFd link(
+      static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof attributes)));
+  if (link) return link;
+  return FailSystem(errno, "cannot attach probes", "run `bpftrace-graph doctor`");
+}
+
+std::unique_ptr<ProbeAttacher> MakeUprobeMultiAttacher() {
+  return std::make_unique<MultiAttacher>();
+}
+
+}  // namespace bg

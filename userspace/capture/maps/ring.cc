@@ -1,0 +1,49 @@
+#include "userspace/capture/maps/ring.h"
+
+#include <linux/bpf.h>
+
+namespace bg {
+namespace {
+
+// Each store takes a cache line away from the target's CPU, so room is given back in steps.
+constexpr uint64_t kGiveBackStep = 32 << 10;
+
+}  // namespace
+
+Result<Ring> Ring::Open(UniqueFd map, size_t size) {
+  const auto page = static_cast<size_t>(getpagesize());
+  Ring ring;
+  BG_ASSIGN(ring.consumer_, MapMemory::Map(map.get(), page, 0, true));
+  // The kernel maps the data twice in a row, so a record that wraps is still in one piece.
+  BG_ASSIGN(ring.producer_, MapMemory::Map(map.get(), page + 2 * size, page, false));
+  ring.data_ = ring.producer_.as<const uint8_t>() + page;
+  ring.mask_ = size - 1;
+  ring.map_ = std::move(map);
+  return ring;
+}
+
+void Ring::GiveBack() {
+  if (given_back_ != position_)
+    __atomic_store_n(consumer_.as<uint64_t>(), position_, __ATOMIC_RELEASE);
+  given_back_ = position_;
+}
+
+Ring::State Ring::Peek() {
+  for (;; Pop()) {
+    if (position_ - given_back_ >= kGiveBackStep) GiveBack();
+    if (position_ == known_end_) {
+      GiveBack();
+      known_end_ = __atomic_load_n(producer_.as<const uint64_t>(), __ATOMIC_ACQUIRE);
+      if (position_ == known_end_) return State::kEmpty;
+    }
+    const uint8_t* header = data_ + (position_ & mask_);
+    __builtin_prefetch(header + 512);
+    const uint32_t word =
+        __atomic_load_n(reinterpret_cast<const uint32_t*>(header), __ATOMIC_ACQUIRE);
+    if ((word & BPF_RINGBUF_BUSY_BIT) != 0) return State::kBeingWritten;
+    length_ = word & ~uint32_t{BPF_RINGBUF_DISCARD_BIT};
+    if (length_ == word) return State::kReady;
+  }
+}
+
+}  // namespace bg

@@ -1,0 +1,44 @@
+// Reads a BPF ring buffer a record at a time, which libbpf's reader cannot: to merge the rings by
+// time, the first record of each must be looked at and left in place.
+#pragma once
+
+#include <atomic>
+
+#include "userspace/base/unique_fd.h"
+#include "userspace/base/units.h"
+#include "userspace/capture/maps/bpf_object.h"
+
+namespace bg {
+
+class Ring {
+ public:
+  enum class State : uint8_t { kReady, kEmpty, kBeingWritten };
+
+  // `size` is the map's: a power of two.
+  static Result<Ring> Open(UniqueFd map, size_t size);
+
+  int fd() const { return map_.get(); }
+
+  // Finds the first record.
+  State Peek();
+  // After Peek has given kReady.
+  Bytes front() const { return {data_ + (position_ & mask_) + kHeaderSize, length_}; }
+  void Pop() { position_ += (length_ + kHeaderSize + 7) & ~uint64_t{7}; }
+
+ private:
+  static constexpr size_t kHeaderSize = 8;
+
+  void GiveBack();
+
+  UniqueFd map_;
+  MapMemory consumer_;
+  MapMemory producer_;
+  const uint8_t* data_ = nullptr;
+  uint64_t mask_ = 0;
+  uint64_t position_ = 0;
+  uint64_t given_back_ = 0;
+  uint64_t known_end_ = 0;
+  uint32_t length_ = 0;
+};
+
+}  // namespace bg

@@ -1,0 +1,199 @@
+#include "userspace/capture/session/controller.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "userspace/base/file.h"
+
+namespace bg {
+namespace {
+
+using Kind = ProcessChange::Kind;
+
+constexpr Duration kSearchPeriod = std::chrono::milliseconds(250);
+constexpr Duration kExecTime = std::chrono::milliseconds(2);
+constexpr int kMostAdoptions = 200;
+
+// Such a change only calls for a look at the process as it is by then, so one look serves many.
+// A target can make them far faster than we look.
+bool CanMerge(const ProcessChange& change) {
+  return (change.kind == Kind::kMapped || change.kind == Kind::kExeced) && !change.is_held &&
+         !change.lost_main_thread;
+}
+
+}  // namespace
+
+void Controller::Listen() {
+  const bool holds = !parts_.target.command.empty() &&
+                     std::any_of(instruments_.begin(), instruments_.end(),
+                                 [](const Instrument* each) { return each->NeedsHolds(); });
+  const auto on_alarm = [this] {
+    const std::lock_guard lock(mutex_);
+    has_alarm_ = true;
+    wakeup_.notify_one();
+  };
+  watcher_ = std::make_unique<ProcessWatcher>(
+      parts_.maps,
+      ProcessWatcher::Handlers{[this](const ProcessChange& change) { return Enqueue(change); },
+                               on_alarm},
+      holds);
+}
+
+// A task that is dropped breaks its promise, which also ends the wait for it.
+std::future<void> Controller::Enqueue(const ProcessChange& change) {
+  Task task{change};
+  std::future<void> done = task.done.get_future();
+  const std::lock_guard lock(mutex_);
+  if (is_stopping_ || (CanMerge(change) && !queued_looks_.emplace(change.pid, change.kind).second))
+    return done;
+  tasks_.push_back(std::move(task));
+  wakeup_.notify_one();
+  return done;
+}
+
+Status Controller::Adopt(const ProcessChange& change) {
+  // Those that came before must be paid for while this one is planned.
+  for (Instrument* instrument : instruments_) instrument->OnTick();
+  BG_TRY(parts_.maps.AddProcess(change.pid));
+  for (int tries = 1;; ++tries) {
+    Status status = Apply(change);
+    // In an exec, what was mapped a moment ago is gone.
+    const bool may_pass =
+        !status && (status.error().code == ESRCH || status.error().code == ENOENT);
+    if (!may_pass || tries == kMostAdoptions || !IsUserProcess(change.pid)) return status;
+    std::this_thread::sleep_for(kExecTime);
+  }
+}
+
+void Controller::AdoptPresent() {
+  for (const Pid child : DescendantsOf(parts_.target.pids)) {
+    if (child != getpid()) (void)parts_.maps.AddProcess(child);
+  }
+  Reconcile();
+}
+
+Status Controller::Apply(const ProcessChange& change) {
+  if (change.kind == Kind::kGone) {
+    known_.erase(change.pid);
+    unlisted_.erase(change.pid);
+  } else if (known_.insert(change.pid).second) {
+    ++processes_met_;
+  }
+  Status status;
+  for (Instrument* instrument : instruments_) {
+    if (Status own = instrument->OnProcess(change); !own && status) status = std::move(own);
+  }
+  // Not sooner, so that whoever waits for the count finds the probes in place.
+  process_count_ = known_.size();
+  return status;
+}
+
+void Controller::Handle(ProcessChange change) {
+  // By now its id may be that of a process that is no target.
+  if (change.kind != Kind::kGone && !parts_.maps.HasProcess(change.pid)) {
+    if (!parts_.target.all || !IsUserProcess(change.pid) || !parts_.maps.AddProcess(change.pid))
+      return;
+  }
+  if (change.kind == Kind::kGone && !known_.contains(change.pid)) return;
+  const Status status = Apply(change);
+  if (IsUserProcess(change.pid) && parts_.maps.HasProcess(change.pid)) {
+    // An exec is under way, and will be told of.
+    if (status || status.error().code == ESRCH) return;
+    parts_.mailbox.PostNotice(Anomaly::kModuleSkipped,
+                              fmt::format("process {}: {}", change.pid, status.error().message));
+  } else if (change.kind == Kind::kFound) {
+    // It ended before BPF knew of it, so nobody else will say so.
+    parts_.maps.RemoveProcess(change.pid);
+    (void)Apply({Kind::kGone, change.pid});
+  }
+}
+
+void Controller::Reconcile() {
+  const Target& target = parts_.target;
+  std::vector<Pid> listed = target.find  ? target.find()
+                            : target.all ? NumberedEntries("/proc")
+                                         : parts_.maps.Processes();
+  std::erase(listed, getpid());
+  std::sort(listed.begin(), listed.end());
+  // A child is known before a search can list it, so it gets a second chance.
+  const std::set<Pid> missed_before = std::exchange(unlisted_, {});
+  for (const Pid pid : std::set<Pid>(known_)) {
+    if (std::binary_search(listed.begin(), listed.end(), pid)) continue;
+    unlisted_.insert(pid);
+    if (target.find && !missed_before.contains(pid)) continue;
+    if (target.find) parts_.maps.RemoveProcess(pid);
+    Handle({Kind::kGone, pid});
+  }
+  for (const Pid pid : listed) {
+    if (known_.contains(pid)) continue;
+    if (!IsUserProcess(pid)) {
+      // It ended before BPF knew of it, and the next owner of its id must not be followed.
+      if (!target.find && !target.all) parts_.maps.RemoveProcess(pid);
+      continue;
+    }
+    if ((target.find || target.all) && !parts_.maps.AddProcess(pid)) continue;
+    Handle({Kind::kFound, pid});
+    // Probes that are in place must be paid for, however many processes are still to come.
+    for (Instrument* instrument : instruments_) instrument->OnTick();
+  }
+}
+
+void Controller::Recover() {
+  const std::set<Pid> before = known_;
+  Reconcile();
+  for (const Pid pid : before) {
+    if (known_.contains(pid))
+      Handle({parts_.maps.IsProbed(pid) ? Kind::kMapped : Kind::kExeced, pid});
+  }
+}
+
+void Controller::Start() {
+  thread_ = std::thread([this] { Work(); });
+}
+
+void Controller::Work() {
+  RaiseThreadPriority();
+  Timestamp next_search = Now() + kSearchPeriod;
+  while (true) {
+    if (Now() >= next_search) {
+      const uint32_t lost = parts_.maps.state().lost_controls;
+      if (std::exchange(seen_lost_controls_, lost) != lost) {
+        Recover();
+      } else if (parts_.target.find) {
+        Reconcile();
+      }
+      parts_.binaries.Trim();
+      next_search = Now() + kSearchPeriod;
+    }
+    Timestamp next = next_search;
+    for (Instrument* instrument : instruments_) next = std::min(next, instrument->OnTick());
+
+    std::unique_lock lock(mutex_);
+    wakeup_.wait_until(lock, next,
+                       [this] { return is_stopping_ || has_alarm_ || !tasks_.empty(); });
+    if (is_stopping_) return;
+    if (std::exchange(has_alarm_, false) || tasks_.empty()) continue;
+    Task task = std::move(tasks_.front());
+    tasks_.pop_front();
+    if (CanMerge(task.change)) queued_looks_.erase({task.change.pid, task.change.kind});
+    lock.unlock();
+    Handle(task.change);
+    task.done.set_value();
+  }
+}
+
+void Controller::Stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(is_stopping_, true)) return;
+    tasks_.clear();
+    wakeup_.notify_one();
+  }
+  if (thread_.joinable()) thread_.join();
+  parts_.maps.state().running = 0;
+  watcher_.reset();
+  for (Instrument* instrument : instruments_) instrument->Stop();
+}
+
+}  // namespace bg

@@ -1,0 +1,67 @@
+// The control thread: keeps the set of targets, and tells the instruments how it changes.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <set>
+#include <thread>
+
+#include "userspace/capture/session/process_watcher.h"
+
+namespace bg {
+
+class Controller {
+ public:
+  Controller(const SessionParts& parts, std::vector<Instrument*> instruments)
+      : parts_(parts), instruments_(std::move(instruments)) {}
+  ~Controller() { Stop(); }
+
+  // These three come before Start, and work on the calling thread.
+  void Listen();
+  Status Adopt(const ProcessChange& change);
+  // The children of named processes, or all that another kind of target covers.
+  void AdoptPresent();
+
+  void Start();
+  // Returns once the instruments have stopped too.
+  void Stop();
+
+  uint32_t processes() const { return process_count_; }
+  uint32_t processes_met() const { return processes_met_; }
+
+ private:
+  struct Task {
+    ProcessChange change;
+    std::promise<void> done;
+  };
+
+  std::future<void> Enqueue(const ProcessChange& change);
+  void Work();
+  void Handle(ProcessChange change);
+  Status Apply(const ProcessChange& change);
+  // Makes the targets those that `Target::find` lists, or those that BPF knows of.
+  void Reconcile();
+  // After the control ring has overflowed, any target may have changed unseen.
+  void Recover();
+
+  const SessionParts parts_;
+  const std::vector<Instrument*> instruments_;
+  std::set<Pid> known_;
+  std::set<Pid> unlisted_;  // Known, but not found by the last search.
+  uint32_t seen_lost_controls_ = 0;
+  std::atomic<uint32_t> process_count_ = 0;
+  std::atomic<uint32_t> processes_met_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable wakeup_;
+  std::deque<Task> tasks_;
+  std::set<std::pair<Pid, ProcessChange::Kind>> queued_looks_;  // Those of `tasks_` that can merge.
+  bool has_alarm_ = false;
+  bool is_stopping_ = false;
+  std::unique_ptr<ProcessWatcher> watcher_;
+  std::thread thread_;
+};
+
+}  // namespace bg

@@ -1,0 +1,71 @@
+// One way of observing the targets: probes on functions, stack samples, kernel events.
+//
+// A session has two threads that call an instrument. The reading thread drains the rings, and
+// owns the catalog. The control thread does whatever may take long, such as attaching, and sends
+// its news through the mailbox.
+#pragma once
+
+#include "symbolizer/address_space.h"
+#include "userspace/capture/maps/shared_maps.h"
+#include "userspace/capture/session/mailbox.h"
+#include "userspace/process/target.h"
+
+namespace bg {
+
+// These outlive the instrument.
+struct SessionParts {
+  const Target& target;
+  SharedMaps& maps;
+  Mailbox& mailbox;
+  BinaryCache& binaries;
+  Catalog& catalog;
+};
+
+struct ProcessChange {
+  enum class Kind : uint8_t {
+    kFound,   // It was running already.
+    kForked,  // From `parent`.
+    kExeced,  // Also the launched command, once its libraries are mapped.
+    kMapped,  // The dynamic loader may have added or removed a library.
+    kGone,    // It has ended, or is a target no more.
+  };
+
+  Kind kind = Kind::kFound;
+  Pid pid = 0;
+  Pid parent = 0;
+  bool is_held = false;  // It runs none of its new code until every instrument has seen this.
+  bool lost_main_thread = false;  // With kMapped. /proc may not show it yet.
+};
+
+class Instrument {
+ public:
+  virtual ~Instrument() = default;
+
+  // First: loads its programs, and fills in its part of `run`.
+  virtual Status Load(const SessionParts& parts, Run& run) = 0;
+  // Whether the processes of a launched command should wait while OnProcess runs.
+  virtual bool NeedsHolds() const { return false; }
+  // Whether the run should begin at a launched command's exec, before its libraries are mapped.
+  virtual bool SeesLoading() const { return false; }
+
+  // On the control thread. OnProcess comes for the first targets before Start. Its failure for a
+  // process that the user named ends the run; for any other it becomes a notice.
+  virtual Status OnProcess(const ProcessChange& /*change*/) { return {}; }
+  virtual Status Start() { return {}; }
+  // Returns when it wants to be called next. It may be called sooner, as after BG_CONTROL_ALARM.
+  virtual Timestamp OnTick() { return Timestamp::max(); }
+  // Last: takes away all that costs the targets anything. Records are still read afterwards.
+  virtual void Stop() {}
+
+  // On the reading thread. Any number of instruments may read a kind of record, but only one hands
+  // it to the sink; for the kinds of bpf/lifecycle.bpf.c that is the session.
+  virtual bool Reads(uint8_t kind) const = 0;
+  // `record` starts with `head`.
+  virtual void Read(const bg_head& head, Bytes record, HitSink& sink) = 0;
+  // For an instrument with a ring of its own, whose events need no stack rebuilt. It is called
+  // every few milliseconds, and a last time after Stop.
+  virtual void Drain(EventSink& /*sink*/, bool /*is_last*/) {}
+  virtual void AddTo(Progress& /*progress*/) const {}
+};
+
+}  // namespace bg

@@ -1,0 +1,194 @@
+#include "userspace/capture/session/session.h"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+
+#include "userspace/base/version.h"
+#include "userspace/capture/attach/features.h"
+#include "userspace/capture/session/controller.h"
+#include "userspace/capture/session/record_router.h"
+#include "userspace/process/launcher.h"
+
+namespace bg {
+namespace {
+
+constexpr Duration kRollCallPeriod = std::chrono::seconds(1);
+
+Result<UniqueFd> OpenNamedProcess(Pid pid) {
+  if (pid == getpid()) return Fail("the tracer cannot trace itself", "name another process");
+  UniqueFd pidfd = OpenPidfd(pid);
+  if (!pidfd && access(fmt::format("/proc/{}", pid).c_str(), F_OK) == 0) {
+    return Fail(
+        fmt::format("{} is a thread, not a process", pid),
+        fmt::format("name its process, the Tgid in /proc/{0}/status, and add --tid {0}", pid));
+  }
+  // First, so that an end in between is told as an end.
+  const Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
+  if (!pidfd || HasEnded(pidfd)) {
+    return Fail(fmt::format("there is no running process {}", pid),
+                "find its pid with `pgrep -a NAME`");
+  }
+  // In the middle of an exec it seems to have no memory.
+  if (!mappings && (mappings.error().code != ESRCH || !IsUserProcess(pid))) {
+    return Failure(mappings.error());
+  }
+  return pidfd;
+}
+
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Run DescribeRun(const Target& target) {
+  utsname system{};
+  uname(&system);
+  return {.tracer_version = std::string(Version()),
+          .target = DescribeTarget(target),
+          .host = system.nodename,
+          .kernel = system.release,
+          .cpus = std::thread::hardware_concurrency()};
+}
+
+class LiveSession final : public Session {
+ public:
+  LiveSession(SessionOptions options, std::vector<std::unique_ptr<Instrument>> instruments)
+      : target_(std::move(options.target)),
+        binaries_(options.symbols),
+        instruments_(std::move(instruments)) {}
+
+  Status Load(std::optional<uint64_t> buffer_size, Catalog& catalog) {
+    BG_TRY(CheckEssentials());
+    for (const Pid pid : target_.pids) {
+      BG_ASSIGN(pidfds_.emplace_back(), OpenNamedProcess(pid));
+    }
+    if (!target_.command.empty()) {
+      BG_ASSIGN(launcher_, Launcher::Fork(target_.command, target_.as_root));
+    }
+    RaiseDescriptorLimit();
+    run_ = DescribeRun(target_);
+    BG_ASSIGN(maps_, SharedMaps::Create(buffer_size));
+    const SessionParts parts{target_, *maps_, mailbox_, binaries_, catalog};
+    std::vector<Instrument*> instruments;
+    for (const auto& instrument : instruments_) {
+      BG_TRY(instrument->Load(parts, run_));
+      router_.Add(*instrument);
+      instruments.push_back(instrument.get());
+    }
+    queues_.push_back(&mailbox_);
+    for (Ring& ring : maps_->rings()) queues_.push_back(&ring_queues_.emplace_back(ring, router_));
+    controller_ = std::make_unique<Controller>(parts, instruments);
+    return {};
+  }
+
+  Status Attach() {
+    controller_->Listen();
+    maps_->state().follows_all = target_.all ? 1 : 0;
+    if (launcher_) {
+      BG_TRY(launcher_->Exec([this] {
+        const bool is_wanted = std::any_of(instruments_.begin(), instruments_.end(),
+                                           [](const auto& each) { return each->SeesLoading(); });
+        if (is_wanted && maps_->AddProcess(launcher_->pid())) Begin();
+      }));
+      Status status = controller_->Adopt(
+          {ProcessChange::Kind::kExeced, launcher_->pid(), 0, launcher_->is_held()});
+      // A command that has ended already, as for want of a library, has said why itself.
+      if (!status && IsUserProcess(launcher_->pid())) return status;
+    } else {
+      Begin();
+    }
+    for (size_t i = 0; i < target_.pids.size(); ++i) {
+      const Status status = controller_->Adopt({ProcessChange::Kind::kFound, target_.pids[i]});
+      if (bg::HasEnded(pidfds_[i]) || !IsUserProcess(target_.pids[i])) {
+        return Fail(fmt::format("process {} ended while we attached", target_.pids[i]),
+                    "to trace a short program, launch it: `bpftrace-graph -- COMMAND`");
+      }
+      BG_TRY(status);
+    }
+    if (!launcher_) controller_->AdoptPresent();
+    for (const auto& instrument : instruments_) BG_TRY(instrument->Start());
+    controller_->Start();
+    if (launcher_) Begin();
+    return {};
+  }
+
+  const Run& run() const override { return run_; }
+
+  void Start() override {
+    if (launcher_) launcher_->LetGo();
+    RaiseThreadPriority();
+  }
+
+  std::span<RecordQueue* const> queues() override { return queues_; }
+
+  void Drain(EventSink& sink, bool is_last) override {
+    for (const auto& instrument : instruments_) instrument->Drain(sink, is_last);
+    const Timestamp now = Now();
+    if (now < next_roll_call_) return;
+    next_roll_call_ = now + kRollCallPeriod;
+    mailbox_.Post([this, now](HitSink& hits) { router_.EndVanished(now, hits); });
+  }
+
+  Progress progress() const override {
+    Progress progress{.time = Now(),
+                      .processes = controller_->processes(),
+                      .lost_events = maps_->state().lost_records};
+    for (const auto& instrument : instruments_) instrument->AddTo(progress);
+    return progress;
+  }
+
+  bool HasEnded() override {
+    if (launcher_) return launcher_->Wait({}).has_value();
+    return !pidfds_.empty() && std::all_of(pidfds_.begin(), pidfds_.end(),
+                                           [](const UniqueFd& each) { return bg::HasEnded(each); });
+  }
+
+  void Stop() override { controller_->Stop(); }
+  uint32_t processes_met() const override { return controller_->processes_met(); }
+  Pid launched() const override { return launcher_ ? launcher_->pid() : 0; }
+
+  std::optional<int> WaitForCommand(Duration patience) override {
+    return launcher_ ? launcher_->Wait(patience) : std::nullopt;
+  }
+
+ private:
+  void Begin() {
+    if (maps_->state().running != 0) return;
+    run_.start = Now();
+    run_.wall_clock_ns = Duration(std::chrono::system_clock::now().time_since_epoch()).count();
+    maps_->state().running = 1;
+  }
+
+  const Target target_;
+  Run run_;
+  std::vector<UniqueFd> pidfds_;
+  std::unique_ptr<Launcher> launcher_;
+  std::unique_ptr<SharedMaps> maps_;
+  BinaryCache binaries_;
+  Mailbox mailbox_;
+  std::vector<std::unique_ptr<Instrument>> instruments_;
+  RecordRouter router_;
+  Timestamp next_roll_call_;
+  std::deque<RingQueue> ring_queues_;
+  std::vector<RecordQueue*> queues_;
+  std::unique_ptr<Controller> controller_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Session>> Session::Open(SessionOptions options,
+                                               std::vector<std::unique_ptr<Instrument>> instruments,
+                                               Catalog& catalog) {
+  const std::optional<uint64_t> buffer_size = options.buffer_size;
+  auto session = std::make_unique<LiveSession>(std::move(options), std::move(instruments));
+  BG_TRY(session->Load(buffer_size, catalog));
+  BG_TRY(session->Attach());
+  return session;
+}
+
+}  // namespace bg

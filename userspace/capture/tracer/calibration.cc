@@ -1,0 +1,148 @@
+#include "userspace/capture/tracer/calibration.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "symbolizer/address_space.h"
+
+extern "C" {
+void bg_unprobed_stub();
+void bg_emulated_stub();
+void bg_entering_stub();
+void bg_stepped_stub();
+void bg_returning_stub();
+}
+
+asm(R"(
+  .macro bg_stub name, first
+  .type \name, @function
+  \name:
+  .cfi_startproc
+  \first
+  push %rbp
+  .cfi_adjust_cfa_offset 8
+  pop %rbp
+  .cfi_adjust_cfa_offset -8
+  ret
+  .cfi_endproc
+  .size \name, . - \name
+  .endm
+  .pushsection .text
+  bg_stub bg_unprobed_stub
+  bg_stub bg_emulated_stub
+  bg_stub bg_entering_stub
+  bg_stub bg_stepped_stub, "mov %eax, %eax"
+  bg_stub bg_returning_stub
+  .popsection
+  .purgem bg_stub
+)");
+
+namespace bg {
+namespace {
+
+using Stub = void (*)();
+
+constexpr int kCalibrationRounds = 25;
+
+long Preemptions() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nivcsw;
+}
+
+// It is tried again if we lost the CPU; our CPU time would not do, as on some machines it moves
+// only with the tick.
+double NanosecondsOfCall(Stub stub, int calls, SharedMaps& maps) {
+  constexpr int kMostTries = 4;
+  Duration time{};
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    const long preemptions = Preemptions();
+    const Timestamp start = Now();
+    for (int i = 0; i < calls; ++i) stub();
+    time = Now() - start;
+    maps.EmptyRings();
+    if (Preemptions() == preemptions) break;
+  }
+  return static_cast<double>(time.count()) / calls;
+}
+
+using Rounds = std::array<double, kCalibrationRounds>;
+
+double MedianOf(Rounds rounds) {
+  std::sort(rounds.begin(), rounds.end());
+  return rounds[rounds.size() / 2];
+}
+
+// Medians, as an interrupt spoils a round now and then. The machine's speed changes within
+// milliseconds, so each kind is measured against an emulated hit of the same round.
+ProbeCosts Measure(SharedMaps& maps, bool has_return_probe) {
+  Rounds emulated{};
+  Rounds read{};
+  Rounds stepped{};
+  Rounds returning{};
+  for (int round = 0; round < kCalibrationRounds; ++round) {
+    const double bare = NanosecondsOfCall(bg_unprobed_stub, 1000, maps);
+    const auto added = [&](Stub stub, int calls) {
+      return std::max(NanosecondsOfCall(stub, calls, maps) - bare, 1.0);
+    };
+    const double unit = emulated[round] = added(bg_entering_stub, 120);
+    read[round] = 1 - added(bg_emulated_stub, 120) / unit;
+    stepped[round] = added(bg_stepped_stub, 20) / unit;
+    returning[round] = has_return_probe ? added(bg_returning_stub, 60) / unit - 1 : 1;
+  }
+  const auto hits = [unit = MedianOf(emulated)](double count) {
+    return Duration(std::max<int64_t>(std::llround(unit * count), 1));
+  };
+  return {.emulated = hits(1),
+          .stepped = hits(MedianOf(stepped)),
+          .return_probe = hits(MedianOf(returning)),
+          .return_address_read = hits(MedianOf(read))};
+}
+
+}  // namespace
+
+Result<ProbeCosts> Calibrate(SharedMaps& maps, ProbePrograms& programs) {
+  BG_ASSIGN(const std::vector<Mapping> mappings, ReadCodeMappings(getpid()));
+  const auto offset_of = [&](Stub stub) {
+    const auto address = reinterpret_cast<Address>(stub);
+    const auto mapping = std::find_if(mappings.begin(), mappings.end(),
+                                      [&](const Mapping& each) { return address < each.end; });
+    BG_CHECK(mapping != mappings.end());
+    return FileOffset{static_cast<uint64_t>(mapping->offset) + address - mapping->start};
+  };
+  const UniqueFd program(open("/proc/self/exe", O_PATH | O_CLOEXEC));
+  constexpr size_t kSites = 5;
+  BG_ASSIGN(const SiteId first, programs.ReserveSites(kSites));
+  for (const SiteId entry : {first + 2, first + 3}) programs.site(entry).flags = BG_SITE_ENTERS;
+  const std::array<ProbePrograms::Probe, kSites> probes{
+      {{offset_of(bg_emulated_stub), first},
+       {offset_of(bg_stepped_stub), first + 1},
+       {offset_of(bg_entering_stub), first + 2},
+       {offset_of(bg_returning_stub), first + 3},
+       {offset_of(bg_returning_stub), first + 4}}};
+  BG_ASSIGN(auto entries,
+            programs.Attach(program.get(), std::span(probes).first(kSites - 1), false, getpid()));
+  // A seccomp filter may kill us for a uretprobe's system call.
+  std::unique_ptr<ProbeLink> returns;
+  if (prctl(PR_GET_SECCOMP) == 0) {
+    BG_ASSIGN(returns, programs.Attach(program.get(), std::span(probes).last(1), true, getpid()));
+  }
+
+  BG_TRY(maps.AddProcess(getpid()));
+  maps.SetProbed(getpid(), false, false);
+  maps.state().running = 1;
+  const ProbeCosts costs = Measure(maps, returns != nullptr);
+  maps.state().running = 0;
+  maps.RemoveProcess(getpid());
+  maps.EmptyRings();
+  programs.closer().Close(std::move(entries));
+  programs.closer().Close(std::move(returns));
+  programs.FreeSites(first, kSites);
+  return costs;
+}
+
+}  // namespace bg

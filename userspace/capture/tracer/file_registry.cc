@@ -1,0 +1,244 @@
+#include "userspace/capture/tracer/file_registry.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "symbolizer/target_files.h"
+#include "userspace/base/log.h"
+
+namespace bg {
+namespace {
+
+constexpr size_t kMostUnusedFiles = 8;
+
+std::vector<uint32_t> FunctionsMatching(const std::vector<ProbePattern>& patterns,
+                                        const FilePlan& plan) {
+  std::vector<uint32_t> functions;
+  for (uint32_t id = 0; !patterns.empty() && id < plan.plan.origins.size(); ++id) {
+    if (AnyMatches(patterns, *plan.binary, plan.NameOf(id))) functions.push_back(id);
+  }
+  return functions;
+}
+
+bool MatchesAny(const ProbePattern& pattern, const FilePlan& plan) {
+  if (!pattern.AppliesTo(*plan.binary)) return false;
+  for (uint32_t id = 0; id < plan.plan.origins.size(); ++id) {
+    const Symbol* symbol = plan.plan.origins[id].symbol;
+    const auto matches = [&](std::string_view name) { return pattern.Matches(name); };
+    if (matches(plan.NameOf(id)) ||
+        (symbol != nullptr &&
+         std::any_of(symbol->aliases.begin(), symbol->aliases.end(), matches))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::vector<std::string> TextsOutside(const std::set<std::string>& matched,
+                                      const std::vector<ProbePattern>& patterns) {
+  std::vector<std::string> texts;
+  for (const ProbePattern& pattern : patterns) {
+    if (!matched.contains(pattern.text())) texts.push_back(pattern.text());
+  }
+  return texts;
+}
+
+}  // namespace
+
+ProbedFile* FileRegistry::Known(const MappedFile& file, const PlanOptions& options,
+                                std::span<ProbedFile* const> current) {
+  const bool allows_return_probes = options.return_probes != ReturnProbes::kNever;
+  const auto fits = [&](const Entry& entry) {
+    return &entry.file->binary() == file.binary.get() && entry.role == file.role &&
+           (allows_return_probes || !entry.has_return_probes) &&
+           (options.rules.may_probe_calls || !entry.may_probe_calls);
+  };
+  // A process keeps the plan that it has for as long as that is safe.
+  auto found = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
+    return fits(entry) &&
+           (entry.file->IsAttachedTo(ProbedFile::kEveryProcess) ||
+            std::find(current.begin(), current.end(), entry.file.get()) != current.end());
+  });
+  if (found == entries_.end()) found = std::find_if(entries_.begin(), entries_.end(), fits);
+  if (found == entries_.end()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found);
+  return found->file.get();
+}
+
+Result<std::vector<ProbedFile*>> FileRegistry::Find(std::span<const MappedFile> files,
+                                                    const PlanOptions& options,
+                                                    std::span<ProbedFile* const> current) {
+  std::vector<ProbedFile*> found;
+  std::vector<const FilePlan*> neighbours;
+  std::vector<MappedFile> fresh;
+  for (const MappedFile& file : files) {
+    if (!MaySelect(parts_.selection, *file.binary, file.role)) continue;
+    if (ProbedFile* known = Known(file, options, current)) {
+      found.push_back(known);
+      neighbours.push_back(&known->planned()->file());
+      continue;
+    }
+    fresh.push_back(file);
+    fresh.back().refused = refused_[file.binary];
+  }
+  if (fresh.empty()) return found;
+  const Timestamp start = Now();
+  std::vector<FilePlan> plans = PlanFiles(fresh, neighbours, parts_.selection, options);
+  LogDetail(fmt::format("planned {} in {}", CountOf(plans.size(), "file"),
+                        FormatDuration(Now() - start)));
+  for (size_t i = 0; i < plans.size(); ++i) {
+    if (fresh[i].refused.empty()) Report(plans[i]);
+    BG_ASSIGN(found.emplace_back(), Add(std::move(plans[i]), fresh[i].role, options));
+  }
+  return found;
+}
+
+Result<ProbedFile*> FileRegistry::Add(FilePlan plan, FileRole role, const PlanOptions& options) {
+  for (const ProbePattern& pattern : parts_.selection.included) {
+    if (!matched_.contains(pattern.text()) && MatchesAny(pattern, plan))
+      matched_.insert(pattern.text());
+  }
+  for (const ProbePattern& pattern : parts_.selection.excluded) {
+    if (!matched_exclusions_.contains(pattern.text()) && MatchesIn(pattern, *plan.binary))
+      matched_exclusions_.insert(pattern.text());
+  }
+  const std::vector<Site>& sites = plan.plan.probes.sites;
+  const bool has_return_probes = std::any_of(
+      sites.begin(), sites.end(), [](const Site& site) { return site.kind == SiteKind::kReturn; });
+  const ProbedFile::Setup setup{parts_.costs, parts_.governor != nullptr,
+                                FunctionsMatching(parts_.selection.pinned, plan)};
+  BG_ASSIGN(auto file, ProbedFile::Create(std::move(plan), setup, parts_.programs));
+  function_count_ += file->planned()->plan().functions.size();
+  site_count_ += file->site_count();
+  if (parts_.governor != nullptr) parts_.governor->Add(*file);
+  parts_.mailbox.Post([set = file->planned(), reader = &parts_.reader](HitSink& sink) {
+    sink.OnProbesAdded(set, *reader);
+  });
+  entries_.push_front({std::move(file), role, options.rules.may_probe_calls, has_return_probes});
+  return entries_.front().file.get();
+}
+
+void FileRegistry::Report(const FilePlan& plan) {
+  const Binary& binary = *plan.binary;
+  if (!plan.problem.empty()) {
+    first_obstacle_ = fmt::format("{}: {}", binary.name(), plan.problem);
+    return parts_.mailbox.PostNotice(Anomaly::kModuleSkipped, first_obstacle_);
+  }
+  if (binary.is_stripped() && !plan.plan.origins.empty()) {
+    parts_.mailbox.PostNotice(Anomaly::kNoSymbols, std::string(binary.name()));
+  }
+  std::map<std::string_view, std::pair<const Symbol*, uint64_t>> by_reason;
+  for (const Plan::Skipped& skipped : plan.plan.skipped) {
+    // Every program has an entry point, and nobody misses it.
+    if (skipped.symbol->address == binary.entry_point() && !plan.plan.origins.empty()) continue;
+    ++by_reason.try_emplace(skipped.reason, skipped.symbol, 0).first->second.second;
+  }
+  for (const auto& [reason, first] : by_reason) {
+    const std::string others =
+        first.second > 1 ? fmt::format(" and {} more", first.second - 1) : "";
+    first_obstacle_ = fmt::format("{}{} in {}: {}", binary.DisplayName(*first.first), others,
+                                  binary.name(), reason);
+    parts_.mailbox.PostNotice(Anomaly::kFunctionSkipped, first_obstacle_, first.second);
+  }
+}
+
+void FileRegistry::Refuse(ProbedFile& file, const std::set<Address>& instructions) {
+  refused_[file.planned()->file().binary].insert(instructions.begin(), instructions.end());
+  for (const Address address : instructions) {
+    const Symbol* symbol = file.binary().SymbolAt(address);
+    parts_.mailbox.PostNotice(
+        Anomaly::kProbeRefused,
+        fmt::format("{:#x} in {}", address,
+                    symbol != nullptr ? file.binary().DisplayName(*symbol) : ""));
+  }
+  Drop(std::find_if(entries_.begin(), entries_.end(),
+                    [&](const Entry& entry) { return entry.file.get() == &file; }));
+}
+
+std::list<FileRegistry::Entry>::iterator FileRegistry::Drop(std::list<Entry>::iterator entry) {
+  ProbedFile& file = *entry->file;
+  parts_.on_drop(file);
+  function_count_ -= file.planned()->plan().functions.size();
+  site_count_ -= file.site_count();
+  if (parts_.governor != nullptr) parts_.governor->Remove(file);
+  const std::shared_ptr<const PlannedFile> set = file.planned();
+  entry = entries_.erase(entry);
+  parts_.mailbox.Post([set](HitSink& sink) { sink.OnProbesRemoved(*set); });
+  return entry;
+}
+
+std::vector<ProbedFile*> FileRegistry::Unfiltered() const {
+  std::vector<ProbedFile*> files;
+  for (const Entry& entry : entries_) {
+    if (entry.file->IsAttachedTo(ProbedFile::kEveryProcess)) files.push_back(entry.file.get());
+  }
+  return files;
+}
+
+ProbedFile* FileRegistry::UnfilteredRival(const ProbedFile& file) const {
+  for (ProbedFile* other : Unfiltered()) {
+    if (other != &file && &other->binary() == &file.binary()) return other;
+  }
+  return nullptr;
+}
+
+void FileRegistry::Trim() {
+  const auto is_used = [](const Entry& entry) { return entry.file->process_count() > 0; };
+  const bool any_is_used = std::any_of(entries_.begin(), entries_.end(), is_used);
+  size_t unused = 0;
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    // A file that an upgrade has replaced will not start again, and we hold its space on the disk.
+    const bool goes =
+        !is_used(*entry) && ((any_is_used && StatusOf(entry->file->binary().fd()).st_nlink == 0) ||
+                             ++unused > kMostUnusedFiles);
+    entry = goes ? Drop(entry) : std::next(entry);
+  }
+}
+
+// A probe is tied to an inode and an offset, and would be put into whatever is there next.
+void FileRegistry::DropChanged() {
+  const size_t before = entries_.size();
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    entry = entry->file->binary().HasChanged() ? Drop(entry) : std::next(entry);
+  }
+  if (entries_.size() < before) parts_.programs.closer().WaitUntilClosed();
+}
+
+bool FileRegistry::IsProbedEverywhere(const Binary& binary) const {
+  return std::ranges::any_of(Unfiltered(),
+                             [&](const ProbedFile* file) { return &file->binary() == &binary; });
+}
+
+void FileRegistry::Clear() { entries_.clear(); }
+
+std::vector<const FilePlan*> FileRegistry::Plans() const {
+  std::vector<const FilePlan*> plans;
+  for (const Entry& entry : entries_) plans.push_back(&entry.file->planned()->file());
+  return plans;
+}
+
+std::vector<std::string> FileRegistry::UnmatchedPatterns() const {
+  return TextsOutside(matched_, parts_.selection.included);
+}
+
+std::vector<std::string> FileRegistry::UnmatchedExclusions() const {
+  // One may be meant for an import, or for a file that is yet to come.
+  if (parts_.selection.library_calls || entries_.empty()) return {};
+  return TextsOutside(matched_exclusions_, parts_.selection.excluded);
+}
+
+Status FileRegistry::CheckMatches() const {
+  if (function_count_ > 0) return {};
+  constexpr const char* kSeeList =
+      "`bpftrace-graph list` shows the functions, and why any is skipped";
+  if (!first_obstacle_.empty())
+    return Fail("no function can be probed: " + first_obstacle_, kSeeList);
+  const std::vector<std::string> unmatched = UnmatchedPatterns();
+  if (unmatched.empty()) return Fail("no function is selected", kSeeList);
+  return Fail(fmt::format("-P '{}' matches no function", fmt::join(unmatched, "', '")),
+              "`bpftrace-graph list` shows the names; for a system library add its name, as in "
+              "-P malloc@libc");
+}
+
+}  // namespace bg

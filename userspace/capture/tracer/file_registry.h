@@ -1,0 +1,82 @@
+// Plans each file once, however many processes map it, and keeps a few that none maps any more:
+// the same programs tend to start again.
+#pragma once
+
+#include <atomic>
+#include <list>
+
+#include "userspace/capture/tracer/by_binary.h"
+#include "userspace/capture/tracer/governor.h"
+#include "userspace/decode/hit_reader.h"
+
+namespace bg {
+
+class FileRegistry {
+ public:
+  struct Parts {
+    const Selection& selection;
+    ProbePrograms& programs;
+    HitReader& reader;
+    Mailbox& mailbox;
+    Governor* governor;  // Null without a budget.
+    ProbeCosts costs;
+    // Sees each file before it is dropped, after which no pointer to it may be left.
+    std::function<void(ProbedFile&)> on_drop;
+  };
+
+  explicit FileRegistry(Parts parts) : parts_(std::move(parts)) {}
+
+  // Those of `files` that are selected. `current` are the ones that the process has probes in.
+  Result<std::vector<ProbedFile*>> Find(std::span<const MappedFile> files,
+                                        const PlanOptions& options,
+                                        std::span<ProbedFile* const> current);
+  // Forgets the file's plan. The next one keeps off these instructions.
+  void Refuse(ProbedFile& file, const std::set<Address>& instructions);
+  // Those whose probes are in every process.
+  std::vector<ProbedFile*> Unfiltered() const;
+  // Another plan for the same file whose probes are in every process, or null.
+  ProbedFile* UnfilteredRival(const ProbedFile& file) const;
+  // Drops files that are attached to nothing, all but the latest few.
+  void Trim();
+  void Clear();
+
+  // Why nothing has been probed, if nothing has.
+  Status CheckMatches() const;
+  // Drops the files that were written to since they were planned. Returns once their probes are
+  // gone.
+  void DropChanged();
+  bool IsProbedEverywhere(const Binary& binary) const;
+  std::vector<const FilePlan*> Plans() const;
+  // The texts of the -P, and of the -U, that have matched no function so far.
+  std::vector<std::string> UnmatchedPatterns() const;
+  std::vector<std::string> UnmatchedExclusions() const;
+
+  // For any thread.
+  uint32_t function_count() const { return function_count_; }
+  uint32_t site_count() const { return site_count_; }
+
+ private:
+  struct Entry {
+    std::unique_ptr<ProbedFile> file;
+    FileRole role;
+    bool may_probe_calls;
+    bool has_return_probes;
+  };
+
+  ProbedFile* Known(const MappedFile& file, const PlanOptions& options,
+                    std::span<ProbedFile* const> current);
+  Result<ProbedFile*> Add(FilePlan plan, FileRole role, const PlanOptions& options);
+  void Report(const FilePlan& plan);
+  std::list<Entry>::iterator Drop(std::list<Entry>::iterator entry);
+
+  const Parts parts_;
+  std::list<Entry> entries_;  // Latest used first.
+  ByBinary<std::set<Address>> refused_;
+  std::set<std::string> matched_;
+  std::set<std::string> matched_exclusions_;
+  std::string first_obstacle_;
+  std::atomic<uint32_t> function_count_ = 0;
+  std::atomic<uint32_t> site_count_ = 0;
+};
+
+}  // namespace bg

@@ -1,0 +1,94 @@
+#include "userspace/capture/tracer/probe_programs.h"
+
+#include <bpf/bpf.h>
+#include <fmt/core.h>
+
+#include "probes.skel.h"
+#include "userspace/decode/value_records.h"
+
+namespace bg {
+namespace {
+
+constexpr uint64_t kLastTag = (uint64_t{1} << BG_TAG_BITS) - 1;
+static_assert(kLastTag << BG_SITE_BITS < BG_COOKIE_IS_IN_MAP);
+static_assert(BG_MAX_SITES < 1 << BG_SITE_BITS, "a cookie of all ones must name no site");
+
+}  // namespace
+
+ProbePrograms::ProbePrograms() = default;
+ProbePrograms::~ProbePrograms() = default;
+
+Result<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(const SharedMaps& maps,
+                                                           bool reads_values) {
+  std::unique_ptr<ProbePrograms> programs(new ProbePrograms());
+  BG_ASSIGN(programs->attacher_, MakeProbeAttacher());
+  BG_ASSIGN(programs->skeleton_, OpenSkeleton<probes_bpf>());
+  probes_bpf& skeleton = *programs->skeleton_;
+  programs->attacher_->Prepare(skeleton.progs.on_probe);
+  programs->attacher_->Prepare(skeleton.progs.on_loader);
+  if (reads_values) bpf_map__set_max_entries(skeleton.maps.fetch_lists, BG_MAX_SITES);
+  programs->attacher_->PrepareMaps(skeleton.obj);
+  BG_TRY(maps.Load(skeleton.obj));
+  BG_ASSIGN(programs->sites_, MapMemory::Map(bpf_map__fd(skeleton.maps.sites),
+                                             BG_MAX_SITES * sizeof(bg_site), 0, true));
+  skeleton.links.on_signal = bpf_program__attach(skeleton.progs.on_signal);
+  if (skeleton.links.on_signal == nullptr)
+    return FailBpf(errno, "cannot attach to the signal tracepoint");
+  return programs;
+}
+
+Result<SiteId> ProbePrograms::ReserveSites(size_t count) {
+  SiteId first = 0;
+  for (const auto& [start, size] : reserved_) {
+    if (start - first >= count) break;
+    first = start + size;
+  }
+  if (first + count > BG_MAX_SITES) {
+    return Fail(fmt::format("more than {} probes would be needed", FormatCount(BG_MAX_SITES)),
+                "choose fewer functions with -P or -U");
+  }
+  if (count > 0) reserved_[first] = count;
+  for (SiteId id = first; id < first + count; ++id) {
+    sites_.as<bg_site>()[id] = {.first_tag = next_tag_};
+  }
+  return first;
+}
+
+void ProbePrograms::FreeSites(SiteId first, size_t count) {
+  for (SiteId id = first; id < first + count; ++id) site(id).first_tag = kLastTag;
+  if (count > 0) reserved_.erase(first);
+}
+
+Status ProbePrograms::SetFetches(SiteId id, std::span<const Fetch> fetches) {
+  const bg_fetch_list list = EncodeFetches(fetches);
+  if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.fetch_lists), &id, &list, BPF_ANY) != 0)
+    return FailSystem(errno, "cannot tell BPF which values to read", "ask for fewer");
+  site(id).flags = site(id).flags | BG_SITE_HAS_VALUES;
+  return {};
+}
+
+Result<std::unique_ptr<ProbeLink>> ProbePrograms::Attach(int file, std::span<const Probe> probes,
+                                                         bool is_return, Pid pid) {
+  const uint64_t tag = next_tag_++;
+  std::vector<uint64_t> offsets;
+  std::vector<uint64_t> cookies;
+  for (const Probe& probe : probes) {
+    offsets.push_back(static_cast<uint64_t>(probe.offset));
+    cookies.push_back(tag << BG_SITE_BITS | probe.site);
+  }
+  auto link =
+      attacher_->Attach({skeleton_->progs.on_probe, file, offsets, cookies, is_return, pid});
+  if (link) (*link)->probe_count = probes.size();
+  return link;
+}
+
+Result<std::unique_ptr<ProbeLink>> ProbePrograms::AttachToLoader(int file,
+                                                                 std::span<const FileOffset> hooks,
+                                                                 Pid pid) {
+  std::vector<uint64_t> offsets;
+  for (const FileOffset hook : hooks) offsets.push_back(static_cast<uint64_t>(hook));
+  const std::vector<uint64_t> cookies(offsets.size());
+  return attacher_->Attach({skeleton_->progs.on_loader, file, offsets, cookies, false, pid});
+}
+
+}  // namespace bg

@@ -1,0 +1,52 @@
+// The programs of bpf/probes.bpf.c, with their table of sites and the means to attach them.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "userspace/capture/attach/link_closer.h"
+#include "userspace/capture/maps/shared_maps.h"
+#include "userspace/model/hit.h"
+
+struct probes_bpf;
+
+namespace bg {
+
+class ProbePrograms {
+ public:
+  static Result<std::unique_ptr<ProbePrograms>> Load(const SharedMaps& maps,
+                                                     bool reads_values = false);
+  ~ProbePrograms();
+
+  // Returns the first of `count` ids in a row. Their entries are cleared.
+  Result<SiteId> ReserveSites(size_t count);
+  void FreeSites(SiteId first, size_t count);
+  // BPF counts its hits at the same time.
+  volatile bg_site& site(SiteId id) const { return sites_.as<volatile bg_site>()[id]; }
+  Status SetFetches(SiteId id, std::span<const Fetch> fetches);
+
+  struct Probe {
+    FileOffset offset;
+    SiteId site;
+  };
+  // `pid` is as in LinkRequest.
+  Result<std::unique_ptr<ProbeLink>> Attach(int file, std::span<const Probe> probes, bool is_return,
+                                            Pid pid);
+  // `hooks` are from LoaderHooksOf.
+  Result<std::unique_ptr<ProbeLink>> AttachToLoader(int file, std::span<const FileOffset> hooks,
+                                                    Pid pid);
+  LinkCloser& closer() { return closer_; }
+
+ private:
+  ProbePrograms();
+
+  Skeleton<probes_bpf> skeleton_;
+  std::unique_ptr<ProbeAttacher> attacher_;
+  MapMemory sites_;
+  std::map<SiteId, size_t> reserved_;
+  // Every run crosses 32 bits at once, so that a tag that is cut short shows in any test.
+  uint64_t next_tag_ = UINT32_MAX - 2;
+  LinkCloser closer_;
+};
+
+}  // namespace bg

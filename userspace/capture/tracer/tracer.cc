@@ -1,0 +1,360 @@
+#include "userspace/capture/tracer/tracer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "userspace/base/log.h"
+#include "userspace/capture/tracer/calibration.h"
+#include "userspace/capture/tracer/file_registry.h"
+#include "userspace/capture/tracer/lost_main_thread.h"
+#include "userspace/plan/placement/loader_hook.h"
+#include "userspace/plan/values/value_selection.h"
+#include "userspace/process/file_sharing.h"
+
+namespace bg {
+namespace {
+
+using ChangeKind = ProcessChange::Kind;
+
+// Each new plan avoids all that the kernel refused of the last.
+constexpr int kMostPlans = 8;
+constexpr Duration kCheckPeriod = std::chrono::milliseconds(100);
+
+bool Holds(std::span<ProbedFile* const> files, const ProbedFile* file) {
+  return std::find(files.begin(), files.end(), file) != files.end();
+}
+
+class Tracer final : public Instrument {
+ public:
+  explicit Tracer(TracerOptions options) : options_(std::move(options)) {}
+
+  Status Load(const SessionParts& parts, Run& run) override {
+    parts_.emplace(parts);
+    BG_ASSIGN(programs_, ProbePrograms::Load(parts.maps, options_.selection.wants_values()));
+    reader_ = std::make_unique<HitReader>(parts.binaries);
+    const bool has_budget = options_.overhead_percent > 0;
+    parts.maps.state().counts_hits = has_budget ? 1 : 0;
+    BG_ASSIGN(run.costs, Calibrate(parts.maps, *programs_));
+    run.traces_calls = true;
+    run.overhead_percent = options_.overhead_percent;
+    if (has_budget) {
+      governor_ = std::make_unique<Governor>(options_.overhead_percent, run.costs, parts.maps,
+                                             parts.mailbox);
+    }
+    files_ = std::make_unique<FileRegistry>(FileRegistry::Parts{
+        options_.selection, *programs_, *reader_, parts.mailbox, governor_.get(), run.costs,
+        [this](ProbedFile& file) { OnDrop(file); }});
+    plan_options_.share_probes = !has_budget;
+    plan_options_.return_probes =
+        is_launched() && !has_budget ? ReturnProbes::kWherePossible : ReturnProbes::kWithoutLoops;
+    if (parts.target.all) BG_TRY(ProbeNamedFilesEverywhere());
+    return {};
+  }
+
+  bool NeedsHolds() const override { return true; }
+
+  Status OnProcess(const ProcessChange& change) override {
+    if (!follows_processes_) return {};
+    if (change.kind != ChangeKind::kMapped) Forget(change.pid);
+    Status status;
+    if (change.kind == ChangeKind::kGone) {
+      // What Publish sent may have come after the record of its end.
+      parts_->mailbox.Post([this, pid = change.pid](HitSink&) { reader_->ForgetProcess(pid); });
+    } else {
+      files_->DropChanged();
+      status = Probe(change);
+    }
+    if (!is_launched()) DetachOrphans();
+    files_->Trim();
+    return status;
+  }
+
+  Status Start() override {
+    // What these select may be in a process or a library that is yet to come.
+    const auto& included = options_.selection.included;
+    const bool may_come =
+        parts_->target.all || parts_->target.find ||
+        std::any_of(included.begin(), included.end(), [&](const ProbePattern& pattern) {
+          return pattern.has_module() && !mapped_modules_.contains(pattern.text());
+        });
+    if (!may_come && (!is_launched() || was_launch_held_)) BG_TRY(files_->CheckMatches());
+    for (const std::string& pattern : files_->UnmatchedPatterns()) {
+      LogWarning(fmt::format("-P '{}' matches no function so far", pattern));
+    }
+    for (const std::string& pattern : files_->UnmatchedExclusions()) {
+      LogWarning(fmt::format("-U '{}' matches no function so far", pattern));
+    }
+    for (const std::string& sentence : FruitlessValueOptions(options_.selection, files_->Plans()))
+      LogWarning(sentence);
+    is_started_ = true;
+    return {};
+  }
+
+  Timestamp OnTick() override {
+    const Timestamp next = governor_ ? governor_->Tick() : Timestamp::max();
+    if (Now() >= next_check_) CheckForLosses();
+    return next;
+  }
+
+  void Stop() override {
+    if (!files_) return;
+    if (governor_) governor_->Finish();
+    CheckForLosses();
+    const Timestamp start = Now();
+    while (!processes_.empty()) Forget(processes_.begin()->first);
+    files_->Clear();
+    programs_->closer().WaitUntilClosed();
+    LogDetail(fmt::format("detached in {}", FormatDuration(Now() - start)));
+  }
+
+  bool Reads(uint8_t kind) const override {
+    return kind == BG_RECORD_HIT || kind == BG_RECORD_SNAPSHOT || kind == BG_RECORD_SIGNAL ||
+           kind == BG_RECORD_FORK || kind == BG_RECORD_EXEC || kind == BG_RECORD_EXIT;
+  }
+
+  void Read(const bg_head& head, Bytes record, HitSink& sink) override {
+    reader_->Read(head, record, sink);
+  }
+
+  void AddTo(Progress& progress) const override {
+    progress.functions += files_->function_count();
+    progress.probe_sites += files_->site_count();
+    if (!governor_) return;
+    progress.muted_functions += governor_->muted_functions();
+    progress.probe_cost += governor_->hidden_cost();
+  }
+
+ private:
+  struct Process {
+    std::vector<ProbedFile*> files;
+    std::unique_ptr<ProbeLink> loader;
+    bool has_main_thread = true;
+  };
+
+  bool is_launched() const { return !parts_->target.command.empty(); }
+
+  void CheckForLosses() {
+    next_check_ = Now() + kCheckPeriod;
+    files_->DropChanged();
+    const uint32_t exits = parts_->maps.state().unprobed_exits;
+    const uint32_t missed = exits - std::exchange(seen_unprobed_exits_, exits);
+    if (missed > 0 && follows_processes_)
+      parts_->mailbox.PostNotice(Anomaly::kProcessMissed, "", missed);
+  }
+
+  void OnDrop(ProbedFile& file) {
+    size_t users = std::erase(common_files_, &file);
+    for (auto& [pid, process] : processes_) users += std::erase(process.files, &file);
+    if (users == 0 || !file.binary().HasChanged()) return;
+    parts_->mailbox.PostNotice(Anomaly::kModuleSkipped,
+                               file.binary().path() + " was written to while it was mapped");
+  }
+
+  // Probes with no filter that served a process without a main thread go when it does.
+  void DetachOrphans() {
+    for (ProbedFile* file : files_->Unfiltered()) {
+      const auto has_it = [&](const auto& entry) { return Holds(entry.second.files, file); };
+      if (!Holds(common_files_, file) && std::ranges::none_of(processes_, has_it))
+        file->Detach(ProbedFile::kEveryProcess);
+    }
+  }
+
+  Status ProbeNamedFilesEverywhere() {
+    follows_processes_ = options_.selection.included.empty();
+    std::vector<MappedFile> files;
+    for (const ProbePattern& pattern : options_.selection.included) {
+      const std::string path(pattern.path());
+      if (path.empty() || !OnlyOurNamespaceMayMap(path)) {
+        follows_processes_ = true;
+        continue;
+      }
+      BG_ASSIGN(auto binary, parts_->binaries.OpenPath(path));
+      const auto is_same = [&](const MappedFile& file) { return file.binary == binary; };
+      if (std::none_of(files.begin(), files.end(), is_same))
+        files.push_back({binary, FileRole::kSystem});
+    }
+    // Nothing is known of the processes to come.
+    PlanOptions options = plan_options_;
+    options.return_probes = ReturnProbes::kNever;
+    options.rules.may_probe_calls = !KernelHasShadowStacks();
+    BG_ASSIGN(common_files_, files_->Find(files, options, {}));
+    HitReader::Files planned;
+    for (ProbedFile* file : common_files_) planned.push_back(file->planned());
+    parts_->mailbox.Post([this, planned](HitSink&) { reader_->SetCommonFiles(planned); });
+    for (ProbedFile* file : common_files_) BG_TRY(file->Attach(ProbedFile::kEveryProcess));
+    if (follows_processes_) return {};
+    parts_->maps.SetAllProbed();
+    return files_->CheckMatches();
+  }
+
+  Status Probe(const ProcessChange& change) {
+    BG_ASSIGN(ProcessCode code, ReadProcessCode(change.pid, parts_->binaries));
+    was_launch_held_ |= change.is_held;
+    Process& process = processes_[change.pid];
+    process.has_main_thread &= code.has_main_thread && !change.lost_main_thread;
+    // First, so that a library that comes while we work is not missed.
+    if (process.has_main_thread && !process.loader && WatchLoader(code, change.pid, process) &&
+        !change.is_held) {
+      BG_ASSIGN(code, ReadProcessCode(change.pid, parts_->binaries));
+    }
+    std::erase_if(code.files, [&](const MappedFile& file) {
+      return std::any_of(common_files_.begin(), common_files_.end(), [&](const ProbedFile* common) {
+        return &common->binary() == file.binary.get();
+      });
+    });
+    NoteCode(code, change);
+
+    const std::vector<ProbedFile*> before = process.files;
+    bool has_new_probes = false;
+    Status status;
+    if (!process.has_main_thread)
+      status = KeepReachableFiles(change.pid, options_.selection, *files_, parts_->mailbox, code);
+    if (status) status = AttachFiles(code, change, has_new_probes);
+    if (!status) {
+      Forget(change.pid);
+      return status;
+    }
+    // Its hits may have counted while some of its probes were missing.
+    const bool has_changed =
+        has_new_probes || (change.kind == ChangeKind::kMapped && process.files != before);
+    Publish(change.pid, process, has_changed && !change.is_held);
+    LogDetail(fmt::format("probed process {}", change.pid));
+    if (has_new_probes && !change.is_held && change.kind != ChangeKind::kFound) {
+      parts_->mailbox.PostNotice(Anomaly::kAttachedLate, fmt::format("process {}", change.pid));
+    }
+    return {};
+  }
+
+  bool WatchLoader(const ProcessCode& code, Pid pid, Process& process) {
+    for (const MappedFile& file : code.files) {
+      if (!file.binary->name().starts_with("ld-")) continue;
+      const auto [known, is_new] = loader_hooks_[file.binary].try_emplace(code.has_shadow_stack);
+      if (is_new) known->second = LoaderHooksOf(*file.binary, !code.has_shadow_stack);
+      if (known->second.empty()) continue;
+      auto link = programs_->AttachToLoader(file.binary->fd(), known->second, pid);
+      if (link) process.loader = std::move(*link);
+      return link.has_value();
+    }
+    return false;
+  }
+
+  void NoteCode(const ProcessCode& code, const ProcessChange& change) {
+    if (change.kind != ChangeKind::kForked && change.kind != ChangeKind::kMapped) {
+      for (const std::string& sentence : code.unreadable) {
+        parts_->mailbox.PostNotice(Anomaly::kModuleSkipped, sentence);
+      }
+    }
+    if (is_started_) return;
+    if (code.has_debugger && change.kind == ChangeKind::kFound) {
+      LogWarning(fmt::format(
+          "process {} is under a debugger; set no breakpoint in a probed function", change.pid));
+    }
+    if (code.return_probe_hazard) LogDetail("no uretprobes, as " + *code.return_probe_hazard);
+    for (const ProbePattern& pattern : options_.selection.included) {
+      for (const MappedFile& file : code.files) {
+        if (pattern.AppliesTo(*file.binary)) mapped_modules_.insert(pattern.text());
+      }
+    }
+  }
+
+  Status AttachFiles(const ProcessCode& code, const ProcessChange& change, bool& has_new_probes) {
+    Process& process = processes_[change.pid];
+    const PlanOptions options = Restricted(plan_options_, code);
+    for (int plans = 1;; ++plans) {
+      BG_ASSIGN(const std::vector<ProbedFile*> wanted,
+                files_->Find(code.files, options, process.files));
+      for (ProbedFile* file : process.files) {
+        if (!Holds(wanted, file)) file->Detach(change.pid);
+      }
+      process.files = wanted;
+      ProbedFile* refused = nullptr;
+      for (ProbedFile* file : wanted) {
+        const bool is_attached = file->IsAttachedTo(change.pid);
+        if ((is_attached && process.has_main_thread) ||
+            file->IsAttachedTo(ProbedFile::kEveryProcess) || file->binary().HasChanged()) {
+          continue;
+        }
+        has_new_probes |= !is_attached && file->site_count() > 0;
+        const Status status = AttachFile(*file, change.pid);
+        if (status || file->binary().HasChanged()) continue;
+        if (!IsRefusal(status.error()) || plans == kMostPlans || file->process_count() > 0) {
+          return WithContext(file->binary().path(), status.error());
+        }
+        refused = file;
+        break;
+      }
+      if (refused == nullptr) return {};
+      files_->Refuse(*refused, refused->FindRefused(change.pid));
+    }
+  }
+
+  Status AttachFile(ProbedFile& file, Pid pid) {
+    // Probes with no filter pass to the children of a fork at no cost.
+    bool is_private = !processes_[pid].has_main_thread ||
+                      (is_launched() && !is_started_ && file.process_count() == 0 &&
+                       IsPrivateTo(file.binary(), pid));
+    // A stricter plan takes the place of one that has no filter, for all who shared that.
+    if (ProbedFile* replaced = files_->UnfilteredRival(file)) {
+      replaced->Detach(ProbedFile::kEveryProcess);
+      programs_->closer().WaitUntilClosed();
+      for (auto& [other, process] : processes_)
+        std::replace(process.files.begin(), process.files.end(), replaced, &file);
+      is_private = true;
+    }
+    const Timestamp start = Now();
+    BG_TRY(file.Attach(is_private ? ProbedFile::kEveryProcess : pid));
+    if (is_private) file.Detach(pid);
+    LogDetail(fmt::format("attached {} of {} in {}", CountOf(file.site_count(), "probe"),
+                          file.binary().name(), FormatDuration(Now() - start)));
+    return {};
+  }
+
+  void Publish(Pid pid, const Process& process, bool needs_snapshots) {
+    AddressSpace space(pid, parts_->binaries);
+    HitReader::Files planned;
+    bool children_inherit = true;
+    for (const ProbedFile* file : process.files) {
+      planned.push_back(file->planned());
+      children_inherit &= file->IsAttachedTo(ProbedFile::kEveryProcess);
+    }
+    if (space.Refresh()) {
+      parts_->mailbox.Post(
+          [this, pid, space, planned](HitSink&) { reader_->SetProcess(pid, space, planned); });
+    }
+    parts_->maps.SetProbed(pid, children_inherit, needs_snapshots);
+  }
+
+  void Forget(Pid pid) {
+    auto node = processes_.extract(pid);
+    if (!node) return;
+    for (ProbedFile* file : node.mapped().files) file->Detach(pid);
+    programs_->closer().Close(std::move(node.mapped().loader));
+  }
+
+  const TracerOptions options_;
+  std::optional<SessionParts> parts_;
+  PlanOptions plan_options_;
+  std::unique_ptr<ProbePrograms> programs_;
+  std::unique_ptr<HitReader> reader_;
+  std::unique_ptr<Governor> governor_;
+  std::unique_ptr<FileRegistry> files_;
+  std::map<Pid, Process> processes_;
+  std::vector<ProbedFile*> common_files_;  // With -a, those that are probed in every process.
+  std::set<std::string> mapped_modules_;   // The -P patterns whose module a first target has.
+  // By the loader, and whether there is a shadow stack.
+  ByBinary<std::map<bool, std::vector<FileOffset>>> loader_hooks_;
+  Timestamp next_check_;
+  uint32_t seen_unprobed_exits_ = 0;
+  bool follows_processes_ = true;
+  bool was_launch_held_ = false;
+  bool is_started_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Instrument> MakeTracer(TracerOptions options) {
+  return std::make_unique<Tracer>(std::move(options));
+}
+
+}  // namespace bg

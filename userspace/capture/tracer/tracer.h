@@ -1,0 +1,18 @@
+// The instrument that probes functions, and follows the targets' code as it changes.
+#pragma once
+
+#include <memory>
+
+#include "userspace/capture/session/instrument.h"
+#include "userspace/plan/selection/selection.h"
+
+namespace bg {
+
+struct TracerOptions {
+  Selection selection;
+  double overhead_percent = 0;  // The budget; zero for none.
+};
+
+std::unique_ptr<Instrument> MakeTracer(TracerOptions options);
+
+}  // namespace bg

@@ -1,0 +1,166 @@
+#include "userspace/decode/hit_reader.h"
+
+#include <algorithm>
+
+#include "userspace/decode/record_head.h"
+#include "userspace/decode/value_records.h"
+
+namespace bg {
+namespace {
+
+// Code that is compiled at run time calls from ever new addresses.
+constexpr size_t kMostReturnPlaces = 256 << 10;
+
+Snapshot::Entry EntrySeenFrom(const ProbePlan& plan, uint32_t function, Address address) {
+  const PlannedFunction& planned = plan.functions[function];
+  for (const uint32_t index : planned.sites) {
+    const Site& site = plan.sites[index];
+    if (address >= planned.address && address <= site.address &&
+        std::any_of(site.actions.begin(), site.actions.end(), [&](const Action& action) {
+          return action.kind == ActionKind::kEnter && action.function == function;
+        })) {
+      return address == site.address ? Snapshot::Entry::kHere : Snapshot::Entry::kAhead;
+    }
+  }
+  return Snapshot::Entry::kBehind;
+}
+
+}  // namespace
+
+void HitReader::SetProcess(Pid pid, AddressSpace space, Files files) {
+  processes_.insert_or_assign(pid, Process{std::move(space), std::move(files)});
+}
+
+void HitReader::SetCommonFiles(Files files) {
+  common_files_ = std::move(files);
+  for (auto& [pid, process] : processes_) process.places.clear();
+}
+
+HitReader::Process& HitReader::ProcessOf(Pid pid) {
+  auto found = processes_.find(pid);
+  if (found == processes_.end()) {
+    found = processes_.emplace(pid, Process{AddressSpace(pid, binaries_)}).first;
+    (void)found->second.space.Refresh();  // If it is gone, its stacks stay unknown.
+  }
+  return found->second;
+}
+
+const PlannedFile* HitReader::FileOf(const Process& process, const Binary* binary) const {
+  for (const Files* files : {&process.files, &common_files_}) {
+    for (const auto& file : *files) {
+      if (file->file().binary.get() == binary) return file.get();
+    }
+  }
+  return nullptr;
+}
+
+std::optional<TracedFunction> HitReader::FunctionAt(const Process& process,
+                                                    const Location& location) const {
+  const PlannedFile* file = FileOf(process, location.binary);
+  const auto function =
+      file != nullptr ? file->plan().FunctionAround(location.address) : std::nullopt;
+  return function ? std::optional(TracedFunction{file, *function}) : std::nullopt;
+}
+
+const ReturnPlace& HitReader::Describe(Pid pid, Address return_address) {
+  Process& process = ProcessOf(pid);
+  if (process.places.size() >= kMostReturnPlaces) process.places.clear();
+  const auto [entry, is_new] = process.places.try_emplace(return_address);
+  ReturnPlace& place = entry->second;
+  const auto location = is_new ? process.space.Locate(return_address - 1) : std::nullopt;
+  if (!location) return place;
+  place.function = FunctionAt(process, *location);
+  if (const PlannedFile* file = FileOf(process, location->binary)) {
+    place.watchers = file->plan().WatchersOf(location->address + 1);
+    place.watchers_set = file;
+  }
+  std::array<uint8_t, 8> before{};
+  place.starts_stack = location->binary->ReadAt(location->address + 1 - before.size(), before) &&
+                       !EndsInCall(before);
+  return place;
+}
+
+std::string HitReader::FunctionNameAt(Pid pid, Address address) {
+  const auto location = ProcessOf(pid).space.Locate(address);
+  const Symbol* symbol = location ? location->binary->SymbolAt(location->address) : nullptr;
+  const bool starts_here = symbol != nullptr && symbol->address == location->address;
+  return starts_here ? location->binary->DisplayName(*symbol) : std::string();
+}
+
+std::string HitReader::ConstantsAt(Pid pid, Address address, size_t size) {
+  return ProcessOf(pid).space.ConstantsAt(address, size);
+}
+
+void HitReader::Read(const bg_head& head, Bytes record, HitSink& sink) {
+  const auto pid = static_cast<Pid>(head.subject);
+  if (head.kind == BG_RECORD_HIT) {
+    const auto& hit = reinterpret_cast<const bg_hit_record&>(head);
+    readings_.clear();
+    if (record.size() > sizeof hit) DecodeReadings(record.subspan(sizeof hit), readings_);
+    sink.OnHit(HeadOf(head),
+               {.site = head.subject,
+                .at = {hit.position, hit.goroutine, (head.flags & BG_SIGNAL_STACK) != 0},
+                .return_address = hit.return_address,
+                .flags = static_cast<uint8_t>(head.detail),
+                .is_partial = (head.flags & BG_PARTIAL) != 0,
+                .readings = readings_});
+  } else if (head.kind == BG_RECORD_SNAPSHOT) {
+    const auto& snapshot = reinterpret_cast<const bg_snapshot_record&>(head);
+    const Bytes stack = record.subspan(sizeof snapshot);
+    ReadSnapshot(snapshot, stack.first(std::min<size_t>(stack.size(), snapshot.stack.size)), sink);
+  } else if (head.kind == BG_RECORD_SIGNAL) {
+    ReadSignal(reinterpret_cast<const bg_signal_record&>(head), sink);
+  } else if (head.kind == BG_RECORD_FORK) {
+    const auto child = static_cast<Pid>(reinterpret_cast<const bg_fork_record&>(head).child);
+    const auto parent = processes_.find(pid);
+    if (parent != processes_.end()) {
+      SetProcess(child, parent->second.space.ForkedAs(child), parent->second.files);
+    }
+  } else if (head.kind == BG_RECORD_EXEC || (head.flags & BG_LAST) != 0) {
+    ForgetProcess(pid);
+  }
+}
+
+void HitReader::ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitSink& sink) {
+  Process& process = ProcessOf(static_cast<Pid>(record.head.subject));
+  StackCopy copy{.start = record.stack.start, .bytes = stack};
+  std::copy_n(record.stack.registers, BG_REGISTER_COUNT, copy.registers.values.begin());
+  const UnwoundStack unwound = unwinder_.Unwind(copy, process.space);
+  const uint8_t flags = record.head.flags;
+  Snapshot snapshot{.at = {copy.registers.values[Registers::kStackPointer] - record.position_bias,
+                           record.goroutine, (flags & BG_SIGNAL_STACK) != 0},
+                    .complete = unwound.complete,
+                    .is_partial = (flags & BG_PARTIAL) != 0,
+                    .stands_alone = (flags & BG_STANDS_ALONE) != 0};
+
+  frames_.clear();
+  for (const UnwoundFrame& frame : unwound.frames) {
+    // Beyond what was copied, or on another stack, a slot has no position.
+    if (frame.return_slot - copy.start >= stack.size()) break;
+    const auto function = frame.location ? FunctionAt(process, *frame.location) : std::nullopt;
+    if (frames_.empty() && function && (flags & BG_AT_FAULT) != 0) {
+      snapshot.entry =
+          EntrySeenFrom(function->set->plan(), function->index, frame.location->address);
+    }
+    frames_.push_back({frame.return_slot - record.position_bias, frame.return_address, function});
+  }
+  snapshot.frames = frames_;
+  sink.OnSnapshot(HeadOf(record.head), snapshot);
+}
+
+void HitReader::ReadSignal(const bg_signal_record& record, HitSink& sink) {
+  Process& process = ProcessOf(static_cast<Pid>(record.head.subject));
+  Interruption signal{.pointer = record.position};
+  if (const auto location = process.space.Locate(record.interrupted_at)) {
+    const auto function = FunctionAt(process, *location);
+    if (function && EntrySeenFrom(function->set->plan(), function->index, location->address) ==
+                        Snapshot::Entry::kBehind) {
+      signal.function = function;
+    }
+  }
+  if (const auto location = process.space.Locate(record.handler))
+    signal.handler = FunctionAt(process, *location);
+  sink.OnSignal(HeadOf(record.head), signal);
+}
+
+}  // namespace bg

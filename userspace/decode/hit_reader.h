@@ -1,0 +1,52 @@
+// Turns the records of bpf/probes.bpf.c into hits and snapshots. It belongs to the reading thread.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <unordered_map>
+#include <vector>
+
+#include "bpf/records.h"
+#include "symbolizer/unwinder.h"
+#include "userspace/plan/planned_file.h"
+
+namespace bg {
+
+class HitReader final : public CodeMap {
+ public:
+  using Files = std::vector<std::shared_ptr<const PlannedFile>>;
+
+  explicit HitReader(BinaryCache& binaries) : binaries_(binaries) {}
+
+  void SetProcess(Pid pid, AddressSpace space, Files files);
+  void ForgetProcess(Pid pid) { processes_.erase(pid); }
+  // The files that are probed in every process, including those that SetProcess has not named.
+  void SetCommonFiles(Files files);
+
+  void Read(const bg_head& head, Bytes record, HitSink& sink);
+  const ReturnPlace& Describe(Pid pid, Address return_address) override;
+  std::string FunctionNameAt(Pid pid, Address address) override;
+  std::string ConstantsAt(Pid pid, Address address, size_t size) override;
+
+ private:
+  struct Process {
+    AddressSpace space;
+    Files files;
+    absl::flat_hash_map<Address, ReturnPlace> places;
+  };
+
+  Process& ProcessOf(Pid pid);
+  const PlannedFile* FileOf(const Process& process, const Binary* binary) const;
+  std::optional<TracedFunction> FunctionAt(const Process& process, const Location& location) const;
+  void ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitSink& sink);
+  void ReadSignal(const bg_signal_record& record, HitSink& sink);
+
+  BinaryCache& binaries_;
+  Unwinder unwinder_;
+  std::unordered_map<Pid, Process> processes_;
+  Files common_files_;
+  std::vector<FoundFrame> frames_;
+  std::vector<Reading> readings_;
+};
+
+}  // namespace bg

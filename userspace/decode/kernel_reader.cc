@@ -1,0 +1,229 @@
+#include "userspace/decode/kernel_reader.h"
+
+#include <fmt/core.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "symbolizer/demangle.h"
+#include "userspace/decode/record_head.h"
+
+namespace bg {
+namespace {
+
+static_assert(Duration(BG_SLOW_CALL_NS) == kSlowKernelCall);
+
+struct NamedNumber {
+  int64_t number;
+  std::string_view name;
+};
+
+constexpr NamedNumber kSystemCallNames[] = {
+#include "system_calls.inc"
+    // Those that Debian 12's headers lack.
+    {451, "cachestat"},         {452, "fchmodat2"},        {453, "map_shadow_stack"},
+    {454, "futex_wake"},        {455, "futex_wait"},       {456, "futex_requeue"},
+    {457, "statmount"},         {458, "listmount"},        {459, "lsm_get_self_attr"},
+    {460, "lsm_set_self_attr"}, {461, "lsm_list_modules"}, {462, "mseal"},
+    {463, "setxattrat"},        {464, "getxattrat"},       {465, "listxattrat"},
+    {466, "removexattrat"},     {467, "open_tree_attr"},
+};
+
+// A call that a signal interrupts ends with one of these, which its program never sees.
+constexpr NamedNumber kRestartErrors[] = {{512, "ERESTARTSYS"},
+                                          {513, "ERESTARTNOINTR"},
+                                          {514, "ERESTARTNOHAND"},
+                                          {516, "ERESTART_RESTARTBLOCK"}};
+
+// Left out of stacks: the way into the kernel, which the kernel call stands for; the trampolines
+// of -K; and the scheduler, where every block ends.
+constexpr std::string_view kUnshownPrefixes[] = {"entry_SYSCALL",      "do_syscall_64",
+                                                 "x64_sys_call",       "__x64_sys_",
+                                                 "__se_sys_",          "__do_sys_",
+                                                 "asm_exc_page_fault", "exc_page_fault",
+                                                 "bpf_trampoline",     "arch_rethook_trampoline",
+                                                 "return_to_handler",  "__schedule"};
+constexpr std::string_view kTracingPrefixes[] = {"__traceiter_", "trace_syscall_",
+                                                 "__bpf_trace_", "bpf_trace_run",
+                                                 "bpf_prog_",    "bpf_overflow_handler"};
+
+bool HasAnyPrefix(std::string_view name, std::span<const std::string_view> prefixes) {
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
+std::string_view NameAmong(std::span<const NamedNumber> names, int64_t number) {
+  const auto found = std::find_if(names.begin(), names.end(),
+                                  [&](const NamedNumber& each) { return each.number == number; });
+  return found != names.end() ? found->name : std::string_view();
+}
+
+Value TextValue(std::string name, std::string text) {
+  return {.name = std::move(name), .kind = Value::Kind::kText, .text = std::move(text)};
+}
+
+Value ResultOfSystemCall(uint32_t number, int64_t result) {
+  constexpr int64_t kLargestErrno = 4095;
+  if (result < 0 && result >= -kLargestErrno) {
+    const char* usual = strerrorname_np(static_cast<int>(-result));
+    const std::string_view name = usual != nullptr ? usual : NameAmong(kRestartErrors, -result);
+    if (!name.empty()) return TextValue("retval", std::string(name));
+  }
+  const bool is_address =
+      number == SYS_mmap || number == SYS_mremap || number == SYS_brk || number == SYS_shmat;
+  return {"retval", is_address ? Value::Kind::kHex : Value::Kind::kSigned,
+          static_cast<uint64_t>(result)};
+}
+
+std::string AccessOfFault(uint32_t error_code) {
+  constexpr uint32_t kWrite = 2;
+  constexpr uint32_t kInstruction = 16;
+  if ((error_code & kInstruction) != 0) return "execute";
+  return (error_code & kWrite) != 0 ? "write" : "read";
+}
+
+std::string DescribeWaker(const bg_waker& waker) {
+  if (waker.is_interrupt != 0) return "interrupt";
+  const std::string_view name(waker.name, strnlen(waker.name, sizeof waker.name));
+  return waker.tid != 0 ? fmt::format("{}/{}", name, waker.tid) : std::string(name);
+}
+
+}  // namespace
+
+KernelReader::KernelReader(Catalog& catalog, std::optional<KernelSymbols> symbols,
+                           const KernelCosts& costs)
+    : catalog_(catalog), symbols_(std::move(symbols)), costs_(costs) {}
+
+// The address is left out: a recording that is passed on must not tell where the kernel lies.
+FunctionId KernelReader::Intern(std::string name, FunctionKind kind, std::string_view module) {
+  const std::string owner(module.empty() ? "[kernel]" : module);
+  return catalog_.Intern(Function{std::move(name), catalog_.Intern(Module{owner, owner}), kind});
+}
+
+FunctionId KernelReader::SystemCall(uint32_t number) {
+  const auto known = system_calls_.find(number);
+  if (known != system_calls_.end()) return known->second;
+  const uint32_t plain = number % BG_COMPAT_CALL;
+  std::string name(NameAmong(kSystemCallNames, number));
+  // A program can try any number, and the catalog never forgets.
+  constexpr uint32_t kLargestNumber = 1023;
+  if (plain > kLargestNumber) return Intern("sys_unknown", FunctionKind::kSystemCall);
+  if (name.empty()) name = fmt::format("{}{}", number != plain ? "ia32_" : "", plain);
+  return system_calls_[number] = Intern("sys_" + name, FunctionKind::kSystemCall);
+}
+
+std::optional<FunctionId> KernelReader::FunctionOfClass(uint32_t kernel_class) {
+  if (kernel_class < BG_CLASS_OTHER_CALL) return SystemCall(kernel_class);
+  if (kernel_class == BG_CLASS_PREEMPTION) {
+    return catalog_.InternMarker(kOffCpuFrame, FunctionKind::kOffCpu);
+  }
+  if (kernel_class != BG_CLASS_FAULT) return std::nullopt;
+  if (!page_fault_) page_fault_ = Intern("page_fault", FunctionKind::kKernel);
+  return page_fault_;
+}
+
+const KernelReader::Code& KernelReader::CodeAt(Address address) {
+  const auto [entry, is_new] = code_.try_emplace(address);
+  if (!is_new) return entry->second;
+  const std::optional<KernelSymbol> symbol = symbols_ ? symbols_->Find(address) : std::nullopt;
+  const std::string_view name = symbol ? symbol->name : "[unknown]";
+  const bool is_tracing = HasAnyPrefix(name, kTracingPrefixes);
+  entry->second = {
+      .function = Intern(Demangle(name), FunctionKind::kKernel, symbol ? symbol->module : ""),
+      .is_shown =
+          symbol && !is_tracing && name != "schedule" && !HasAnyPrefix(name, kUnshownPrefixes),
+      .is_tracing = is_tracing,
+      .handles_uprobes = name == "uprobe_notify_resume" || name.ends_with("_sys_uretprobe")};
+  return entry->second;
+}
+
+bool KernelReader::ReadStack(const bg_kernel_record& record, Bytes frames) {
+  const size_t count = std::clamp<int64_t>(record.value, 0, std::ssize(frames)) / sizeof(Address);
+  const auto* addresses = reinterpret_cast<const Address*>(frames.data());
+  const bool is_tick = record.head.detail == BG_KERNEL_TICK;
+  bool is_ours = false;
+  for (size_t index = count; index-- > 0;) {
+    // A return address may lie just past the end of its function.
+    const bool is_exact = index == 0 && is_tick;
+    const Code& code = CodeAt(addresses[index] - (is_exact ? 0 : 1));
+    is_ours |= code.handles_uprobes || (is_tick && code.is_tracing);
+    if (code.is_shown) stack_.push_back(code.function);
+  }
+  return is_ours;
+}
+
+void KernelReader::Describe(const bg_kernel_record& record, Bytes rest, KernelEvent& event) {
+  using Kind = KernelEvent::Kind;
+  switch (static_cast<bg_kernel_event>(record.head.detail)) {
+    case BG_CALL_BEGIN:
+      event.function = SystemCall(record.number);
+      break;
+    case BG_CALL_END:
+      event.kind = Kind::kCallEnd;
+      values_.push_back(ResultOfSystemCall(record.number, record.value));
+      break;
+    case BG_FAULT_BEGIN:
+      event.function = FunctionOfClass(BG_CLASS_FAULT).value_or(0);
+      event.is_fault = true;
+      values_.push_back({"address", Value::Kind::kHex, static_cast<uint64_t>(record.value)});
+      values_.push_back(TextValue("access", AccessOfFault(record.number)));
+      break;
+    case BG_FAULT_END:
+      event.kind = Kind::kCallEnd;
+      values_.push_back(TextValue(
+          "retval", record.number != 0
+                        ? fmt::format("SIG{}", sigabbrev_np(static_cast<int>(record.number)))
+                        : (record.value != 0 ? "major" : "minor")));
+      break;
+    case BG_BLOCKED:
+      event.kind = ReadStack(record, rest) ? Kind::kOurs : Kind::kBlocked;
+      event.cost += costs_.stack;
+      break;
+    case BG_PREEMPTED:
+      event.kind = Kind::kPreempted;
+      break;
+    case BG_RESUMED:
+      event.kind = Kind::kResumed;
+      event.since = TimestampFromNs(record.value);
+      event.cost = {};  // The thread was not running yet.
+      values_.push_back(
+          TextValue("waker", DescribeWaker(*reinterpret_cast<const bg_waker*>(rest.data()))));
+      break;
+    case BG_FUNCTION_BEGIN:
+    case BG_FUNCTION_END:
+      event.kind =
+          record.head.detail == BG_FUNCTION_BEGIN ? Kind::kFunctionBegin : Kind::kFunctionEnd;
+      event.function = CodeAt(record.value).function;
+      event.kernel_position = record.position;
+      event.cost += costs_.function_probe;
+      break;
+    case BG_INTERRUPTED:
+      event.kind = Kind::kInterrupted;
+      event.since = TimestampFromNs(record.value);
+      break;
+    case BG_KERNEL_TICK:
+      event.kind = ReadStack(record, rest) ? Kind::kOurs : Kind::kTick;
+      break;
+  }
+}
+
+void KernelReader::Read(const bg_head& head, Bytes record, HitSink& sink) {
+  const auto& fields = reinterpret_cast<const bg_kernel_record&>(head);
+  KernelEvent event{.time = TimestampFromNs(static_cast<int64_t>(fields.time)),
+                    .is_mid_probe = (head.flags & BG_MID_PROBE) != 0,
+                    .is_partial = (head.flags & BG_PARTIAL) != 0,
+                    .weight = static_cast<float>(fields.weight),
+                    .cost = costs_.record};
+  if ((head.flags & BG_IN_CALL) == 0) {
+    event.at = {fields.position, fields.goroutine, (head.flags & BG_SIGNAL_STACK) != 0};
+  }
+  values_.clear();
+  stack_.clear();
+  Describe(fields, record.subspan(sizeof fields), event);
+  event.values = values_;
+  event.stack = stack_;
+  sink.OnKernel(HeadOf(head), event);
+}
+
+}  // namespace bg

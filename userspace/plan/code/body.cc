@@ -1,0 +1,292 @@
+// Decoding follows control flow from the entry and the landing pads. Only a switch hides where it
+// goes; then the bytes in between are decoded in order, and must fit the rest exactly.
+#include "userspace/plan/code/body.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "userspace/plan/code/known_functions.h"
+
+namespace bg {
+namespace {
+
+constexpr uint64_t kLargestFunction = 16 << 20;
+constexpr size_t kMostColdParts = 16;
+
+class BodyDecoder {
+ public:
+  BodyDecoder(const Binary& binary, Body& body, uint64_t& bytes_left)
+      : binary_(binary), body_(body), bytes_left_(bytes_left) {}
+
+  std::string_view Decode(const Symbol* named_cold_part) {
+    if (AddPart(*body_.symbol)) pending_.push_back(parts_[0].start);
+    Drain();
+    if (has_switch_ && named_cold_part != nullptr && PartAt(named_cold_part->address) == nullptr) {
+      AddPart(*named_cold_part);
+      Drain();
+    }
+    if (problem_.empty()) CheckForData();
+    for (size_t i = 0; has_switch_ && i < parts_.size(); ++i) DecodeGaps(i);
+    if (problem_.empty()) CheckForData();
+    if (problem_.empty()) Link();
+    return problem_;
+  }
+
+ private:
+  enum class Use : uint8_t { kUnknown, kStart, kInside, kStartOfGuess };
+
+  struct Part {
+    CodeAddress start;
+    Bytes bytes;
+    std::vector<Use> uses;
+  };
+
+  Part* PartAt(Address address) {
+    for (Part& part : parts_) {
+      if (address - part.start < part.bytes.size()) return &part;
+    }
+    return nullptr;
+  }
+
+  bool Reject(std::string_view problem) {
+    if (problem_.empty()) problem_ = problem;
+    return false;
+  }
+
+  bool AddPart(const Symbol& symbol) {
+    const Bytes bytes = binary_.BytesAt(symbol.address);
+    if (symbol.size == 0) return Reject("its size is unknown");
+    if (symbol.size > kLargestFunction || symbol.address + symbol.size > UINT32_MAX ||
+        parts_.size() > kMostColdParts) {
+      return Reject("it is too large");
+    }
+    if (bytes.size() < symbol.size) return Reject("its code is not in the file");
+    if (!binary_.OffsetOf(symbol.address) || !binary_.OffsetOf(symbol.address + symbol.size - 1)) {
+      return Reject("no segment loads its code");
+    }
+    if (symbol.size > bytes_left_) return Reject("too many functions of its file share their code");
+    bytes_left_ -= symbol.size;
+    const auto pads = binary_.LandingPads(symbol);
+    if (!pads) return Reject("its exception table cannot be read");
+    parts_.push_back({static_cast<CodeAddress>(symbol.address), bytes.first(symbol.size),
+                      std::vector<Use>(symbol.size)});
+    if (&symbol != body_.symbol) body_.cold_parts.push_back(&symbol);
+    pads_.insert(pads_.end(), pads->begin(), pads->end());
+    pending_.insert(pending_.end(), pads->begin(), pads->end());
+    return true;
+  }
+
+  // Whether `address` belongs to this function, adopting the cold part that it lies in.
+  bool Owns(CodeAddress address) {
+    if (PartAt(address) != nullptr) return true;
+    const Symbol* symbol = binary_.SymbolAt(address);
+    return symbol != nullptr && symbol->kind == SymbolKind::kColdPart && AddPart(*symbol);
+  }
+
+  void Drain() {
+    while (!pending_.empty() && problem_.empty()) {
+      const CodeAddress address = pending_.back();
+      pending_.pop_back();
+      if (Owns(address)) DecodeRun(address);
+    }
+  }
+
+  void DecodeRun(CodeAddress address) {
+    const size_t first = body_.code.size();
+    while (Part* part = PartAt(address)) {
+      const size_t offset = address - part->start;
+      if (part->uses[offset] == Use::kStart || part->uses[offset] == Use::kStartOfGuess) return;
+      auto instruction = DecodeInstruction(part->bytes.subspan(offset), address);
+      if (!instruction) return void(Reject("it holds bytes that are not instructions"));
+      const auto uses = std::span(part->uses).subspan(offset, instruction->length);
+      if (std::any_of(uses.begin(), uses.end(), [](Use use) { return use != Use::kUnknown; })) {
+        return void(Reject("it jumps into the middle of an instruction"));
+      }
+      std::fill(uses.begin(), uses.end(), Use::kInside);
+      uses[0] = guessing_ ? Use::kStartOfGuess : Use::kStart;
+      Classify(*instruction, std::span(body_.code).subspan(first));
+      body_.code.push_back(*instruction);
+      if (!instruction->falls_through()) return;
+      address = instruction->end();
+    }
+    // A call or padding at the very end follows something that never returns.
+    const auto last = std::find_if(body_.code.rbegin(), body_.code.rend() - first,
+                                   [](const Instruction& each) { return !each.is_padding; });
+    body_.runs_off_end |= last != body_.code.rend() - first && !last->is_call();
+  }
+
+  void Classify(Instruction& instruction, std::span<const Instruction> run) {
+    if (instruction.is_call()) {
+      instruction.never_returns = NeverReturns(DestinationName(binary_, instruction));
+      if (instruction.flow == Flow::kCall && instruction.target != parts_[0].start &&
+          PartAt(instruction.target) != nullptr) {
+        Reject("it calls into its own code");
+      }
+    } else if (instruction.is_direct_jump()) {
+      instruction.leaves = !Owns(instruction.target);
+      if (!instruction.leaves) pending_.push_back(instruction.target);
+    } else if (instruction.flow == Flow::kIndirectJump) {
+      const bool has_frame = binary_.HasUnwindInfo(instruction.address)
+                                 ? binary_.StackDepthAt(instruction.address) != 0
+                                 : binary_.is_go() && instruction.is_indexed;
+      const bool through_pointer = instruction.through_memory && !instruction.is_indexed;
+      const bool adds_table_base =
+          !instruction.through_memory && !run.empty() && run.back().adds_registers;
+      instruction.is_switch = has_frame || !through_pointer;
+      instruction.leaves = !has_frame && !adds_table_base && !TableStaysInside(instruction);
+      has_switch_ |= instruction.is_switch;
+    }
+  }
+
+  bool TableStaysInside(const Instruction& jump) {
+    const Bytes table =
+        jump.is_indexed && jump.target != 0 ? binary_.BytesAt(jump.target) : Bytes();
+    uint64_t first = 0;
+    if (table.size() >= sizeof first) std::memcpy(&first, table.data(), sizeof first);
+    return first != parts_[0].start && PartAt(first) != nullptr;
+  }
+
+  void DecodeGaps(size_t part_index) {
+    guessing_ = true;
+    for (size_t at = 0; at < parts_[part_index].uses.size() && problem_.empty(); ++at) {
+      if (parts_[part_index].uses[at] != Use::kUnknown) continue;
+      pending_.push_back(parts_[part_index].start + at);
+      Drain();
+    }
+  }
+
+  // Code that names an address inside itself, other than one that it runs, keeps data there.
+  void CheckForData() {
+    constexpr std::string_view kHoldsData = "it keeps data among its instructions";
+    for (const Instruction& instruction : body_.code) {
+      if (instruction.flow == Flow::kCall || instruction.is_direct_jump()) continue;
+      const Part* part = instruction.target != 0 ? PartAt(instruction.target) : nullptr;
+      if (part == nullptr) continue;
+      const Use use = part->uses[instruction.target - part->start];
+      if (use == Use::kUnknown && !has_switch_) continue;
+      if (use != Use::kStart) Reject(kHoldsData);
+      if (instruction.reads_target) Reject("it reads its own code");
+    }
+    const std::span<const Address> labels = binary_.labels_in_code();
+    for (const Part& part : parts_) {
+      for (auto label = std::lower_bound(labels.begin(), labels.end(), part.start);
+           label != labels.end() && *label - part.start < part.uses.size(); ++label) {
+        const Use use = part.uses[*label - part.start];
+        if (use == Use::kInside || use == Use::kStartOfGuess) Reject(kHoldsData);
+      }
+    }
+  }
+
+  void Link() {
+    std::vector<Instruction>& code = body_.code;
+    std::sort(code.begin(), code.end(),
+              [](const Instruction& a, const Instruction& b) { return a.address < b.address; });
+    code.shrink_to_fit();
+    body_.entry = *body_.Find(parts_[0].start);
+    for (Index i = 0; i < code.size(); ++i) {
+      if (!code[i].is_direct_jump() || code[i].leaves) continue;
+      const Index to = *body_.Find(code[i].target);
+      code[to].is_join = true;
+      body_.jumps.push_back({to, i});
+    }
+    std::sort(body_.jumps.begin(), body_.jumps.end());
+    for (const CodeAddress pad : pads_) {
+      if (MarkUnseenEntry(pad)) body_.landing_pads.push_back(*body_.Find(pad));
+    }
+    if (has_switch_) MarkSwitchTargets();
+    FindLoops(body_);
+  }
+
+  bool MarkUnseenEntry(Address address) {
+    const auto index = address <= UINT32_MAX ? body_.Find(address) : std::nullopt;
+    if (index) body_.code[*index].is_join = body_.code[*index].has_unseen_entry = true;
+    return index.has_value();
+  }
+
+  // Takes every address that the function names for a table of offsets or of pointers, which runs
+  // for as long as its entries are instructions. That finds too many targets, never too few.
+  void MarkSwitchTargets() {
+    std::vector<CodeAddress> tables;
+    for (const Instruction& instruction : body_.code) {
+      const bool may_name_table = instruction.flow == Flow::kNext && !instruction.reads_target;
+      if (instruction.target != 0 && (may_name_table || instruction.is_indexed)) {
+        tables.push_back(instruction.target);
+      }
+    }
+    std::sort(tables.begin(), tables.end());
+    tables.erase(std::unique(tables.begin(), tables.end()), tables.end());
+    for (const CodeAddress table : tables) {
+      MarkTable<int32_t>(table, table);
+      MarkTable<int64_t>(table, 0);
+    }
+    bool reached = false;
+    for (Index i = 0; i < body_.code.size(); ++i) {
+      Instruction& instruction = body_.code[i];
+      reached = (reached && body_.Previous(i)) || instruction.is_join || i == body_.entry;
+      if (reached || instruction.is_padding || instruction.flow == Flow::kStop) continue;
+      body_.has_opaque_switch = reached = MarkUnseenEntry(instruction.address);
+    }
+  }
+
+  template <typename Entry>
+  void MarkTable(CodeAddress table, int64_t base) {
+    Entry entry = 0;
+    for (Bytes rest = binary_.BytesAt(table); rest.size() >= sizeof entry;
+         rest = rest.subspan(sizeof entry)) {
+      std::memcpy(&entry, rest.data(), sizeof entry);
+      const Address target = static_cast<Address>(base) + entry;
+      // Unreachable cases point just past the end.
+      const bool is_end = PartAt(target) == nullptr && PartAt(target - 1) != nullptr;
+      if (!is_end && (target == parts_[0].start || !MarkUnseenEntry(target))) return;
+    }
+  }
+
+  const Binary& binary_;
+  Body& body_;
+  uint64_t& bytes_left_;
+  std::vector<Part> parts_;
+  std::vector<CodeAddress> pending_;
+  std::vector<CodeAddress> pads_;
+  std::string_view problem_;
+  bool has_switch_ = false;
+  bool guessing_ = false;
+};
+
+}  // namespace
+
+Body DecodeBody(const Binary& binary, const Symbol& symbol, const Symbol* named_cold_part,
+                uint64_t& bytes_left) {
+  Body body{.symbol = &symbol};
+  const std::string_view problem = BodyDecoder(binary, body, bytes_left).Decode(named_cold_part);
+  if (!problem.empty()) return Body{.symbol = &symbol, .problem = problem};
+  return body;
+}
+
+const Instruction* Body::Covering(CodeAddress address) const {
+  const auto found = std::partition_point(
+      code.begin(), code.end(), [&](const Instruction& each) { return each.end() <= address; });
+  return found != code.end() && found->address <= address ? &*found : nullptr;
+}
+
+std::optional<Index> Body::Find(CodeAddress address) const {
+  const Instruction* found = Covering(address);
+  if (found == nullptr || found->address != address) return std::nullopt;
+  return found - code.data();
+}
+
+std::optional<Index> Body::Next(Index index) const {
+  const bool continues = index + 1 < code.size() && code[index].falls_through() &&
+                         code[index].end() == code[index + 1].address;
+  return continues ? std::optional(index + 1) : std::nullopt;
+}
+
+std::optional<Index> Body::Previous(Index index) const {
+  return index > 0 && Next(index - 1) ? std::optional(index - 1) : std::nullopt;
+}
+
+std::span<const Body::Jump> Body::JumpsTo(Index index) const {
+  return {std::lower_bound(jumps.begin(), jumps.end(), Jump{index, 0}),
+          std::lower_bound(jumps.begin(), jumps.end(), Jump{index + 1, 0})};
+}
+
+}  // namespace bg

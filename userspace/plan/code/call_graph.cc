@@ -1,0 +1,210 @@
+#include "userspace/plan/code/call_graph.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+namespace bg {
+namespace {
+
+// Hand-written functions may lie inside each other, but never much of a file.
+constexpr uint64_t kDecodingsOfAByte = 4;
+
+// Tables that list functions for unwinders and other tools, which call none of them.
+bool OnlyDescribesCode(std::string_view section) {
+  return section.starts_with(".eh_frame") || section.starts_with(".gcc_except_table") ||
+         section.starts_with(".note") || section.starts_with("xray_") || section == ".sframe" ||
+         section == "__patchable_function_entries" || section == "__mcount_loc";
+}
+
+// Of sections whose addresses lead into the same bytes, the one that has all of them.
+std::vector<const Section*> DistinctSections(const Binary& binary) {
+  std::map<Address, const Section*> by_end;
+  for (const Section& section : binary.sections()) {
+    const Section*& known = by_end[section.address + binary.BytesAt(section.address).size()];
+    const auto rank = [](const Section& each) {
+      return std::tuple(each.address, !each.executable, ~each.size);
+    };
+    if (known == nullptr || rank(section) < rank(*known)) known = &section;
+  }
+  std::vector<const Section*> sections;
+  sections.reserve(by_end.size());
+  for (const auto& [end, section] : by_end) sections.push_back(section);
+  return sections;
+}
+
+}  // namespace
+
+CallGraph::CallGraph(const Binary& binary, std::span<const Symbol* const> of_interest)
+    : binary_(binary), entries_(binary.symbols().size()), sections_(DistinctSections(binary)) {
+  for (const Section* section : sections_) {
+    if (section->executable)
+      bytes_left_ += kDecodingsOfAByte * binary.BytesAt(section->address).size();
+  }
+  for (const Symbol& symbol : binary.symbols()) {
+    if (symbol.kind != SymbolKind::kColdPart || symbol.name.empty()) continue;
+    const auto [named, is_new] =
+        cold_parts_by_owner_.emplace(symbol.name.substr(0, symbol.name.rfind(".cold")), &symbol);
+    if (!is_new) named->second = nullptr;  // Static functions of several files share the name.
+  }
+  std::vector<const Symbol*> decoded;
+  for (const Symbol* symbol : of_interest) {
+    if (BodyOf(*symbol).problem.empty()) decoded.push_back(symbol);
+  }
+  if (decoded.empty()) return;
+  of_interest_ = AddressFilter(decoded.front()->address, decoded.back()->address);
+  for (const Symbol* symbol : decoded) {
+    of_interest_.Add(symbol->address);
+    // Go's tables hold every function, and its runtime enters them by many routes.
+    if (symbol->exported || binary.is_go()) Open(symbol->address);
+    DecodeNeighbours(*symbol);
+  }
+  if (!binary.is_go()) {
+    FindReferencesInCode();
+    FindPointers();
+  }
+  CollectCallSites();
+  std::vector<Body*> bodies;
+  for (const Entry& entry : entries_) {
+    if (entry.body) bodies.push_back(entry.body.get());
+  }
+  BanProbesInsideInstructions(bodies);
+}
+
+const Body& CallGraph::BodyOf(const Symbol& symbol) {
+  std::unique_ptr<Body>& body = entries_[IndexOf(symbol)].body;
+  if (!body) {
+    const auto named = cold_parts_by_owner_.find(symbol.name);
+    body = std::make_unique<Body>(
+        DecodeBody(binary_, symbol, named != cold_parts_by_owner_.end() ? named->second : nullptr,
+                   bytes_left_));
+    for (const Symbol* part : body->cold_parts) entries_[IndexOf(*part)].owner = body.get();
+  }
+  return *body;
+}
+
+const Symbol* CallGraph::FunctionAt(Address address) const {
+  const Symbol* symbol = binary_.SymbolAt(address);
+  const bool starts_here = symbol != nullptr && symbol->address == address;
+  return starts_here && symbol->kind == SymbolKind::kFunction ? symbol : nullptr;
+}
+
+std::span<const CallSite> CallGraph::CallersOf(const Symbol& symbol) const {
+  return entries_[IndexOf(symbol)].callers;
+}
+
+bool CallGraph::IsOpen(const Symbol& symbol) const {
+  const Entry& entry = entries_[IndexOf(symbol)];
+  return entry.is_open || entry.callers.empty();
+}
+
+void CallGraph::Open(Address address) {
+  if (!of_interest_.MayHave(address)) return;
+  if (const Symbol* symbol = FunctionAt(address)) entries_[IndexOf(*symbol)].is_open = true;
+}
+
+const Body* CallGraph::BodyAround(Address address) {
+  const Symbol* symbol = binary_.SymbolAt(address);
+  if (symbol == nullptr || symbol->kind == SymbolKind::kPltStub) return nullptr;
+  if (symbol->kind == SymbolKind::kColdPart) return entries_[IndexOf(*symbol)].owner;
+  return &BodyOf(*symbol);
+}
+
+void CallGraph::DecodeNeighbours(const Symbol& symbol) {
+  const std::span<const Symbol> symbols = binary_.symbols();
+  const size_t index = IndexOf(symbol);
+  const auto look_at = [&](const Symbol& neighbour) {
+    if (neighbour.kind != SymbolKind::kFunction) return;
+    const Body& body = BodyOf(neighbour);
+    const bool falls_in = body.runs_off_end && &neighbour + 1 == &symbol;
+    if (falls_in || (!body.problem.empty() && neighbour.size != 0)) Open(symbol.address);
+  };
+  for (size_t i = index; i-- > 0;) {
+    if (symbols[i].address + symbols[i].size + kShortJumpReach < symbol.address) break;
+    look_at(symbols[i]);
+  }
+  for (size_t i = index + 1;
+       i < symbols.size() && symbols[i].address < symbol.address + kShortJumpReach; ++i) {
+    look_at(symbols[i]);
+  }
+}
+
+std::vector<CodeReference> CallGraph::ReferencesTo(const AddressFilter& targets) const {
+  std::vector<CodeReference> references;
+  for (const Section* section : sections_) {
+    if (!section->executable || section->address + section->size > UINT32_MAX) continue;
+    FindCodeReferences(binary_.BytesAt(section->address), section->address, targets, references);
+  }
+  return references;
+}
+
+std::vector<const Symbol*> CallGraph::ReferrersOf(std::span<const Address> targets) const {
+  if (targets.empty()) return {};
+  const auto [first, last] = std::ranges::minmax(targets);
+  if (last > UINT32_MAX) return {};
+  AddressFilter filter(first, last);
+  for (const Address target : targets) filter.Add(target);
+  std::vector<const Symbol*> referrers;
+  for (const CodeReference& reference : ReferencesTo(filter)) {
+    const Symbol* symbol = binary_.SymbolAt(reference.at);
+    if (symbol != nullptr && symbol->kind == SymbolKind::kFunction) referrers.push_back(symbol);
+  }
+  referrers.erase(std::unique(referrers.begin(), referrers.end()), referrers.end());
+  return referrers;
+}
+
+void CallGraph::FindReferencesInCode() {
+  const std::vector<CodeReference> references = ReferencesTo(of_interest_);
+  // Twice, because a cold part has no owner until its function is decoded.
+  for (const CodeReference& reference : references) BodyAround(reference.at);
+  for (const CodeReference& reference : references) {
+    const Body* body = BodyAround(reference.at);
+    const Instruction* instruction = body != nullptr ? body->Covering(reference.at) : nullptr;
+    const bool takes_address = instruction != nullptr && instruction->target == reference.target &&
+                               instruction->flow != Flow::kCall && !instruction->is_direct_jump();
+    if (instruction == nullptr || takes_address) Open(reference.target);
+  }
+}
+
+// A value that only looks like a pointer costs a cheaper plan, never a wrong one.
+void CallGraph::FindPointers() {
+  for (const Address pointer : binary_.RelocatedPointers()) Open(pointer);
+  const bool has_fixed_addresses = !binary_.is_position_independent();
+  for (const Section* section : sections_) {
+    if (OnlyDescribesCode(section->name) || (section->executable && !has_fixed_addresses)) continue;
+    const Bytes bytes = binary_.BytesAt(section->address);
+    for (size_t at = 0; at + 4 <= bytes.size(); at += section->executable ? 1 : 4) {
+      CodeAddress value = 0;
+      std::memcpy(&value, &bytes[at], sizeof value);
+      if (has_fixed_addresses) Open(value);
+      if (!section->executable) Open(static_cast<CodeAddress>(section->address + at + value));
+    }
+  }
+}
+
+void CallGraph::CollectCallSites() {
+  for (const Entry& entry : entries_) {
+    for (Index i = 0; entry.body && i < entry.body->code.size(); ++i) {
+      const Instruction& instruction = entry.body->code[i];
+      if (const Symbol* read =
+              instruction.reads_target ? binary_.SymbolAt(instruction.target) : nullptr;
+          read != nullptr && read != entry.body->symbol) {
+        entries_[IndexOf(*read)].is_read = true;
+      }
+      const bool is_tail_jump = instruction.is_direct_jump() && instruction.leaves;
+      if (instruction.flow != Flow::kCall && !is_tail_jump) continue;
+      const Symbol* symbol = binary_.SymbolAt(instruction.target);
+      if (symbol == nullptr) continue;
+      Entry& callee = entries_[IndexOf(*symbol)];
+      if (symbol->address == instruction.target) {
+        callee.callers.push_back({entry.body.get(), i});
+      } else if (const auto inside =
+                     callee.body ? callee.body->Find(instruction.target) : std::nullopt) {
+        Instruction& shared = callee.body->code[*inside];
+        shared.is_join = shared.has_unseen_entry = true;
+      }
+    }
+  }
+}
+
+}  // namespace bg

@@ -1,0 +1,71 @@
+// Who calls whom inside one file, as far as its code shows.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "symbolizer/binary.h"
+#include "userspace/plan/code/body.h"
+
+namespace bg {
+
+// A direct call, or a tail jump.
+struct CallSite {
+  const Body* caller = nullptr;
+  Index index = 0;
+
+  const Instruction& instruction() const { return caller->code[index]; }
+};
+
+// Decodes only the functions of interest and those that refer to them, so that picking one
+// function of a huge file stays quick.
+class CallGraph {
+ public:
+  CallGraph(const Binary& binary, std::span<const Symbol* const> of_interest);
+
+  const Binary& binary() const { return binary_; }
+  const Body& BodyOf(const Symbol& symbol);
+  // The function that starts at `address`, or null.
+  const Symbol* FunctionAt(Address address) const;
+
+  // These two are for the functions of interest.
+  std::span<const CallSite> CallersOf(const Symbol& symbol) const;
+  // Whether it may be entered other than from CallersOf: through a pointer, from another module,
+  // or from code that could not be decoded.
+  bool IsOpen(const Symbol& symbol) const;
+  // Whether an instruction loads some of its bytes, and so would see a probe there.
+  bool IsReadAsData(const Symbol& symbol) const { return entries_[IndexOf(symbol)].is_read; }
+
+  // The functions whose code seems to refer to one of `targets`, by address. None is decoded.
+  std::vector<const Symbol*> ReferrersOf(std::span<const Address> targets) const;
+
+ private:
+  struct Entry {
+    std::unique_ptr<Body> body;
+    const Body* owner = nullptr;  // Of a cold part.
+    std::vector<CallSite> callers;
+    bool is_open = false;
+    bool is_read = false;
+  };
+
+  size_t IndexOf(const Symbol& symbol) const { return &symbol - binary_.symbols().data(); }
+  void Open(Address address);
+  const Body* BodyAround(Address address);
+  void DecodeNeighbours(const Symbol& symbol);
+  std::vector<CodeReference> ReferencesTo(const AddressFilter& targets) const;
+  void FindReferencesInCode();
+  void FindPointers();
+  void CollectCallSites();
+
+  const Binary& binary_;
+  std::vector<Entry> entries_;
+  std::unordered_map<std::string_view, const Symbol*> cold_parts_by_owner_;
+  std::vector<const Section*> sections_;  // No two with the same bytes.
+  // For decoding. Symbols that overlap could otherwise make a small file take all memory.
+  uint64_t bytes_left_ = 0;
+  AddressFilter of_interest_;
+};
+
+}  // namespace bg

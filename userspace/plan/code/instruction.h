@@ -1,0 +1,103 @@
+// The seam between the planner and the processor. x86_64.cc is the one implementation.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "userspace/base/units.h"
+#include "userspace/model/probe.h"
+#include "userspace/plan/code/address_filter.h"
+
+namespace bg {
+
+// Code lies in the first 4 GB of its file's addresses, which halves the size of an instruction.
+using CodeAddress = uint32_t;
+
+// What a call instruction does to the stack pointer.
+inline constexpr int32_t kCallGrowth = 8;
+// How far a jump can reach without holding an offset that FindCodeReferences sees.
+inline constexpr CodeAddress kShortJumpReach = 130;
+
+enum class Flow : uint8_t {
+  kNext,
+  kCall,
+  kIndirectCall,
+  kJump,
+  kBranch,  // A conditional jump.
+  kIndirectJump,
+  kReturn,
+  kStop,  // A trap.
+};
+
+enum class Probing : uint8_t { kEmulated, kStepped, kNever };
+
+struct Instruction {
+  // Values of `stack_growth` for a change that is not constant.
+  static constexpr int32_t kUnknownGrowth = INT32_MAX;
+  static constexpr int32_t kDropsFrame = INT32_MIN;
+
+  CodeAddress address = 0;
+  // Where a direct call or jump goes. Otherwise the address that an operand names, or 0.
+  CodeAddress target = 0;
+  int32_t stack_growth = 0;
+  uint8_t length = 0;
+  Flow flow = Flow::kNext;
+  Probing probing = Probing::kNever;
+  uint8_t condition_code = 0;
+
+  bool may_linger : 1 = false;       // A system call, or a loop in one instruction.
+  bool keeps_arguments : 1 = false;  // It changes no argument, in a register or in memory.
+  bool is_padding : 1 = false;
+  bool reads_target : 1 = false;    // It uses the memory at `target`, not just the address.
+  bool is_indexed : 1 = false;      // Its memory operand has an index, as a table's has.
+  bool through_memory : 1 = false;  // An indirect call or jump that loads its destination.
+  bool adds_registers : 1 = false;  // As a position-independent switch does before its jump.
+
+  // What only the function around it can tell; see body.h.
+  bool leaves : 1 = false;            // A jump that is, or may be, a tail call.
+  bool is_switch : 1 = false;         // An indirect jump that may stay in the function.
+  bool never_returns : 1 = false;     // A call.
+  bool is_join : 1 = false;           // It can be reached other than from the instruction before.
+  bool has_unseen_entry : 1 = false;  // By a switch, by unwinding, or from another function.
+
+  CodeAddress end() const { return address + length; }
+  bool is_call() const { return flow == Flow::kCall || flow == Flow::kIndirectCall; }
+  bool is_direct_jump() const { return flow == Flow::kJump || flow == Flow::kBranch; }
+  bool has_constant_growth() const {
+    return stack_growth != kUnknownGrowth && stack_growth != kDropsFrame;
+  }
+  // Whether a timestamp may move across it.
+  bool is_straight() const { return flow == Flow::kNext && !may_linger; }
+  bool falls_through() const {
+    return flow == Flow::kNext || flow == Flow::kBranch || (is_call() && !never_returns);
+  }
+};
+
+std::optional<Instruction> DecodeInstruction(Bytes bytes, CodeAddress address);
+
+// When a direct jump is taken.
+Condition TakenWhen(const Instruction& jump);
+
+// Whether the instruction could read or replace its frame's return address, or hand on the means
+// to. `depth` is how far above the stack pointer that lies; without one there is a frame pointer.
+bool MayTouchReturnAddress(Bytes bytes, std::optional<int64_t> depth);
+
+// Whether the code that ends with `before` ends in a call.
+bool EndsInCall(Bytes before);
+
+// The instruction in assembly language, for people.
+std::string Disassemble(Bytes bytes, Address address);
+
+struct CodeReference {
+  CodeAddress at;  // Somewhere inside the instruction.
+  CodeAddress target;
+};
+
+// Without decoding, finds everything in `code` that looks like a relative call, a long jump or a
+// relative operand and leads to one of `wanted`.
+void FindCodeReferences(Bytes code, CodeAddress address, const AddressFilter& wanted,
+                        std::vector<CodeReference>& found);
+
+}  // namespace bg

@@ -1,0 +1,24 @@
+// What the planner knows about functions of the C and C++ runtimes, by their symbols.
+#pragma once
+
+#include <string_view>
+
+#include "symbolizer/binary.h"
+#include "userspace/plan/code/instruction.h"
+
+namespace bg {
+
+// The symbol that a call or jump leads to, through the PLT or GOT if need be. Empty if unknown.
+std::string_view DestinationName(const Binary& binary, const Instruction& transfer);
+// The same, but only if it leads through the PLT or GOT.
+std::string_view ImportedName(const Binary& binary, const Instruction& transfer);
+
+bool NeverReturns(std::string_view name);
+// setjmp and its kin.
+bool ReturnsTwice(std::string_view name);
+// It calls nothing back, does not block, and does not look at return addresses.
+bool IsPlainComputation(std::string_view name);
+// A hook that a compiler calls for another tool, such as mcount.
+bool IsInstrumentationHook(std::string_view name);
+
+}  // namespace bg

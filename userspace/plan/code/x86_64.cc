@@ -1,0 +1,314 @@
+// x86-64 for the planner, through Zydis.
+//
+// What the kernel emulates and refuses is in arch/x86/kernel/uprobes.c. It emulates relative
+// jumps and calls, pushes of a register, and nops; it refuses lock and most segment prefixes. Nops
+// of 5 and 10 bytes are not used, as kernels rewrite probes on them into calls, which clobber the
+// red zone. Everything else is probed only if it is on a short list of ordinary instructions.
+#include <Zydis/Zydis.h>
+
+#include <array>
+#include <cstring>
+
+#include "userspace/plan/code/instruction.h"
+
+namespace bg {
+namespace {
+
+constexpr uint8_t kNoConditionCode = 0xff;
+constexpr uint8_t kRspNumber = 4;
+
+struct Decoded {
+  ZydisDecoderContext context;
+  ZydisDecodedInstruction instruction;
+  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands;
+};
+
+const ZydisDecoder& Decoder() {
+  static const ZydisDecoder decoder = [] {
+    ZydisDecoder made;
+    ZydisDecoderInit(&made, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return made;
+  }();
+  return decoder;
+}
+
+bool DecodeHead(Bytes bytes, Decoded& decoded) {
+  return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&Decoder(), &decoded.context, bytes.data(),
+                                                    bytes.size(), &decoded.instruction));
+}
+
+// Operands take as long to decode as all the rest, and few instructions need them.
+std::span<const ZydisDecodedOperand> DecodeOperands(Decoded& decoded) {
+  const uint8_t count = decoded.instruction.operand_count_visible;
+  const bool ok = ZYAN_SUCCESS(ZydisDecoderDecodeOperands(
+      &Decoder(), &decoded.context, &decoded.instruction, decoded.operands.data(), count));
+  return {decoded.operands.data(), ok ? count : size_t{0}};
+}
+
+bool IsRegister(const ZydisDecodedOperand& operand, ZydisRegister full) {
+  return operand.type == ZYDIS_OPERAND_TYPE_REGISTER &&
+         ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand.reg.value) == full;
+}
+
+bool HasModrm(const ZydisDecodedInstruction& raw) {
+  return (raw.attributes & ZYDIS_ATTRIB_HAS_MODRM) != 0;
+}
+
+bool IsRelative(const ZydisDecodedInstruction& raw) { return raw.raw.imm[0].is_relative != 0; }
+
+Flow FlowOf(const ZydisDecodedInstruction& raw) {
+  if (raw.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR) return Flow::kStop;
+  switch (raw.mnemonic) {
+    case ZYDIS_MNEMONIC_CALL:
+      return IsRelative(raw) ? Flow::kCall : Flow::kIndirectCall;
+    case ZYDIS_MNEMONIC_JMP:
+      return IsRelative(raw) ? Flow::kJump : Flow::kIndirectJump;
+    case ZYDIS_MNEMONIC_RET:
+      return Flow::kReturn;
+    case ZYDIS_MNEMONIC_UD0:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_IRETQ:
+      return Flow::kStop;
+    default:
+      return IsRelative(raw) ? Flow::kBranch : Flow::kNext;
+  }
+}
+
+// loop, jrcxz and xbegin branch too, but not on the flags.
+uint8_t ConditionCodeOf(const ZydisDecodedInstruction& raw) {
+  const uint8_t row = raw.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? 0x70 : 0x80;
+  return (raw.opcode & 0xf0) == row ? raw.opcode & 0x0f : kNoConditionCode;
+}
+
+bool IsOrdinary(const ZydisDecodedInstruction& raw) {
+  switch (raw.meta.category) {
+    case ZYDIS_CATEGORY_CMOV:
+    case ZYDIS_CATEGORY_SETCC:
+      return true;
+    default:
+      break;
+  }
+  switch (raw.mnemonic) {
+    case ZYDIS_MNEMONIC_MOV:
+      // A move to a segment register holds off the single-step trap.
+      return raw.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && raw.opcode != 0x8e;
+    case ZYDIS_MNEMONIC_PUSH:
+    case ZYDIS_MNEMONIC_POP:
+      return raw.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT;
+      // clang-format off
+    case ZYDIS_MNEMONIC_ADD: case ZYDIS_MNEMONIC_AND: case ZYDIS_MNEMONIC_CALL:
+    case ZYDIS_MNEMONIC_CDQE: case ZYDIS_MNEMONIC_CMP: case ZYDIS_MNEMONIC_DEC:
+    case ZYDIS_MNEMONIC_ENDBR64: case ZYDIS_MNEMONIC_IMUL: case ZYDIS_MNEMONIC_INC:
+    case ZYDIS_MNEMONIC_JMP: case ZYDIS_MNEMONIC_LEA: case ZYDIS_MNEMONIC_LEAVE:
+    case ZYDIS_MNEMONIC_MOVAPD: case ZYDIS_MNEMONIC_MOVAPS: case ZYDIS_MNEMONIC_MOVD:
+    case ZYDIS_MNEMONIC_MOVDQA: case ZYDIS_MNEMONIC_MOVDQU: case ZYDIS_MNEMONIC_MOVQ:
+    case ZYDIS_MNEMONIC_MOVSS: case ZYDIS_MNEMONIC_MOVSX: case ZYDIS_MNEMONIC_MOVSXD:
+    case ZYDIS_MNEMONIC_MOVUPS: case ZYDIS_MNEMONIC_MOVZX: case ZYDIS_MNEMONIC_NEG:
+    case ZYDIS_MNEMONIC_NOT: case ZYDIS_MNEMONIC_OR: case ZYDIS_MNEMONIC_PXOR:
+    case ZYDIS_MNEMONIC_RET: case ZYDIS_MNEMONIC_SAR: case ZYDIS_MNEMONIC_SHL:
+    case ZYDIS_MNEMONIC_SHR: case ZYDIS_MNEMONIC_SUB: case ZYDIS_MNEMONIC_TEST:
+    case ZYDIS_MNEMONIC_XOR: case ZYDIS_MNEMONIC_XORPS:
+      // clang-format on
+      return true;
+    default:
+      return false;
+  }
+}
+
+Probing ProbingOf(const ZydisDecodedInstruction& raw, const Instruction& instruction) {
+  if (raw.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || instruction.flow == Flow::kStop) {
+    return Probing::kNever;
+  }
+  const bool transfers = instruction.flow != Flow::kNext;
+  for (uint8_t i = 0; i < raw.raw.prefix_count; ++i) {
+    const uint8_t prefix = raw.raw.prefixes[i].value;
+    const bool is_rex = (prefix & 0xf0) == 0x40;
+    if (!is_rex && prefix != 0xf2 && prefix != 0xf3 && (prefix != 0x66 || transfers)) {
+      return Probing::kNever;
+    }
+  }
+  if (instruction.flow == Flow::kBranch) {
+    return instruction.condition_code == kNoConditionCode ? Probing::kNever : Probing::kEmulated;
+  }
+  if (instruction.flow == Flow::kCall || instruction.flow == Flow::kJump) return Probing::kEmulated;
+  if (raw.length == 1 && raw.opcode == 0x90) return Probing::kEmulated;
+  if (raw.mnemonic == ZYDIS_MNEMONIC_NOP && (raw.opcode == 0x1f || raw.opcode == 0x90)) {
+    // Only the newest kernels emulate these.
+    return raw.length < 10 && raw.length != 5 ? Probing::kStepped : Probing::kNever;
+  }
+  const bool pushes_register = raw.mnemonic == ZYDIS_MNEMONIC_PUSH && (raw.opcode & 0xf8) == 0x50;
+  if (pushes_register &&
+      (raw.length == 1 || (raw.length == 2 && raw.raw.prefixes[0].value == 0x41))) {
+    return Probing::kEmulated;
+  }
+  return IsOrdinary(raw) ? Probing::kStepped : Probing::kNever;
+}
+
+bool MayNameStackPointer(const ZydisDecodedInstruction& raw) {
+  if (!HasModrm(raw)) return (raw.opcode & 7) == kRspNumber;
+  return raw.raw.modrm.reg == kRspNumber ||
+         (raw.raw.modrm.mod == 3 && raw.raw.modrm.rm == kRspNumber);
+}
+
+int32_t ExplicitStackGrowth(Decoded& decoded) {
+  const auto operands = DecodeOperands(decoded);
+  bool writes = false;
+  for (const ZydisDecodedOperand& operand : operands) {
+    writes |= IsRegister(operand, ZYDIS_REGISTER_RSP) &&
+              (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+  }
+  if (!writes) return 0;
+  if (operands.size() != 2) return Instruction::kUnknownGrowth;
+  const ZydisDecodedOperand& source = operands[1];
+  const ZydisMnemonic mnemonic = decoded.instruction.mnemonic;
+  int64_t growth = Instruction::kUnknownGrowth;
+  if (source.type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+    if (mnemonic == ZYDIS_MNEMONIC_SUB) growth = source.imm.value.s;
+    if (mnemonic == ZYDIS_MNEMONIC_ADD) growth = -source.imm.value.s;
+  } else if (mnemonic == ZYDIS_MNEMONIC_LEA && source.mem.index == ZYDIS_REGISTER_NONE) {
+    if (source.mem.base == ZYDIS_REGISTER_RBP) return Instruction::kDropsFrame;
+    if (source.mem.base == ZYDIS_REGISTER_RSP) growth = -source.mem.disp.value;
+  } else if (mnemonic == ZYDIS_MNEMONIC_MOV && IsRegister(source, ZYDIS_REGISTER_RBP)) {
+    return Instruction::kDropsFrame;
+  }
+  // Small enough that the growth of a run of instructions fits 32 bits.
+  return std::abs(growth) < (1 << 24) ? static_cast<int32_t>(growth) : Instruction::kUnknownGrowth;
+}
+
+int32_t StackGrowthOf(Decoded& decoded) {
+  const ZydisDecodedInstruction& raw = decoded.instruction;
+  const int32_t named = MayNameStackPointer(raw) ? ExplicitStackGrowth(decoded) : 0;
+  if (named != 0) return named;
+  if (raw.meta.category == ZYDIS_CATEGORY_PUSH) return raw.operand_width / 8;
+  if (raw.meta.category == ZYDIS_CATEGORY_POP) return -raw.operand_width / 8;
+  if (raw.mnemonic == ZYDIS_MNEMONIC_LEAVE) return Instruction::kDropsFrame;
+  return raw.mnemonic == ZYDIS_MNEMONIC_ENTER ? Instruction::kUnknownGrowth : 0;
+}
+
+bool MayLinger(const ZydisDecodedInstruction& raw) {
+  constexpr auto kRepeats = ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE;
+  const ZydisInstructionCategory category = raw.meta.category;
+  return (raw.attributes & kRepeats) != 0 || category == ZYDIS_CATEGORY_SYSCALL ||
+         category == ZYDIS_CATEGORY_INTERRUPT || category == ZYDIS_CATEGORY_WAITPKG ||
+         raw.mnemonic == ZYDIS_MNEMONIC_PAUSE || raw.mnemonic == ZYDIS_MNEMONIC_CPUID;
+}
+
+void NoteMemoryOperand(const ZydisDecodedInstruction& raw, Instruction& instruction) {
+  if (!HasModrm(raw) || raw.raw.modrm.mod == 3 || instruction.is_padding) return;
+  const bool has_sib = (raw.attributes & ZYDIS_ATTRIB_HAS_SIB) != 0;
+  instruction.through_memory = true;
+  instruction.is_indexed = has_sib && (raw.raw.sib.index != kRspNumber || raw.raw.rex.X != 0);
+  if (raw.raw.modrm.mod != 0 || (raw.attributes & ZYDIS_ATTRIB_HAS_SEGMENT) != 0) return;
+  const bool loads = raw.mnemonic != ZYDIS_MNEMONIC_LEA;
+  const auto displacement = static_cast<CodeAddress>(raw.raw.disp.value);
+  if (raw.raw.modrm.rm == 5) {
+    instruction.target = instruction.end() + displacement;
+  } else if (has_sib && raw.raw.sib.base == 5 && loads && raw.raw.sib.scale == 3) {
+    instruction.target = displacement;  // A table of pointers at a fixed address.
+  }
+  instruction.reads_target = loads && instruction.target != 0;
+}
+
+}  // namespace
+
+std::optional<Instruction> DecodeInstruction(Bytes bytes, CodeAddress address) {
+  Decoded decoded;
+  if (!DecodeHead(bytes, decoded)) return std::nullopt;
+  const ZydisDecodedInstruction& raw = decoded.instruction;
+  Instruction instruction{.address = address, .length = raw.length, .flow = FlowOf(raw)};
+  instruction.is_padding =
+      raw.mnemonic == ZYDIS_MNEMONIC_NOP || raw.mnemonic == ZYDIS_MNEMONIC_INT3;
+  if (IsRelative(raw)) {
+    instruction.target = instruction.end() + static_cast<CodeAddress>(raw.raw.imm[0].value.s);
+  }
+  if (instruction.flow == Flow::kBranch) instruction.condition_code = ConditionCodeOf(raw);
+  NoteMemoryOperand(raw, instruction);
+  instruction.probing = ProbingOf(raw, instruction);
+  if (instruction.flow != Flow::kNext) return instruction;
+
+  instruction.stack_growth = StackGrowthOf(decoded);
+  instruction.may_linger = MayLinger(raw);
+  instruction.adds_registers = raw.mnemonic == ZYDIS_MNEMONIC_ADD && HasModrm(raw) &&
+                               raw.raw.modrm.mod == 3 && raw.raw.imm[0].size == 0;
+  instruction.keeps_arguments =
+      raw.mnemonic == ZYDIS_MNEMONIC_NOP || raw.mnemonic == ZYDIS_MNEMONIC_ENDBR64 ||
+      raw.mnemonic == ZYDIS_MNEMONIC_CMP || raw.mnemonic == ZYDIS_MNEMONIC_TEST ||
+      (instruction.has_constant_growth() && instruction.stack_growth > 0);
+  return instruction;
+}
+
+// The flags are packed as the BPF program packs them: carry, parity, zero, sign, overflow.
+Condition TakenWhen(const Instruction& jump) {
+  if (jump.flow != Flow::kBranch) return kAlways;
+  constexpr Condition kCarry = 0xaaaaaaaa;
+  constexpr Condition kParity = 0xcccccccc;
+  constexpr Condition kZero = 0xf0f0f0f0;
+  constexpr Condition kSign = 0xff00ff00;
+  constexpr Condition kOverflow = 0xffff0000;
+  constexpr Condition kLess = kSign ^ kOverflow;
+  constexpr std::array<Condition, 8> kConditions = {kOverflow, kCarry,  kZero, kCarry | kZero,
+                                                    kSign,     kParity, kLess, kLess | kZero};
+  const Condition condition = kConditions[(jump.condition_code >> 1) & 7];
+  return (jump.condition_code & 1) != 0 ? ~condition : condition;
+}
+
+bool MayTouchReturnAddress(Bytes bytes, std::optional<int64_t> depth) {
+  Decoded decoded;
+  if (!DecodeHead(bytes, decoded)) return true;
+  const ZydisDecodedInstruction& raw = decoded.instruction;
+  if (raw.mnemonic == ZYDIS_MNEMONIC_NOP) return false;
+  if (raw.meta.category == ZYDIS_CATEGORY_CET) return raw.mnemonic != ZYDIS_MNEMONIC_ENDBR64;
+  if (raw.mnemonic == ZYDIS_MNEMONIC_RET) return depth != 0 || raw.raw.imm[0].size != 0;
+  if (raw.meta.category == ZYDIS_CATEGORY_POP && depth == 0) return true;
+
+  const ZydisRegister base = depth ? ZYDIS_REGISTER_RSP : ZYDIS_REGISTER_RBP;
+  // The saved frame pointer, just below the slot, leads to the callers' return addresses.
+  const int64_t from = depth.value_or(0);
+  const int64_t until = depth ? *depth + 8 : 16;
+  const auto operands = DecodeOperands(decoded);
+  for (const ZydisDecodedOperand& operand : operands) {
+    if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.base == base) {
+      const int64_t size = raw.mnemonic == ZYDIS_MNEMONIC_LEA ? 1 : std::max(operand.size / 8, 1);
+      if (operand.mem.disp.value < until && operand.mem.disp.value + size > from) return true;
+    }
+    const bool is_copied =
+        IsRegister(operand, base) && operand.actions == ZYDIS_OPERAND_ACTION_READ;
+    if (is_copied && (depth ? *depth == 0 : !IsRegister(operands[0], ZYDIS_REGISTER_RSP))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool EndsInCall(Bytes before) {
+  for (size_t length = 2; length <= std::min<size_t>(before.size(), 8); ++length) {
+    const auto instruction = DecodeInstruction(before.last(length), 0);
+    if (instruction && instruction->is_call() && instruction->length == length) return true;
+  }
+  return false;
+}
+
+std::string Disassemble(Bytes bytes, Address address) {
+  ZydisDisassembledInstruction instruction;
+  const bool ok = ZYAN_SUCCESS(ZydisDisassembleIntel(ZYDIS_MACHINE_MODE_LONG_64, address,
+                                                     bytes.data(), bytes.size(), &instruction));
+  return ok ? instruction.text : "(bad)";
+}
+
+void FindCodeReferences(Bytes code, CodeAddress address, const AddressFilter& wanted,
+                        std::vector<CodeReference>& found) {
+  for (size_t at = 1; at + 4 <= code.size(); ++at) {
+    const uint8_t before = code[at - 1];
+    const bool is_branch = (before & 0xf0) == 0x80 && at >= 2 && code[at - 2] == 0x0f;
+    if (before != 0xe8 && before != 0xe9 && (before & 0xc7) != 0x05 && !is_branch) continue;
+    CodeAddress offset = 0;
+    std::memcpy(&offset, &code[at], sizeof offset);
+    const CodeAddress here = address + static_cast<CodeAddress>(at);
+    const CodeAddress target = here + 4 + offset;
+    if (wanted.MayHave(target)) found.push_back({here, target});
+  }
+}
+
+}  // namespace bg

@@ -1,0 +1,120 @@
+#include "userspace/plan/placement/method_choice.h"
+
+#include <algorithm>
+
+namespace bg {
+namespace {
+
+// What the exit of a tail call's target is taken to cost.
+constexpr Cost kTailCallCost = 4;
+// A uretprobe changes the target's stack, so it must be clearly cheaper to be chosen.
+constexpr Cost kReturnProbeHandicap = 0.3F;
+constexpr int kLongestTailChain = 64;
+
+class MethodChooser {
+ public:
+  explicit MethodChooser(Subjects& subjects)
+      : subjects_(subjects),
+        graph_(subjects.graph()),
+        proof_(subjects.graph(), subjects.options().return_probes),
+        stages_(subjects.size()) {}
+
+  void Decide(uint32_t id, int depth) {
+    Subject& subject = subjects_[id];
+    if (stages_[id] != Stage::kUndecided || depth > kLongestTailChain) return;
+    stages_[id] = Stage::kDeciding;
+    const Cost entry_cost = DecideEntry(subject);
+    subjects_.Planned(id).entry_repeats = subject.entry.repeats && !subject.entered_at_calls;
+
+    ExitMethod method = ExitMethod::kInside;
+    const std::optional<Cost> inside = CostInside(id);
+    Cost cost = inside.value_or(0);
+    if (!inside) method = ExitMethod::kNone;
+    // An escaping function is told truly only by its callers or a uretprobe, whatever they cost.
+    const Cost to_beat = subjects_.Planned(id).escapes ? kImpossible / 2 : cost;
+    if (cost > 0) {
+      const Cost in_callers = CostInCallers(id, depth);
+      if (in_callers <= to_beat)
+        std::tie(method, cost) = std::pair(ExitMethod::kInCallers, in_callers);
+      const Cost best = method == ExitMethod::kInCallers ? cost : to_beat;
+      if (kReturnProbeCost + kReturnProbeHandicap < best && AllowsReturnProbe(subject)) {
+        std::tie(method, cost) = std::pair(ExitMethod::kReturnProbe, kReturnProbeCost);
+      }
+    }
+    subjects_.Planned(id).exit = method;
+    subjects_.plan().origins[id].cost = entry_cost + cost;
+    stages_[id] = Stage::kDecided;
+  }
+
+ private:
+  enum class Stage : uint8_t { kUndecided, kDeciding, kDecided };
+
+  Cost DecideEntry(Subject& subject) {
+    const Cost own = subjects_.PlacerFor(*subject.body).CostAt(subject.entry.index);
+    const Symbol& symbol = *subject.symbol;
+    if ((own <= kEmulatedCost && !subject.entry.repeats) || graph_.IsOpen(symbol)) return own;
+    const auto callers = graph_.CallersOf(symbol);
+    subject.entered_at_calls =
+        std::all_of(callers.begin(), callers.end(), [&](const CallSite& site) {
+          return subjects_.PlacerFor(*site.caller).ProbingAt(site.index) == Probing::kEmulated &&
+                 (site.instruction().flow != Flow::kBranch || site.caller->LoopOf(site.index) == 0);
+        });
+    return subject.entered_at_calls ? kEmulatedCost : own;
+  }
+
+  // Nothing if the function never returns.
+  std::optional<Cost> CostInside(uint32_t id) const {
+    const Subject& subject = subjects_[id];
+    if (subjects_.EndsAtCalls(subject)) return 0;
+    Cost sum = subject.body->runs_off_end ? kTailCallCost : 0;
+    int ends = subject.body->runs_off_end ? 1 : 0;
+    for (Index i = 0; i < subject.body->code.size(); ++i) {
+      const Instruction& instruction = subject.body->code[i];
+      if (instruction.flow != Flow::kReturn && !instruction.leaves) continue;
+      sum += instruction.leaves ? kTailCallCost : subjects_.CoverEnd(subject, i).cost;
+      ++ends;
+    }
+    return ends > 0 ? std::optional(sum / static_cast<Cost>(ends)) : std::nullopt;
+  }
+
+  Cost CostInCallers(uint32_t id, int depth) {
+    const Symbol& symbol = *subjects_[id].symbol;
+    if (graph_.IsOpen(symbol) || subjects_[id].with_result) return kImpossible;
+    const bool may_share = subjects_.MayShare(symbol);
+    Cost sum = 0;
+    for (const CallSite& site : graph_.CallersOf(symbol)) {
+      if (site.instruction().is_call()) {
+        const Cost cost = subjects_.WitnessFor(site, may_share).cost;
+        if (cost >= kImpossible) return kImpossible;
+        sum += cost;
+        continue;
+      }
+      const auto jumper = subjects_.IdOf(site.caller->symbol);
+      if (jumper) Decide(*jumper, depth + 1);
+      if (!jumper || stages_[*jumper] != Stage::kDecided ||
+          subjects_.Planned(*jumper).exit == ExitMethod::kInside) {
+        return kImpossible;
+      }
+    }
+    return sum / static_cast<Cost>(graph_.CallersOf(symbol).size());
+  }
+
+  bool AllowsReturnProbe(const Subject& subject) {
+    return !subject.entered_at_calls && !subject.entry.repeats && subject.entry.depth == 0 &&
+           proof_.Holds(*subject.symbol);
+  }
+
+  Subjects& subjects_;
+  const CallGraph& graph_;
+  ReturnProbeProof proof_;
+  std::vector<Stage> stages_;
+};
+
+}  // namespace
+
+void ChooseMethods(Subjects& subjects) {
+  MethodChooser chooser(subjects);
+  for (uint32_t id = 0; id < subjects.size(); ++id) chooser.Decide(id, 0);
+}
+
+}  // namespace bg

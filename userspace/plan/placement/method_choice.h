@@ -1,0 +1,15 @@
+// Gives each function the cheapest entry and the cheapest safe exit.
+//
+// An entry is probed in the function's first block or, if only a stepped probe would do there and
+// every caller is known, at its calls. An exit is seen inside the function, by a uretprobe, or at
+// the next hit in its caller. Functions joined by tail calls share one slot and end together, so a
+// function is decided after those that jump to it.
+#pragma once
+
+#include "userspace/plan/placement/subjects.h"
+
+namespace bg {
+
+void ChooseMethods(Subjects& subjects);
+
+}  // namespace bg

@@ -1,0 +1,241 @@
+#include "userspace/plan/placement/site_layout.h"
+
+#include <algorithm>
+#include <map>
+
+#include "userspace/plan/code/known_functions.h"
+#include "userspace/plan/placement/catchers.h"
+#include "userspace/plan/placement/continuations.h"
+#include "userspace/plan/placement/site_table.h"
+
+namespace bg {
+namespace {
+
+class SiteLayout {
+ public:
+  explicit SiteLayout(Subjects& subjects)
+      : subjects_(subjects),
+        graph_(subjects.graph()),
+        binary_(graph_.binary()),
+        options_(subjects.options()),
+        plan_(subjects.plan()) {}
+
+  void PlaceAll(const PlanContext& context, const FetchPlanner& fetches) {
+    bool pointer_may_escape = !context.escaping_imports.empty();
+    for (uint32_t id = 0; id < subjects_.size(); ++id) {
+      PlaceEntry(id);
+      PlaceExit(id);
+      pointer_may_escape |= IsWatchedByCallers(id) && graph_.IsOpen(*subjects_[id].symbol);
+    }
+    for (uint32_t id = 0; id < subjects_.size(); ++id) {
+      PlaceUnwindMarks(*subjects_[id].body);
+      WatchCallsOut(id, context, pointer_may_escape);
+    }
+    for (const Body* body : UntracedCatchers(subjects_)) PlaceUnwindMarks(*body);
+    if (context.traces_import) PlaceLibraryCalls(context, fetches);
+    sites_.MoveInto(plan_.probes, binary_);
+    std::sort(plan_.probes.watched_returns.begin(), plan_.probes.watched_returns.end());
+    std::sort(plan_.probes.ranges.begin(), plan_.probes.ranges.end());
+  }
+
+ private:
+  bool IsWatchedByCallers(uint32_t id) {
+    return subjects_.Planned(id).exit == ExitMethod::kInside && subjects_.Planned(id).escapes;
+  }
+
+  void Place(const Body& body, const Placement& at, ActionKind kind, uint32_t id,
+             uint32_t destination = 0) {
+    const bool on_goroutine = binary_.is_go() && !binary_.HasUnwindInfo(body.symbol->address);
+    sites_.Add(body.code[at.index], {kind, id, at.depth, at.when, destination}, on_goroutine);
+  }
+
+  static Placement AtTransfer(const CallSite& site) {
+    const Instruction& transfer = site.instruction();
+    return {site.index, transfer.is_call() ? -kCallGrowth : 0, TakenWhen(transfer)};
+  }
+
+  void PlaceEntry(uint32_t id) {
+    const Subject& subject = subjects_[id];
+    if (!subject.entered_at_calls)
+      return Place(*subject.body, subject.entry, ActionKind::kEnter, id);
+    for (const CallSite& site : graph_.CallersOf(*subject.symbol)) {
+      Place(*site.caller, AtTransfer(site), ActionKind::kEnterNext, id);
+      if (subjects_.EndsAtCalls(subject))
+        Place(*site.caller, AtTransfer(site), ActionKind::kExit, id);
+    }
+  }
+
+  void PlaceExit(uint32_t id) {
+    const Subject& subject = subjects_[id];
+    const ExitMethod method = subjects_.Planned(id).exit;
+    if (method == ExitMethod::kReturnProbe) {
+      sites_.AddReturnProbe(subject.body->code[subject.entry.index], id);
+    }
+    if (method == ExitMethod::kInside && !subjects_.EndsAtCalls(subject)) PlaceExitInside(id);
+    if (method != ExitMethod::kInCallers && !IsWatchedByCallers(id)) return;
+
+    const bool may_share = subjects_.MayShare(*subject.symbol);
+    subjects_.Planned(id).always_arrives = true;
+    for (const CallSite& site : graph_.CallersOf(*subject.symbol)) {
+      if (site.instruction().is_call()) {
+        Watch(site, id, may_share, subject.with_result);
+      } else if (method == ExitMethod::kInCallers) {
+        subjects_.Planned(id).relies_on.push_back(*subjects_.IdOf(site.caller->symbol));
+      }
+    }
+  }
+
+  void PlaceExitInside(uint32_t id) {
+    const Subject& subject = subjects_[id];
+    const auto may_follow = [&](const Symbol& symbol) {
+      return !subjects_.IdOf(&symbol) && !(options_.is_excluded && options_.is_excluded(symbol));
+    };
+    std::vector<const Body*> bodies;
+    if (graph_.IsOpen(*subject.symbol) && !subject.with_result) {
+      bodies = ContinuationsOf(*subject.body, graph_, options_.rules, may_follow);
+    }
+    bodies.push_back(subject.body);
+    for (const Body* body : bodies) {
+      for (Index i = 0; i < body->code.size(); ++i) {
+        const Instruction& end = body->code[i];
+        const auto is_target = [&](const Body* other) {
+          return other->symbol->address == end.target;
+        };
+        if (const auto target = end.leaves ? subjects_.TargetOf(end) : std::nullopt) {
+          PlaceTailCall(id, {body, i}, *target);
+        } else if (end.flow == Flow::kReturn ||
+                   (end.leaves && !end.is_switch &&
+                    std::none_of(bodies.begin(), bodies.end(), is_target))) {
+          PlaceEnd(id, *body, i);
+        } else if (end.leaves && end.is_switch) {
+          subjects_.Planned(id).leaves_unseen = true;
+        }
+      }
+    }
+  }
+
+  // For a return, or a jump to code that has no probes.
+  void PlaceEnd(uint32_t id, const Body& body, Index index) {
+    const Subject& subject = subjects_[id];
+    const bool is_own = &body == subject.body;
+    const Instruction& end = body.code[index];
+    const std::string_view name = end.leaves ? DestinationName(binary_, end) : "";
+    const bool is_computed = name.empty() && end.flow == Flow::kIndirectJump;
+    for (const Placement& at : is_own ? subjects_.CoverEnd(subject, index).probes
+                                      : CoverSharedEnd(body, index, options_.rules)) {
+      const bool is_cheap = (is_own && at.index == subject.entry.index) ||
+                            body.code[at.index].probing == Probing::kEmulated;
+      if (!end.leaves) {
+        Place(body, at, ActionKind::kExit, id);
+      } else if (!is_computed || is_cheap) {
+        // The leave is only a hint for when no caller watches; it is not worth a stepped hit.
+        Place(body, at, ActionKind::kLeave, id, is_computed ? 0 : NameHash(name));
+      } else {
+        subjects_.Planned(id).leaves_unseen = true;
+      }
+    }
+  }
+
+  // The target's exit is also the jumper's. So that a hot target can be muted alone, the jump gets
+  // a probe too.
+  void PlaceTailCall(uint32_t id, const CallSite& jump, uint32_t target) {
+    if (options_.share_probes || jump.caller != subjects_[id].body ||
+        subjects_.PlacerFor(*jump.caller).ProbingAt(jump.index) != Probing::kEmulated) {
+      return subjects_.Planned(id).relies_on.push_back(target);
+    }
+    Place(*jump.caller, AtTransfer(jump), ActionKind::kHandOver, id, target);
+    subjects_.Planned(id).hands_over_to.push_back(target);
+  }
+
+  // Makes sure that a hit follows the return from the call at `site`.
+  void Watch(const CallSite& site, uint32_t owner, bool may_share, bool reads_result = false) {
+    Witness witness = subjects_.WitnessFor(site, may_share);
+    if (reads_result) {
+      const Placer::Sequel intact = subjects_.PlacerFor(*site.caller).After(site.index, true);
+      if (intact.probe) witness = {.probe = intact.probe, .cost = intact.cost};
+    }
+    if (witness.cost >= kImpossible) return;
+    plan_.probes.watched_returns.push_back({site.instruction().end(), owner});
+    if (witness.probe) Place(*site.caller, *witness.probe, ActionKind::kArrive, owner);
+    if (witness.other) {
+      subjects_.Planned(owner).relies_on.push_back(*witness.other);
+      subjects_.Planned(owner).always_arrives = false;
+    }
+  }
+
+  // A call through a pointer or the PLT may lead to an escaping function.
+  void WatchCallsOut(uint32_t id, const PlanContext& context, bool pointer_may_escape) {
+    const Body& body = *subjects_[id].body;
+    for (Index i = 0; pointer_may_escape && i < body.code.size(); ++i) {
+      const Instruction& call = body.code[i];
+      if (!call.is_call()) continue;
+      const std::string_view import = ImportedName(binary_, call);
+      if (import.empty() ? call.flow == Flow::kIndirectCall && !binary_.is_go()
+                         : context.escaping_imports.contains(import)) {
+        Watch({&body, i}, id, options_.share_probes);
+      }
+    }
+  }
+
+  void PlaceUnwindMarks(const Body& body) {
+    const auto mark = [&](Index start) {
+      if (const auto at = subjects_.PlacerFor(body).FirstFrom(start))
+        Place(body, *at, ActionKind::kUnwind, 0);
+    };
+    for (const Index pad : body.landing_pads) mark(pad);
+    for (Index i = 0; i < body.code.size(); ++i) {
+      if (body.code[i].is_call() && body.Next(i) &&
+          ReturnsTwice(DestinationName(binary_, body.code[i]))) {
+        mark(i + 1);
+      }
+    }
+  }
+
+  // The library itself gets no probes: other processes share it, and its inner calls are noise.
+  void PlaceLibraryCalls(const PlanContext& context, const FetchPlanner& fetches) {
+    std::map<std::string_view, std::vector<CallSite>> calls;
+    for (uint32_t caller = 0; caller < subjects_.size(); ++caller) {
+      const Body& body = *subjects_[caller].body;
+      for (Index i = 0; i < body.code.size(); ++i) {
+        if (!body.code[i].is_call() && !body.code[i].leaves) continue;
+        const std::string_view import = ImportedName(binary_, body.code[i]);
+        const bool can_be_followed =
+            subjects_.PlacerFor(body).ProbingAt(i) != Probing::kNever &&
+            (body.code[i].leaves || subjects_.WitnessFor({&body, i}, false).cost < kImpossible);
+        if (!import.empty() && can_be_followed) calls[import].push_back({&body, i});
+      }
+    }
+    for (const auto& [import, sites] : calls) {
+      if (ReturnsTwice(import) || IsInstrumentationHook(import) || !context.traces_import(import))
+        continue;
+      const uint32_t id = plan_.origins.size();
+      plan_.origins.push_back({.import = import, .cost = 2 * kEmulatedCost});
+      plan_.probes.functions.push_back({.exit = ExitMethod::kInCallers, .always_arrives = true});
+      if (context.import_signature)
+        subjects_.Planned(id).signature = context.import_signature(import);
+      for (const CallSite& site : sites) {
+        Place(*site.caller, AtTransfer(site), ActionKind::kEnterNext, id);
+        if (site.instruction().is_call()) {
+          Watch(site, id, false, fetches.NeedsResult(plan_.origins[id], subjects_.Planned(id)));
+        } else {
+          subjects_.Planned(id).relies_on.push_back(*subjects_.IdOf(site.caller->symbol));
+        }
+      }
+    }
+  }
+
+  Subjects& subjects_;
+  CallGraph& graph_;
+  const Binary& binary_;
+  const PlanOptions& options_;
+  Plan& plan_;
+  SiteTable sites_;
+};
+
+}  // namespace
+
+void LayOutSites(Subjects& subjects, const PlanContext& context, const FetchPlanner& fetches) {
+  SiteLayout(subjects).PlaceAll(context, fetches);
+}
+
+}  // namespace bg

@@ -1,0 +1,125 @@
+#include "userspace/plan/placement/subjects.h"
+
+#include <algorithm>
+
+#include "userspace/plan/code/eligibility.h"
+
+namespace bg {
+namespace {
+
+std::vector<const Symbol*> SymbolsOf(const std::vector<WantedFunction>& wanted) {
+  std::vector<const Symbol*> symbols;
+  symbols.reserve(wanted.size());
+  for (const WantedFunction& function : wanted) symbols.push_back(function.symbol);
+  return symbols;
+}
+
+}  // namespace
+
+Subjects::Subjects(const Binary& binary, const std::vector<WantedFunction>& wanted,
+                   PlanOptions options)
+    : options_(std::move(options)), graph_(binary, SymbolsOf(wanted)) {
+  for (const WantedFunction& function : wanted) {
+    const std::string_view reason = Admit(function);
+    if (!reason.empty()) plan_.skipped.push_back({function.symbol, reason});
+  }
+  FindEscapes();
+}
+
+std::optional<uint32_t> Subjects::IdOf(const Symbol* symbol) const {
+  const auto found = ids_.find(symbol);
+  return found != ids_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::optional<uint32_t> Subjects::TargetOf(const Instruction& transfer) const {
+  const bool is_direct = transfer.flow == Flow::kCall || transfer.is_direct_jump();
+  return is_direct ? IdOf(graph_.FunctionAt(transfer.target)) : std::nullopt;
+}
+
+std::string_view Subjects::Admit(const WantedFunction& wanted) {
+  const Symbol& symbol = *wanted.symbol;
+  if (const auto reason = WhyNotProbeFunction(graph_, symbol); !reason.empty()) return reason;
+  const Body& body = graph_.BodyOf(symbol);
+  const Placer placer = PlacerFor(body);
+  auto entry = placer.Entry(wanted.signature && !wanted.signature->arguments.empty());
+  if (!entry) entry = placer.Entry(false);
+  if (!entry) return "the kernel cannot probe any of its first instructions";
+  for (Index i = 0; i < body.code.size(); ++i) {
+    if (body.code[i].flow == Flow::kReturn && placer.ProbingAt(i) == Probing::kNever &&
+        placer.Approaches(i, std::nullopt).cost >= kImpossible) {
+      return "the kernel cannot probe one of its returns";
+    }
+  }
+  ids_.emplace(&symbol, subjects_.size());
+  subjects_.push_back({.symbol = &symbol, .body = &body, .entry = *entry});
+  plan_.origins.push_back({.symbol = &symbol});
+  PlannedFunction& planned = plan_.probes.functions.emplace_back();
+  planned.address = symbol.address;
+  planned.signature = wanted.signature;
+  plan_.probes.ranges.push_back({symbol.address, symbol.size, ids_[&symbol]});
+  for (const Symbol* part : body.cold_parts) {
+    plan_.probes.ranges.push_back({part->address, part->size, ids_[&symbol]});
+  }
+  if (symbol.exported) {
+    planned.name_hashes.push_back(NameHash(symbol.name));
+    for (const std::string_view alias : symbol.aliases)
+      planned.name_hashes.push_back(NameHash(alias));
+  }
+  return {};
+}
+
+void Subjects::FindEscapes() {
+  std::vector<uint32_t> escaping;
+  for (uint32_t id = 0; id < subjects_.size(); ++id) {
+    PlannedFunction& planned = Planned(id);
+    planned.escapes = planned.leaves_unseen = planned.jumps_away = subjects_[id].body->runs_off_end;
+    for (const Instruction& instruction : subjects_[id].body->code) {
+      planned.jumps_away |= instruction.leaves;
+      planned.escapes |= instruction.leaves && !TargetOf(instruction);
+    }
+    if (planned.escapes) escaping.push_back(id);
+  }
+  while (!escaping.empty()) {
+    const Symbol& symbol = *subjects_[escaping.back()].symbol;
+    escaping.pop_back();
+    for (const CallSite& site : graph_.CallersOf(symbol)) {
+      const auto caller = site.instruction().leaves ? IdOf(site.caller->symbol) : std::nullopt;
+      if (caller && !std::exchange(Planned(*caller).escapes, true)) escaping.push_back(*caller);
+    }
+  }
+}
+
+bool Subjects::EndsAtCalls(const Subject& subject) const {
+  if (!subject.entered_at_calls || subject.with_result) return false;
+  const auto end = PlacerFor(*subject.body).StraightEnd();
+  return end && subject.body->code[*end].flow == Flow::kReturn;
+}
+
+Cover Subjects::CoverEnd(const Subject& subject, Index end) const {
+  const Placer placer = PlacerFor(*subject.body);
+  if (subject.with_result && placer.CostAt(end) < kImpossible) {
+    return {{{.index = end, .when = TakenWhen(subject.body->code[end])}}, placer.CostAt(end)};
+  }
+  return placer.Approaches(
+      end, subject.entered_at_calls ? std::nullopt : std::optional(subject.entry.index));
+}
+
+// Below a caller with no probes, only a probe of its own tells a return from an unwinding.
+bool Subjects::MayShare(const Symbol& symbol) const {
+  const auto callers = graph_.CallersOf(symbol);
+  return options_.share_probes &&
+         std::all_of(callers.begin(), callers.end(),
+                     [&](const auto& site) { return IdOf(site.caller->symbol).has_value(); });
+}
+
+Witness Subjects::WitnessFor(const CallSite& site, bool may_share) const {
+  const Placer::Sequel sequel = PlacerFor(*site.caller).After(site.index);
+  if (may_share && sequel.transfer) {
+    const Instruction& next = site.caller->code[*sequel.transfer];
+    const auto other = next.flow == Flow::kReturn ? IdOf(site.caller->symbol) : TargetOf(next);
+    if (other) return {.other = other, .cost = 0};
+  }
+  return {.probe = sequel.probe, .cost = sequel.cost};
+}
+
+}  // namespace bg

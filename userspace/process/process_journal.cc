@@ -1,0 +1,79 @@
+#include "userspace/process/process_journal.h"
+
+#include "userspace/process/ended_tasks.h"
+
+namespace bg {
+
+Status ProcessJournal::Follow(Pid pid) {
+  const std::lock_guard lock(mutex_);
+  CollectLocked();
+  if (!followed_.try_emplace(pid).second) return {};
+  Status watched = feed_.Watch(pid);
+  AddressSpace space(pid, binaries_);
+  // With the earliest time, as it may have been sampled already.
+  if (space.Refresh()) entries_.push_front({.change = {.pid = pid}, .space = std::move(space)});
+  return watched;
+}
+
+Status ProcessJournal::FollowNewcomers() {
+  const std::lock_guard lock(mutex_);
+  follows_newcomers_ = true;
+  return feed_.WatchAll();
+}
+
+void ProcessJournal::Collect() {
+  const std::lock_guard lock(mutex_);
+  CollectLocked();
+}
+
+void ProcessJournal::CollectLocked() {
+  collected_at_ = Now();
+  for (MappingChange& change : feed_.TakeUpTo(collected_at_)) Add(std::move(change));
+}
+
+void ProcessJournal::Add(MappingChange change) {
+  using Kind = MappingChange::Kind;
+  JournalEntry entry;
+  if (change.kind == Kind::kFork) {
+    const auto parent = followed_.find(change.parent);
+    if (parent != followed_.end()) {
+      followed_[change.pid] = {TaskExists(change.parent) ? change.parent : parent->second.elder};
+    } else if (followed_.erase(change.pid) == 0) {  // Otherwise its id is in use again.
+      return;
+    }
+  } else if (change.kind == Kind::kExec) {
+    if (!follows_newcomers_ && !followed_.contains(change.pid)) return;
+    followed_[change.pid].has_perf_map = false;
+  } else if (change.kind == Kind::kMap) {
+    const auto found = followed_.find(change.pid);
+    if (found == followed_.end()) return;
+    Followed& process = found->second;
+    entry.binary = binaries_.Open(change.pid, change.mapping).value_or(nullptr);
+    // Even now it may be gone. In a container its files are then found through its elder's root.
+    if (!entry.binary && process.elder != 0) {
+      entry.binary = binaries_.Open(process.elder, change.mapping).value_or(nullptr);
+    }
+    if (!entry.binary && !std::exchange(process.has_perf_map, true)) {
+      entry.perf_map = std::make_unique<PerfMap>(change.pid);
+    }
+  }
+  entry.change = std::move(change);
+  entries_.push_back(std::move(entry));
+}
+
+void ProcessJournal::Prune() {
+  const std::lock_guard lock(mutex_);
+  CollectLocked();
+  EraseEnded(followed_);
+}
+
+std::optional<JournalEntry> ProcessJournal::TakeUpTo(Timestamp time) {
+  const std::lock_guard lock(mutex_);
+  if (time > collected_at_) CollectLocked();
+  if (entries_.empty() || entries_.front().change.time > time) return std::nullopt;
+  JournalEntry entry = std::move(entries_.front());
+  entries_.pop_front();
+  return entry;
+}
+
+}  // namespace bg

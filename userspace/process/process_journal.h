@@ -1,0 +1,59 @@
+// What the targets have mapped, in the order of time, with each file opened as soon as we hear of
+// it. A sample may wait for a second to be read, and its process be gone by then.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <unordered_map>
+
+#include "symbolizer/perf_map.h"
+#include "userspace/process/mapping_feed.h"
+
+namespace bg {
+
+struct JournalEntry {
+  MappingChange change;
+  // Of a process that was found running, in place of a change.
+  std::optional<AddressSpace> space;
+  std::shared_ptr<const Binary> binary;  // Keeps the mapped file in the cache.
+  std::unique_ptr<PerfMap> perf_map;     // With a program's first code that is in no ELF file.
+};
+
+// Safe to use from several threads.
+class ProcessJournal {
+ public:
+  ProcessJournal(MappingFeed feed, BinaryCache& binaries)
+      : feed_(std::move(feed)), binaries_(binaries) {}
+
+  // From now on, this process and those that it starts.
+  Status Follow(Pid pid);
+  // Every process that our PID namespace gains. Those that it has must each be followed.
+  Status FollowNewcomers();
+  // Takes in what the kernel has told so far.
+  void Collect();
+  // Stops following those that have ended.
+  void Prune();
+
+  // The oldest entry, if it is from no later than `time`.
+  std::optional<JournalEntry> TakeUpTo(Timestamp time);
+
+ private:
+  struct Followed {
+    Pid elder = 0;  // The nearest ancestor that was alive when we heard of the fork.
+    bool has_perf_map = false;
+    bool was_gone = false;
+  };
+
+  void CollectLocked();
+  void Add(MappingChange change);
+
+  std::mutex mutex_;
+  MappingFeed feed_;
+  BinaryCache& binaries_;
+  bool follows_newcomers_ = false;
+  std::unordered_map<Pid, Followed> followed_;
+  Timestamp collected_at_;
+  std::deque<JournalEntry> entries_;
+};
+
+}  // namespace bg

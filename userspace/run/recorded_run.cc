@@ -1,0 +1,114 @@
+#include "userspace/run/recorded_run.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "userspace/base/log.h"
+#include "userspace/recording/writer.h"
+#include "userspace/run/caveats.h"
+
+namespace bg {
+namespace {
+
+// What `info` would warn of, without the cost of building the call tree.
+class CaveatCollector final : public EventStage {
+ public:
+  CaveatCollector(const Catalog& catalog, EventSink& next) : EventStage(next) {
+    profile_.catalog = &catalog;
+  }
+
+  void OnBegin(const Run& run) override {
+    profile_.run = run;
+    next().OnBegin(run);
+  }
+  void OnEnter(const Enter& enter) override {
+    has_frames_ = true;
+    if (enter.beginning == Beginning::kCalled) ++calls_;
+    next().OnEnter(enter);
+  }
+  void OnSample(const Sample& sample) override {
+    has_samples_ = true;
+    sampled_ += sample.span;
+    next().OnSample(sample);
+  }
+  void OnNotice(const Notice& notice) override {
+    constexpr size_t kMostDetails = 3;
+    AnomalySummary& summary =
+        summaries_.try_emplace(notice.anomaly, AnomalySummary{notice.anomaly}).first->second;
+    summary.count += notice.count;
+    if (!notice.detail.empty() && summary.details.size() < kMostDetails)
+      summary.details.push_back(notice.detail);
+    next().OnNotice(notice);
+  }
+  void OnMuting(const Muting& muting) override {
+    profile_.muted.push_back(muting.function);
+    next().OnMuting(muting);
+  }
+
+  void Warn(const Outcome& outcome) {
+    profile_.outcome = outcome;
+    profile_.lost_events = outcome.totals.lost_events;
+    profile_.nodes.resize(has_frames_ || has_samples_ ? 2 : 1);
+    for (const auto& [anomaly, summary] : summaries_) {
+      if (Describe(anomaly).severity == Severity::kWarning || !has_frames_) {
+        profile_.anomalies.push_back(summary);
+      }
+    }
+    WarnOfCaveats(profile_);
+  }
+
+  std::string Contents() const {
+    const Run& run = profile_.run;
+    return run.traces_calls ? CountOf(calls_, "call")
+                            : CountOf(sampled_ / run.sample_period, "sample");
+  }
+
+ private:
+  Profile profile_;
+  std::map<Anomaly, AnomalySummary> summaries_;
+  bool has_frames_ = false;
+  bool has_samples_ = false;
+  uint64_t calls_ = 0;
+  Duration sampled_{};
+};
+
+}  // namespace
+
+Result<int> RecordRun(LiveRequest request, const std::string& path, const FlightOptions& flight) {
+  BG_ASSIGN(const auto file, OutputFile::Create(path, OutputFile::Kind::kRecording));
+  Catalog catalog;
+  auto run = LiveRun::Open(std::move(request), catalog);
+  if (!run) return FailToOpen(run.error());
+
+  std::optional<FlightRecording> latest;
+  std::optional<RecordingWriter> writer;
+  if (flight.enabled()) {
+    latest.emplace(flight, catalog, *file);
+  } else {
+    writer.emplace(catalog, file->output());
+  }
+  CaveatCollector caveats(catalog, latest ? static_cast<EventSink&>(*latest) : *writer);
+  // The file takes its name once it holds a first block, and from then on outlives us.
+  Status written;
+  bool is_published = false;
+  const auto has_failed = [&] {
+    if (writer && written) written = writer->status();
+    if (writer && written && !std::exchange(is_published, true)) written = file->Publish();
+    return !written;
+  };
+  const Outcome outcome = (*run)->Capture(caveats, has_failed);
+  if (latest) written = latest->Finish();
+  if (!has_failed()) {
+    caveats.Warn(outcome);
+    if (writer) {
+      LogInfo(fmt::format("wrote {} to {} ({})", caveats.Contents(), path,
+                          FormatSize(writer->bytes_written())));
+    }
+  }
+  const int status = (*run)->ExitStatus();
+  BG_TRY(written);
+  return status;
+}
+
+}  // namespace bg
