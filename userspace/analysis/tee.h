@@ -16,6 +16,8 @@ class Tee : public EventSink {
   void OnExit(const Exit& exit) override { Both(&EventSink::OnExit, exit); }
   void OnGap(const Gap& gap) override { Both(&EventSink::OnGap, gap); }
   void OnSample(const Sample& sample) override { Both(&EventSink::OnSample, sample); }
+  void OnCallSample(const CallSample& sample) override { Both(&EventSink::OnCallSample, sample); }
+  void OnEstimate(const Estimate& estimate) override { Both(&EventSink::OnEstimate, estimate); }
   void OnNotice(const Notice& notice) override { Both(&EventSink::OnNotice, notice); }
   void OnMuting(const Muting& muting) override { Both(&EventSink::OnMuting, muting); }
   void OnProgress(const Progress& progress) override { Both(&EventSink::OnProgress, progress); }

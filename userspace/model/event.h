@@ -61,6 +61,9 @@ enum class Beginning : uint8_t {
   // Found on the stack: at attach, after a gap or a fork, or above a call whose caller is muted.
   // Its time is when it was found. It is not counted as a call, nor in any latency figure.
   kUnderWay = 1,
+  // Called while its muted function was probed for a moment, to time it. Its duration is a latency,
+  // but it adds to no count and no total: estimates and samples stand for it.
+  kInSlice = 2,
 };
 
 enum class Ending : uint8_t {
@@ -78,8 +81,8 @@ struct Enter {
   // gains between an Enter and its Exit is the part of that duration which tracing added.
   Duration probe_cost{};
   Beginning beginning = Beginning::kCalled;
-  // How many calls this one stands for. Above 1 it was seen in a short window while its function
-  // was otherwise muted, and whatever is derived from it is an estimate.
+  // How many calls this one stands for. Above 1, whatever is derived from it is an estimate: it is
+  // a kernel call that was drawn from many, or a muted function's in a recording of version 1.
   float weight = 1;
   std::span<const Value> values;
 };
@@ -118,9 +121,35 @@ struct Sample {
   // Outermost first, user frames and then kernel frames. A stack that does not reach its thread's
   // first frame starts with kCutOffFrame. One taken off the CPU ends with kOffCpuFrame.
   std::span<const SampledFrame> frames;
-  // The time that the sample stands for: the sampling period, or how long the thread was blocked.
+  // The time that the sample stands for: the sampling period, or how long it was off the CPU.
   // It counts as span / Run::sample_period samples.
   Duration span{};
+};
+
+// The stack at a call of a muted function, drawn at random while its calls were counted. Call
+// samples tell how the function's estimated calls divide among its paths and threads.
+struct CallSample {
+  TrackId track = 0;
+  Timestamp time;
+  std::span<const SampledFrame> frames;  // Outermost first. The last is the function.
+  uint32_t weight = 1;                   // It was drawn from this many calls.
+};
+
+// Adds to what is known of the calls that a function had while it was muted. The figures of all its
+// estimates add up, and a later one may correct the earlier ones, so any of them can be negative.
+struct Estimate {
+  FunctionId function = 0;
+  Timestamp since;
+  Timestamp time;
+  double calls = 0;
+  double low = 0;  // The ends of a 95% interval.
+  double high = 0;
+  // The function's call samples since its last estimate, before any filter: how many, and the sum
+  // of their weights. Those that reach a sink, against these, are the share that the filters keep.
+  uint64_t call_samples = 0;
+  uint64_t call_sample_weight = 0;
+
+  bool operator==(const Estimate&) const = default;
 };
 
 // Something that the trace is missing, or that its reader should know.
@@ -131,8 +160,9 @@ struct Notice {
   std::string detail;
 };
 
-// The budget took a function's probes away, or put them back. The figures of a function that was
-// ever muted are estimates.
+// A function is muted while it is not probed throughout: the budget has taken its probes away, or
+// has yet to put them in. That is told before the function's first event, even if `time` lies long
+// before. The figures of a function that was ever muted are estimates.
 struct Muting {
   FunctionId function = 0;
   Timestamp time;
@@ -152,6 +182,8 @@ class EventSink {
   virtual void OnExit(const Exit& /*exit*/) {}
   virtual void OnGap(const Gap& /*gap*/) {}
   virtual void OnSample(const Sample& /*sample*/) {}
+  virtual void OnCallSample(const CallSample& /*sample*/) {}
+  virtual void OnEstimate(const Estimate& /*estimate*/) {}
   virtual void OnNotice(const Notice& /*notice*/) {}
   virtual void OnMuting(const Muting& /*muting*/) {}
   // In a live run, many times a second even if nothing happens: the moment to flush or redraw.
@@ -172,6 +204,8 @@ class EventStage : public EventSink {
   void OnExit(const Exit& exit) override { next_.OnExit(exit); }
   void OnGap(const Gap& gap) override { next_.OnGap(gap); }
   void OnSample(const Sample& sample) override { next_.OnSample(sample); }
+  void OnCallSample(const CallSample& sample) override { next_.OnCallSample(sample); }
+  void OnEstimate(const Estimate& estimate) override { next_.OnEstimate(estimate); }
   void OnNotice(const Notice& notice) override { next_.OnNotice(notice); }
   void OnMuting(const Muting& muting) override { next_.OnMuting(muting); }
   void OnProgress(const Progress& progress) override { next_.OnProgress(progress); }

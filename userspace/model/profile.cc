@@ -115,6 +115,10 @@ std::string WhyEmpty(const Profile& profile) {
 
 void AddOwn(Measures& sum, const Measures& part) {
   sum.calls += part.calls;
+  sum.calls_margin_below += part.calls_margin_below;
+  sum.calls_margin_above += part.calls_margin_above;
+  sum.calls_unknown |= part.calls_unknown;
+  sum.time_from_samples |= part.time_from_samples;
   AddCapped(sum.self, part.self);
   sum.self_samples += part.self_samples;
   sum.under_way += part.under_way;

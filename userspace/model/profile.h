@@ -2,6 +2,7 @@
 // and edges are derived here, once, so that every view counts recursion alike.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -13,9 +14,12 @@
 
 namespace bg {
 
-// Measured time and samples lie side by side, and are never added together.
+// A time is measured where probes saw the calls, and is taken from samples where they did not.
 struct Measures {
   uint64_t calls = 0;
+  // A 95% interval reaches this far below and above `calls`. Both are zero if that is exact.
+  uint64_t calls_margin_below = 0;
+  uint64_t calls_margin_above = 0;
   Duration total{};
   Duration self{};
   Duration kernel{};     // The part of `total` in kernel frames, on the CPU.
@@ -26,10 +30,17 @@ struct Measures {
   uint64_t unwound = 0;      // Of `calls`.
   uint64_t unfinished = 0;   // Of `calls`.
   uint64_t unseen_ends = 0;  // Of `calls`.
-  bool estimated = false;    // `calls` and the times are scaled up from windows.
+  bool estimated = false;    // It was muted for some of the time.
   // A time that is an estimate, if only because it rests on the estimated time of callees.
   bool total_estimated = false;
   bool self_estimated = false;
+  bool time_from_samples = false;  // All or part of `total`.
+  // It ran while it was muted, and those calls were not counted, or too few of them were sampled to
+  // tell this path's share. `calls` is then only a lower bound.
+  bool calls_unknown = false;
+
+  uint64_t calls_low() const { return calls - std::min(calls, calls_margin_below); }
+  uint64_t calls_high() const { return calls + calls_margin_above; }
 };
 
 // Adds what a function has however often it is on the stack: the counts and the self figures.

@@ -34,19 +34,26 @@ struct Run {
   Duration sample_period{};     // Zero if stacks are not sampled.
   double overhead_percent = 0;  // The budget; zero if there is none.
   ProbeCosts costs;
+  // Whether muted functions take their times from samples and their counts from estimates. In a
+  // recording of version 1 they take both from the weights of their calls.
+  bool samples_muted_functions = false;
 
   bool operator==(const Run&) const = default;
 };
 
 struct Progress {
   Timestamp time;
-  uint32_t processes = 0;  // Targets that are alive.
-  uint32_t functions = 0;  // Probed, muted or not.
-  uint32_t muted_functions = 0;
+  uint32_t processes = 0;        // Targets that are alive.
+  uint32_t functions = 0;        // Selected, muted or not.
+  uint32_t muted_functions = 0;  // At present.
   uint32_t probe_sites = 0;
   uint64_t hits = 0;
   uint64_t lost_events = 0;  // All of them, including those that no Gap could place.
-  Duration probe_cost{};     // Summed over all threads.
+  // Of probes, samples and arming together, summed over all threads.
+  Duration probe_cost{};
+  // Those of `functions` that have been muted at any time. Such a one may have been called although
+  // no event names it.
+  uint32_t partly_watched_functions = 0;
 
   bool operator==(const Progress&) const = default;
 };

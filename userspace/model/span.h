@@ -28,7 +28,7 @@ struct Span {
 
   // Whether both ends were seen, so that `duration` is a latency.
   bool is_whole() const {
-    return beginning == Beginning::kCalled &&
+    return beginning != Beginning::kUnderWay &&
            (ending == Ending::kReturned || ending == Ending::kUnwound);
   }
 };

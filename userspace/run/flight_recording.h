@@ -41,6 +41,8 @@ class FlightRecording final : public EventSink {
   void OnExit(const Exit& exit) override;
   void OnGap(const Gap& gap) override { recorder_.OnGap(gap); }
   void OnSample(const Sample& sample) override { recorder_.OnSample(sample); }
+  void OnCallSample(const CallSample& sample) override { recorder_.OnCallSample(sample); }
+  void OnEstimate(const Estimate& estimate) override { recorder_.OnEstimate(estimate); }
   void OnNotice(const Notice& notice) override;
   void OnMuting(const Muting& muting) override { recorder_.OnMuting(muting); }
   void OnProgress(const Progress& progress) override;
