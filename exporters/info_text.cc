@@ -1,11 +1,15 @@
 #include "exporters/info_text.h"
 
+#include <algorithm>
 #include <array>
 #include <ctime>
+#include <unordered_map>
 
 #include "exporters/text_style.h"
 #include "userspace/base/text.h"
 
+#include "userspace/model/caveats.h"
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -34,11 +38,22 @@ class InfoWriter {
   TextStyle style_;
 };
 
+// The heaviest come first, since only a few are listed.
+std::vector<std::string> MutedNames(const Profile& profile) {
+  std::unordered_map<FunctionId, Duration> self;
+  for (const FunctionProfile& row : profile.functions) self[row.function] = row.measures.self;
+  std::vector<FunctionId> muted = profile.muted;
+  std::ranges::stable_sort(muted, std::greater(), [&](FunctionId id) { return self[id]; });
+  std::vector<std::string> names;
+  names.reserve(muted.size());
+  for (const FunctionId function : muted) names.push_back(profile.function(function).name);
+  return names;
+}
+
 void WriteProbeInfo(const Profile& profile, InfoWriter& info) {
   const Run& run = profile.run;
   const Progress& totals = profile.outcome.totals;
-  info.Line("calls", fmt::format("{}{} of {}", profile.muted.empty() ? "" : "~",
-                                 CountOf(CallCount(profile), "call"),
+  info.Line("calls", fmt::format("{} of {}", DescribeAllCalls(profile),
                                  CountOf(profile.functions.size(), "function")));
   info.Line("probes",
             fmt::format("{} in {}, {}", CountOf(totals.probe_sites, "site"),
@@ -50,10 +65,10 @@ void WriteProbeInfo(const Profile& profile, InfoWriter& info) {
                   FormatDuration(run.costs.stepped), FormatDuration(run.costs.return_probe)));
   info.Line("budget", run.overhead_percent > 0 ? fmt::format("{:g}%", run.overhead_percent)
                                                : "none: every call is recorded");
-  std::vector<std::string> muted;
-  muted.reserve(profile.muted.size());
-  for (const FunctionId function : profile.muted) muted.push_back(profile.function(function).name);
-  info.List("muted", muted);
+  if (const uint64_t count = PartlyWatchedFunctions(profile); count > 0) {
+    info.Line("not watched", fmt::format("{} for part of the run", CountOf(count, "function")));
+  }
+  info.List("muted", MutedNames(profile));
 }
 
 }  // namespace
@@ -69,12 +84,6 @@ std::string StartDate(const Run& run) {
 
 Duration RunLength(const Profile& profile) {
   return std::max(profile.outcome.totals.time - profile.run.start, Duration(0));
-}
-
-uint64_t CallCount(const Profile& profile) {
-  uint64_t calls = 0;
-  for (const FunctionProfile& row : profile.functions) calls += row.measures.calls;
-  return calls;
 }
 
 void WriteInfo(const Profile& profile, uint64_t size, Output& output) {
@@ -96,9 +105,10 @@ void WriteInfo(const Profile& profile, uint64_t size, Output& output) {
   info.Line("file size", FormatSize(size));
   if (run.traces_calls) WriteProbeInfo(profile, info);
   if (run.sample_period > Duration(0)) {
-    info.Line("samples", fmt::format("{}, one for each {}",
+    info.Line("samples", fmt::format("{}, one for each {}{}",
                                      FormatCount(profile.nodes[Profile::kRoot].measures.samples),
-                                     FormatDuration(run.sample_period)));
+                                     FormatDuration(run.sample_period),
+                                     run.samples_muted_functions ? " on a CPU" : ""));
   }
   info.Line("lost events", FormatCount(profile.lost_events));
 

@@ -14,6 +14,5 @@ void WriteInfo(const Profile& profile, uint64_t size, Output& output);
 std::string StartDate(const Run& run);
 // From the run's start to its end, or to the last that is known of it.
 Duration RunLength(const Profile& profile);
-uint64_t CallCount(const Profile& profile);
 
 }  // namespace bg

@@ -7,6 +7,7 @@
 #include "exporters/text_style.h"
 #include "userspace/base/text.h"
 
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -32,16 +33,16 @@ constexpr SortKey kSortKeys[] = {
     {"name", nullptr},
 };
 
-std::string LatencyCells(const FunctionProfile& row, const TextStyle& style) {
-  const Histogram& latency = row.latency;
-  std::string cells;
-  for (const Duration time :
-       {latency.min(), latency.Quantile(0.5), latency.Quantile(0.99), latency.max()}) {
-    cells += latency.count() > 0 ? style.Time(time, row.measures.estimated)
-                                 : std::string(TextStyle::kTimeWidth, ' ');
-    cells += "  ";
-  }
-  return cells;
+std::vector<Field> DefaultReportFields(const Profile& profile) {
+  using enum Field;
+  std::vector<Field> fields = BasicFields(profile);
+  if (DefaultWeight(profile) != Weight::kTime) return fields;
+  // The least of a few timed calls says little, so its column makes room for the intervals.
+  const bool has_intervals = std::ranges::any_of(profile.functions, [](const FunctionProfile& row) {
+    return !FormatInterval(row.measures).empty();
+  });
+  fields.insert(fields.end(), {has_intervals ? kInterval : kMin, kP50, kP99, kMax});
+  return fields;
 }
 
 }  // namespace
@@ -91,18 +92,18 @@ std::vector<const FunctionProfile*> ReportRows(const Profile& profile,
 void WriteReport(const Profile& profile, const ReportOptions& options, Output& output) {
   if (profile.functions.empty()) return;
   const TextStyle style(output);
-  const MeasureColumns columns(profile, style);
-  const bool has_calls = profile.has_calls();
+  const FieldColumns columns(profile, style, options.fields.Resolve(DefaultReportFields(profile)));
+  std::unordered_map<FunctionId, Duration> self_off_cpu;
+  for (NodeId id = 1; id < profile.nodes.size(); ++id) {
+    self_off_cpu[profile.nodes[id].function] += SelfOffCpu(profile, id);
+  }
   std::set<ModuleId> modules;
   for (const FunctionProfile& row : profile.functions) {
     const Function& function = profile.function(row.function);
     if (function.kind == FunctionKind::kUser) modules.insert(function.module);
   }
 
-  std::string heading = columns.Heading();
-  if (has_calls)
-    heading += fmt::format("{:>11}  {:>11}  {:>11}  {:>11}  ", "MIN", "P50", "P99", "MAX");
-  output.Print("{}\n", style.Bold(heading + "FUNCTION"));
+  output.Print("{}\n", style.Bold(columns.Heading() + "FUNCTION"));
   const auto rows = ReportRows(profile, options);
   for (const FunctionProfile* row : rows) {
     const Function& function = profile.function(row->function);
@@ -110,11 +111,11 @@ void WriteReport(const Profile& profile, const ReportOptions& options, Output& o
     if (modules.size() > 1 && function.kind == FunctionKind::kUser) {
       notes += " @" + Printable(profile.catalog->module(function.module).name);
     }
-    if (const auto remarks = Remarks(row->measures); !remarks.empty()) {
+    if (const auto remarks = Remarks(row->measures, self_off_cpu[row->function]);
+        !remarks.empty()) {
       notes += fmt::format("  ({})", Joined(remarks));
     }
-    output.Print("{}{}{}{}\n", columns.Row(row->measures),
-                 has_calls ? LatencyCells(*row, style) : "", style.Name(function),
+    output.Print("{}{}{}\n", columns.Row(row->function, row->measures), style.Name(function),
                  style.Dim(notes));
   }
   if (rows.size() < profile.functions.size()) {
@@ -127,16 +128,20 @@ void WriteReport(const Profile& profile, const ReportOptions& options, Output& o
 void WriteLatency(const Profile& profile, const FunctionProfile& function, Output& output) {
   const TextStyle style(output);
   const Histogram& latency = function.latency;
-  const char* mark = function.measures.estimated ? "~" : "";
+  const bool estimated = function.measures.estimated;
+  // The few timed calls of a muted function stand for no others, unless they have weights.
+  const bool is_few = estimated && function.measures.time_from_samples;
+  const char* mark = estimated && !is_few ? "~" : "";
   output.Print("{}: ", style.Bold(Printable(FrameName(profile.function(function.function)))));
   if (!function.slowest) {
     output.Write("no call was seen from its start to its end\n");
     return;
   }
   output.Print("{}{}", mark, CountOf(std::llround(latency.count()), "whole call"));
+  if (is_few) output.Print(" timed ({})", DescribeCalls(function.measures));
   for (const auto& [label, fraction] :
        {std::pair("min", 0.0), {"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"max", 1.0}}) {
-    output.Print(", {} {}{}", label, mark, FormatDuration(latency.Quantile(fraction)));
+    output.Print(", {} {}", label, FormatTime(latency.Quantile(fraction), estimated));
   }
   output.Print("\n{}\n",
                style.Bold(fmt::format("#{:>10}  {:>11}  {:>12}", "FROM", "BELOW", "CALLS")));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "exporters/fields.h"
 #include "userspace/base/output.h"
 #include "userspace/model/profile.h"
 
@@ -15,6 +16,7 @@ struct ReportOptions {
   std::vector<std::string> sort;
   std::optional<uint64_t> top;  // At most this many rows.
   bool by_thread = false;
+  FieldChoice fields;
 };
 
 std::vector<std::string> SortKeys();

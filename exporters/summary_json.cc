@@ -6,6 +6,8 @@
 #include "exporters/info_text.h"
 #include "userspace/base/text.h"
 
+#include "userspace/model/caveats.h"
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -24,6 +26,12 @@ SummaryJson FunctionJson(const Profile& profile, const FunctionProfile& row, boo
   json["name"] = Printable(FrameName(function));
   json["module"] = Printable(profile.catalog->module(function.module).name);
   json["calls"] = measures.calls;
+  json["calls_low"] = measures.calls_low();
+  json["calls_high"] = nullptr;
+  if (!measures.calls_unknown) json["calls_high"] = measures.calls_high();
+  json["calls_known"] = !measures.calls_unknown;
+  const bool is_sampled = measures.time_from_samples || !profile.run.traces_calls;
+  json["time_from"] = is_sampled ? "samples" : "probes";
   json["estimated"] = measures.estimated;
   json["total_estimated"] = measures.total_estimated;
   json["self_estimated"] = measures.self_estimated;
@@ -75,6 +83,7 @@ SummaryJson ShortcomingsJson(const Profile& profile) {
   json["complete"] = profile.outcome.complete;
   json["samples"] = profile.nodes[Profile::kRoot].measures.samples;
   json["sample_period_ns"] = profile.run.sample_period.count();
+  json["partly_watched_functions"] = PartlyWatchedFunctions(profile);
   json["caveats"] = PrintableList(Caveats(profile));
   SummaryJson& anomalies = json["anomalies"] = SummaryJson::array();
   for (const AnomalySummary& summary : profile.anomalies) {
@@ -127,7 +136,7 @@ void WriteInfoJson(const Profile& profile, uint64_t size, Output& output) {
       {"cpus", run.cpus},
       {"duration_ns", RunLength(profile).count()},
       {"file_bytes", size},
-      {"calls", CallCount(profile)},
+      {"calls", AllCalls(profile).calls},
       {"processes", totals.processes},
       {"probed_functions", totals.functions},
       {"probe_sites", totals.probe_sites},

@@ -20,10 +20,12 @@ class TextStyle {
   std::string Bold(std::string_view text) const { return Paint("1", text); }
   std::string Alert(std::string_view text) const { return Paint("1;33", text); }
 
-  // Printable, and coloured by its kind.
-  std::string Name(const Function& function) const;
+  // Printable, and coloured by its kind. With a limit, it has at most that many characters.
+  std::string Name(const Function& function, size_t limit = SIZE_MAX) const;
   // Right-aligned in kTimeWidth characters. An estimate starts with "~".
   std::string Time(Duration duration, bool estimated = false) const;
+  // The same for a time that is already written out, or for nothing.
+  std::string TimeColumn(std::string text) const;
 
  private:
   std::string Paint(std::string_view code, std::string_view text) const;
@@ -31,30 +33,19 @@ class TextStyle {
   bool colour_;
 };
 
-// The columns of figures that a profile has, for the graph and the report.
-class MeasureColumns {
- public:
-  MeasureColumns(const Profile& profile, const TextStyle& style);
+// In characters, of text that is printable.
+size_t TextWidth(std::string_view text);
+std::string RightAligned(std::string_view text, size_t width);
+// Cuts from the middle, since names that share a file, a class or a namespace differ at their ends.
+std::string ShortenName(std::string_view printable, size_t limit);
 
-  // Each column is followed by two spaces. The heading starts with "#".
-  std::string Heading() const;
-  std::string Row(const Measures& measures, bool with_times = true) const;
+// The part of a path's self time that samples found off the CPU. It is zero where off-CPU frames
+// show that time.
+Duration SelfOffCpu(const Profile& profile, NodeId path);
 
- private:
-  const TextStyle& style_;
-  bool has_calls_;
-  bool has_kernel_time_;
-  uint64_t all_samples_;
-  size_t calls_width_;
-};
-
-// What sets some of the calls apart: "under way", "3 unwound".
-std::vector<std::string> Remarks(const Measures& measures);
+// What sets some of the calls apart: "under way", "3 unwound", "self 97% off-CPU".
+std::vector<std::string> Remarks(const Measures& measures, Duration self_off_cpu);
 
 std::string Joined(const std::vector<std::string>& parts, std::string_view separator = ", ");
-
-// Lines that start with "#" and say how to read the figures: the probe cost that was subtracted,
-// the mark of an estimate, and what a sample stands for.
-void WriteLegend(const Profile& profile, Output& output);
 
 }  // namespace bg

@@ -22,7 +22,7 @@ class ReplayCommand : public Command {
     const Result<Profile> profile = input_.Read(catalog, &printer, &output);
     BG_TRY(output.Flush());
     if (!profile) return Failure(profile.error());
-    if (profile->has_samples() && !profile->has_calls()) {
+    if (profile->has_samples() && !profile->has_calls() && !profile->run.samples_muted_functions) {
       LogWarning("this recording has samples but no calls; see it with `graph` or `report`");
     }
     return 0;

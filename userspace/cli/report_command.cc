@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "exporters/legend.h"
 #include "exporters/summary_json.h"
-#include "exporters/text_style.h"
 #include "userspace/analysis/aggregation/thread_profiles.h"
 #include "userspace/base/text.h"
 #include "userspace/cli/input_options.h"
 
+#include "userspace/cli/view_options.h"
 namespace bg {
 namespace {
 
@@ -22,10 +23,18 @@ class ReportCommand : public Command {
     options.Flag("--by-thread,--task", report_.by_thread, "A table for each thread");
     options.Single("--histogram", "FUNC", PatternsInto(histogram_),
                    "How the latency of FUNC is spread");
+    DeclareFields(options, report_.fields);
     input_.Declare(options);
   }
 
   Result<int> Execute() override {
+    if (!report_.fields.fields.empty()) {
+      if (format_ == "json") {
+        WarnOfNoEffect("--fields", "on JSON, which has every figure");
+      } else if (!histogram_.empty()) {
+        WarnOfNoEffect("--fields", "with --histogram");
+      }
+    }
     Catalog catalog;
     input_.warns = false;
     ThreadProfiles threads(catalog);
@@ -52,7 +61,7 @@ class ReportCommand : public Command {
                      Printable(thread.program));
         WriteText(part, output);
       }
-      WriteLegend(profile, output);
+      WriteLegend(profile, report_.fields.fields, {}, output);
     }
     BG_TRY(output.Flush());
     for (const std::string& key : report_.sort) {

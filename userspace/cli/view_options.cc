@@ -3,12 +3,37 @@
 #include "userspace/cli/warnings.h"
 
 namespace bg {
+namespace {
+
+Status AddFields(std::string_view text, FieldChoice& choice) {
+  const bool adds = text.starts_with('+');
+  if (choice.fields.empty()) choice.keeps_defaults = adds;
+  for (const std::string_view name : SplitList(text.substr(adds ? 1 : 0))) {
+    const std::optional<Field> field = FieldNamed(name);
+    if (!field) {
+      return FailUsage(fmt::format("'{}' is not a field", name),
+                       "choose from " + Joined(FieldNames()));
+    }
+    choice.fields.push_back(*field);
+  }
+  return {};
+}
+
+}  // namespace
+
+void DeclareFields(Options& options, FieldChoice& choice) {
+  options.Repeated(
+      "--fields", "NAME[,NAME]",
+      [&choice](const std::string& text) { return AddFields(text, choice); },
+      "The columns, or after a + more columns: " + Joined(FieldNames()));
+}
 
 void ViewOptions::DeclareGraph(Options& options) {
-  options.Flag("--full", full_, "Show every path of the graph, however small");
+  options.Flag("--full", full_, "Show every path of the graph, however small, and whole names");
   options.Count("--max-paths", max_paths_,
                 fmt::format("Show the N heaviest paths (default {})", GraphOptions().max_paths));
   options.Flag("--by-time", by_time_, "Put the heaviest callee first, not the earliest");
+  DeclareFields(options, fields_);
 }
 
 void ViewOptions::DeclareReplay(Options& options) {
@@ -25,6 +50,7 @@ void ViewOptions::WarnOfUnused(bool is_replay) const {
     if (full_) WarnOfNoEffect("--full", kInStream);
     if (max_paths_) WarnOfNoEffect("--max-paths", kInStream);
     if (by_time_) WarnOfNoEffect("--by-time", kInStream);
+    if (!fields_.fields.empty()) WarnOfNoEffect("--fields", kInStream);
     return;
   }
   if (elapsed_) WarnOfNoEffect("--elapsed", "without --stream");
@@ -33,8 +59,10 @@ void ViewOptions::WarnOfUnused(bool is_replay) const {
 
 GraphOptions ViewOptions::graph() const {
   return {.max_paths = full_ ? 0 : max_paths_.value_or(GraphOptions().max_paths),
+          .width = full_ ? 0 : GraphOptions().width,
           .fold_recursion = !no_fold_,
-          .heaviest_first = by_time_};
+          .heaviest_first = by_time_,
+          .fields = fields_};
 }
 
 ReplayOptions ViewOptions::replay(bool live) const {

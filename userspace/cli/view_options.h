@@ -7,9 +7,12 @@
 
 namespace bg {
 
+// --fields, which the graph and the report take.
+void DeclareFields(Options& options, FieldChoice& choice);
+
 class ViewOptions {
  public:
-  // --full, --max-paths and --by-time.
+  // --full, --max-paths, --by-time and --fields.
   void DeclareGraph(Options& options);
   // --elapsed.
   void DeclareReplay(Options& options);
@@ -26,6 +29,7 @@ class ViewOptions {
   bool full_ = false;
   std::optional<uint64_t> max_paths_;
   bool by_time_ = false;
+  FieldChoice fields_;
   bool elapsed_ = false;
   bool no_fold_ = false;
 };

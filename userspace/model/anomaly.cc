@@ -20,7 +20,7 @@ constexpr AnomalyInfo kAnomalies[] = {
      "--debuginfod"},
     {"stack_too_deep", Severity::kWarning, "calls beyond the depth limit are left out"},
     {"target_crashed", Severity::kNote, "a target was ended by a signal"},
-    {"function_muted", Severity::kWarning,
+    {"function_muted", Severity::kNote,
      "functions ran too often for the budget, so their figures are estimates; raise --overhead or "
      "pass --exact"},
     {"over_budget", Severity::kWarning,
@@ -30,7 +30,7 @@ constexpr AnomalyInfo kAnomalies[] = {
     {"damaged_block", Severity::kWarning, "part of the recording is damaged and was passed over"},
     {"calls_dropped", Severity::kNote, "calls were dropped to stay within a memory limit"},
     {"lost_samples", Severity::kWarning,
-     "samples came faster than they were read; lower --frequency"},
+     "samples came faster than they were read; in a profile, lower --frequency"},
     {"feature_missing", Severity::kWarning,
      "this kernel lacks something that was asked for; see `bpftrace-graph doctor`"},
     {"stack_cut_off", Severity::kNote,

@@ -1,12 +1,8 @@
 #include "userspace/model/profile.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <limits>
 #include <unordered_map>
-
-#include "userspace/base/text.h"
 
 namespace bg {
 namespace {
@@ -87,30 +83,6 @@ void DeriveFunctionsAndEdges(Profile& profile, std::span<const FunctionId> unlis
   }
 }
 
-std::string DescribeSummary(const AnomalySummary& summary) {
-  std::string text(Describe(summary.anomaly).explanation);
-  if (summary.details.empty()) {
-    return summary.count > 1 ? fmt::format("{} ({})", text, FormatCount(summary.count)) : text;
-  }
-  text += summary.count > 1 ? fmt::format(" ({} in all; ", FormatCount(summary.count)) : " (";
-  return text + Abbreviate(Printable(summary.details.front()), 200) + ")";
-}
-
-std::string WhyEmpty(const Profile& profile) {
-  const Progress& totals = profile.outcome.totals;
-  if (totals.hits > 0) return "probes were hit, but no call is left; loosen the filters";
-  if (!profile.outcome.complete) return "the recording stops before its first call or sample";
-  if (!profile.run.traces_calls) {
-    return "no sample was taken: the target did not run on a CPU, or the filters left nothing; "
-           "profile for longer, or pass --off-cpu";
-  }
-  if (totals.functions == 0) return "no function was probed; see `bpftrace-graph list`";
-  return fmt::format(
-      "none of the {} probed was called; trace while the target is at work, or choose others "
-      "with -P",
-      CountOf(totals.functions, "function"));
-}
-
 }  // namespace
 
 void AddOwn(Measures& sum, const Measures& part) {
@@ -164,38 +136,6 @@ Weight DefaultWeight(const Profile& profile) {
 uint64_t SelfValue(const Measures& measures, Weight weight) {
   if (weight == Weight::kCalls) return measures.calls;
   return weight == Weight::kTime ? measures.self.count() : measures.self_samples;
-}
-
-std::vector<std::string> Caveats(const Profile& profile) {
-  std::vector<std::string> caveats;
-  bool told_of_muting = false;
-  bool told_of_loss = false;
-  bool told_of_samples = false;
-  for (const AnomalySummary& summary : profile.anomalies) {
-    told_of_muting |= summary.anomaly == Anomaly::kFunctionMuted;
-    told_of_loss |= summary.anomaly == Anomaly::kDamagedBlock;
-    told_of_samples |= summary.anomaly == Anomaly::kLostSamples;
-    if (summary.anomaly != Anomaly::kLostEvents) caveats.push_back(DescribeSummary(summary));
-  }
-  if (profile.lost_events > 0 && (profile.run.traces_calls || !told_of_samples)) {
-    std::string loss = CountOf(profile.lost_events, "event") + " lost";
-    if (!told_of_loss || profile.outcome.totals.lost_events > 0) {
-      loss += fmt::format(": {}", Describe(Anomaly::kLostEvents).explanation);
-    }
-    caveats.push_back(std::move(loss));
-  }
-  if (!profile.muted.empty() && !told_of_muting) {
-    caveats.push_back(DescribeSummary({.anomaly = Anomaly::kFunctionMuted,
-                                       .count = profile.muted.size(),
-                                       .details = {profile.function(profile.muted[0]).name}}));
-  }
-  if (profile.pathless_calls > 0) {
-    caveats.push_back(fmt::format(
-        "the tree of call paths is full, so it shows {} only as {}; narrow it with -F or -D",
-        CountOf(profile.pathless_calls, "call"), kMorePathsFrame));
-  }
-  if (profile.nodes.size() <= 1) caveats.push_back(WhyEmpty(profile));
-  return caveats;
 }
 
 }  // namespace bg

@@ -3,17 +3,19 @@
 #include <algorithm>
 
 #include "userspace/base/log.h"
+#include "userspace/model/caveats.h"
 
 namespace bg {
 
 void WarnOfCaveats(const Profile& profile) {
-  for (const std::string& caveat : Caveats(profile)) {
-    const bool is_note = std::any_of(
-        profile.anomalies.begin(), profile.anomalies.end(), [&](const AnomalySummary& summary) {
-          const AnomalyInfo& info = Describe(summary.anomaly);
-          return info.severity == Severity::kNote && caveat.starts_with(info.explanation);
-        });
-    (is_note ? LogInfo : LogWarning)(caveat);
+  const std::vector<Caveat> said = BriefCaveats(profile);
+  for (const Caveat& caveat : said) {
+    (caveat.severity == Severity::kNote ? LogInfo : LogWarning)(caveat.sentence);
+  }
+  for (const Caveat& caveat : ListCaveats(profile)) {
+    if (std::ranges::count(said, caveat.sentence, &Caveat::sentence) == 0) {
+      LogDetail(caveat.sentence);
+    }
   }
 }
 

@@ -3,18 +3,20 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <set>
 
 #include "userspace/base/log.h"
 #include "userspace/recording/writer.h"
 #include "userspace/run/caveats.h"
 
+#include "userspace/model/caveats.h"
 namespace bg {
 namespace {
 
 // What `info` would warn of, without the cost of building the call tree.
 class CaveatCollector final : public EventStage {
  public:
-  CaveatCollector(const Catalog& catalog, EventSink& next) : EventStage(next) {
+  CaveatCollector(const Catalog& catalog, EventSink& next) : EventStage(next), catalog_(catalog) {
     profile_.catalog = &catalog;
   }
 
@@ -29,8 +31,16 @@ class CaveatCollector final : public EventStage {
   }
   void OnSample(const Sample& sample) override {
     has_samples_ = true;
-    sampled_ += sample.span;
+    // A trace counts only the samples on a CPU, as `info` does.
+    const bool is_wait =
+        !sample.frames.empty() &&
+        catalog_.function(sample.frames.back().function).kind == FunctionKind::kOffCpu;
+    if (!is_wait || !profile_.run.samples_muted_functions) sampled_ += sample.span;
     next().OnSample(sample);
+  }
+  void OnCallSample(const CallSample& sample) override {
+    has_samples_ = true;
+    next().OnCallSample(sample);
   }
   void OnNotice(const Notice& notice) override {
     constexpr size_t kMostDetails = 3;
@@ -42,7 +52,9 @@ class CaveatCollector final : public EventStage {
     next().OnNotice(notice);
   }
   void OnMuting(const Muting& muting) override {
-    profile_.muted.push_back(muting.function);
+    if (muting.muted && muted_.insert(muting.function).second) {
+      profile_.muted.push_back(muting.function);
+    }
     next().OnMuting(muting);
   }
 
@@ -60,12 +72,18 @@ class CaveatCollector final : public EventStage {
 
   std::string Contents() const {
     const Run& run = profile_.run;
-    return run.traces_calls ? CountOf(calls_, "call")
-                            : CountOf(sampled_ / run.sample_period, "sample");
+    if (run.sample_period == Duration(0)) return CountOf(calls_, "call");
+    const std::string samples =
+        CountOf((sampled_ + run.sample_period / 2) / run.sample_period, "sample");
+    if (!run.traces_calls) return samples;
+    return CountOf(calls_, "call") +
+           (PartlyWatchedFunctions(profile_) > 0 ? " and " + samples : "");
   }
 
  private:
+  const Catalog& catalog_;
   Profile profile_;
+  std::set<FunctionId> muted_;
   std::map<Anomaly, AnomalySummary> summaries_;
   bool has_frames_ = false;
   bool has_samples_ = false;

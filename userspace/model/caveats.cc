@@ -1,0 +1,141 @@
+#include "userspace/model/caveats.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "userspace/base/text.h"
+
+namespace bg {
+namespace {
+
+Caveat DescribeSummary(const AnomalySummary& summary) {
+  const AnomalyInfo& info = Describe(summary.anomaly);
+  std::string text(info.explanation);
+  if (!summary.details.empty()) {
+    text += summary.count > 1 ? fmt::format(" ({} in all; ", FormatCount(summary.count)) : " (";
+    text += Abbreviate(Printable(summary.details.front()), 200) + ")";
+  } else if (summary.count > 1) {
+    text += fmt::format(" ({})", FormatCount(summary.count));
+  }
+  return {info.severity, text};
+}
+
+// A few words for what is true of most real programs. Empty for any other anomaly.
+std::string RoutinePhrase(const AnomalySummary& summary) {
+  switch (summary.anomaly) {
+    case Anomaly::kNoSymbols:
+      return "no debug symbols in " + CountOf(summary.count, "file");
+    case Anomaly::kFunctionSkipped:
+      return CountOf(summary.count, "function") + " skipped";
+    case Anomaly::kStackCutOff:
+      return CountOf(summary.count, "stack") + " cut off";
+    default:
+      return "";
+  }
+}
+
+std::string UnwatchedClause(const Profile& profile) {
+  const uint64_t count = PartlyWatchedFunctions(profile);
+  const uint64_t all = std::max<uint64_t>(count, profile.outcome.totals.functions);
+  return fmt::format("{} of {} {} not watched throughout", FormatCount(count),
+                     CountOf(all, "function"), count == 1 ? "was" : "were");
+}
+
+std::string WhyEmpty(const Profile& profile) {
+  const Progress& totals = profile.outcome.totals;
+  if (totals.hits > 0) return "probes were hit, but no call is left; loosen the filters";
+  if (!profile.outcome.complete) return "the recording stops before its first call or sample";
+  if (!profile.run.traces_calls) {
+    return "no sample was taken: the target did not run on a CPU, or the filters left nothing; "
+           "profile for longer, or pass --off-cpu";
+  }
+  if (totals.functions == 0) return "no function was probed; see `bpftrace-graph list`";
+  if (PartlyWatchedFunctions(profile) > 0) {
+    return "no call or sample is left, though unwatched functions may have run; trace for longer, "
+           "loosen the filters, or choose fewer functions with -P";
+  }
+  return fmt::format(
+      "none of the {} probed was called; trace while the target is at work, or choose others "
+      "with -P",
+      CountOf(totals.functions, "function"));
+}
+
+bool HasAnomaly(const Profile& profile, Anomaly anomaly) {
+  return std::ranges::count(profile.anomalies, anomaly, &AnomalySummary::anomaly) > 0;
+}
+
+void AddLossCaveat(const Profile& profile, std::vector<Caveat>& caveats) {
+  if (profile.lost_events == 0) return;
+  if (!profile.run.traces_calls && HasAnomaly(profile, Anomaly::kLostSamples)) return;
+  std::string loss = CountOf(profile.lost_events, "event") + " lost";
+  if (!HasAnomaly(profile, Anomaly::kDamagedBlock) || profile.outcome.totals.lost_events > 0) {
+    loss += fmt::format(": {}", Describe(Anomaly::kLostEvents).explanation);
+  }
+  caveats.push_back({Severity::kWarning, std::move(loss)});
+}
+
+void AddMutingCaveat(const Profile& profile, bool is_brief, std::vector<Caveat>& caveats) {
+  if (PartlyWatchedFunctions(profile) == 0) return;
+  if (profile.run.samples_muted_functions) {
+    const char* meaning = is_brief
+                              ? "; absent ones may have run"
+                              : ", so their figures are estimates, and a function's absence does "
+                                "not mean that it was not called; choose fewer with -P or -F";
+    caveats.push_back({Severity::kNote, UnwatchedClause(profile) + meaning});
+  } else if (!profile.muted.empty() && !HasAnomaly(profile, Anomaly::kFunctionMuted)) {
+    caveats.push_back(DescribeSummary({.anomaly = Anomaly::kFunctionMuted,
+                                       .count = profile.muted.size(),
+                                       .details = {profile.function(profile.muted[0]).name}}));
+  }
+}
+
+std::vector<Caveat> CollectCaveats(const Profile& profile, bool is_brief) {
+  const bool tells_of_unwatched =
+      profile.run.samples_muted_functions && PartlyWatchedFunctions(profile) > 0;
+  std::vector<Caveat> caveats;
+  std::string routine;
+  for (const AnomalySummary& summary : profile.anomalies) {
+    if (summary.anomaly == Anomaly::kLostEvents) continue;
+    if (summary.anomaly == Anomaly::kFunctionMuted && tells_of_unwatched) continue;
+    if (const std::string phrase = RoutinePhrase(summary); is_brief && !phrase.empty()) {
+      routine += phrase + "; ";
+    } else {
+      caveats.push_back(DescribeSummary(summary));
+    }
+  }
+  AddLossCaveat(profile, caveats);
+  AddMutingCaveat(profile, is_brief, caveats);
+  if (!routine.empty()) caveats.push_back({Severity::kNote, routine + "see -v"});
+  if (profile.pathless_calls > 0) {
+    caveats.push_back(
+        {Severity::kWarning,
+         fmt::format(
+             "the tree of call paths is full, so it shows {} only as {}; narrow it with -F or -D",
+             CountOf(profile.pathless_calls, "call"), kMorePathsFrame)});
+  }
+  if (profile.nodes.size() <= 1) caveats.push_back({Severity::kWarning, WhyEmpty(profile)});
+  return caveats;
+}
+
+}  // namespace
+
+std::vector<Caveat> ListCaveats(const Profile& profile) { return CollectCaveats(profile, false); }
+
+// When there is nothing to show, a routine note may well be the reason, so it stays whole.
+std::vector<Caveat> BriefCaveats(const Profile& profile) {
+  const bool has_budget = profile.run.overhead_percent > 0 || profile.run.samples_muted_functions;
+  return CollectCaveats(profile, has_budget && profile.nodes.size() > 1);
+}
+
+uint64_t PartlyWatchedFunctions(const Profile& profile) {
+  return std::max<uint64_t>(profile.outcome.totals.partly_watched_functions, profile.muted.size());
+}
+
+std::vector<std::string> Caveats(const Profile& profile) {
+  std::vector<std::string> sentences;
+  for (Caveat& caveat : ListCaveats(profile)) sentences.push_back(std::move(caveat.sentence));
+  return sentences;
+}
+
+}  // namespace bg
