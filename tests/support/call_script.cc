@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <random>
+#include <set>
 #include <sstream>
+
+#include "userspace/model/muted_functions.h"
 
 namespace bg {
 namespace {
@@ -13,6 +16,9 @@ class ScriptPlayer {
   ScriptPlayer(Catalog& catalog, EventSink& sink) : catalog_(catalog), sink_(sink) {}
 
   void Play(std::string_view script) {
+    constexpr std::string_view kSampled = "sampled ";
+    is_sampled_ = script.starts_with(kSampled);
+    if (is_sampled_) script.remove_prefix(kSampled.size());
     const bool has_samples = script.find("sample:") != std::string_view::npos;
     sink_.OnBegin({.tracer_version = "0.1.0",
                    .command_line = {"bpftrace-graph", "record", "--", "./app"},
@@ -24,7 +30,8 @@ class ScriptPlayer {
                    .start = kScriptStart,
                    .traces_calls = true,
                    .sample_period = has_samples ? kSamplePeriod : Duration(0),
-                   .costs = {Duration(400), Duration(5000), Duration(350)}});
+                   .costs = {Duration(400), Duration(5000), Duration(350)},
+                   .samples_muted_functions = is_sampled_});
     std::istringstream words{std::string(script)};
     for (std::string word; words >> word;) PlayWord(word);
     while (!tracks_.empty()) {
@@ -63,10 +70,15 @@ class ScriptPlayer {
       sink_.OnGap({Current().id, now_, std::stoull(word)});
     } else if (take("mute:")) {
       sink_.OnMuting({.function = Named(word), .time = now_});
+      if (is_sampled_) ever_muted_.insert(word);
+    } else if (take("unmute:")) {
+      sink_.OnMuting({.function = Named(word), .time = now_, .muted = false});
     } else if (take("sample:")) {
-      std::vector<SampledFrame> frames;
-      for (const std::string& name : Split(word, '/')) frames.push_back({Named(name), 7});
-      sink_.OnSample({Current().id, now_, frames, kSamplePeriod});
+      PlaySample(word);
+    } else if (take("called:")) {
+      PlayCallSample(word);
+    } else if (take("estimate:")) {
+      PlayEstimate(word);
     } else if (word == "progress") {
       sink_.OnProgress(Totals());
     } else if (word == "crash") {
@@ -77,11 +89,56 @@ class ScriptPlayer {
       const Ending ending = take("!") ? Ending::kUnwound : take("?") ? Ending::kUnseen : Ending();
       Leave(ending, take("=") ? std::vector{ValueOf("retval", word)} : std::vector<Value>());
     } else {
-      const Beginning beginning = take("^") ? Beginning::kUnderWay : Beginning::kCalled;
+      const Beginning beginning = take("^")   ? Beginning::kUnderWay
+                                  : take("%") ? Beginning::kInSlice
+                                              : Beginning::kCalled;
       BG_CHECK(word.ends_with('{') || word.ends_with(';'));
       Call(word.substr(0, word.size() - 1), beginning);
       if (word.ends_with(';')) Leave(Ending::kReturned, {});
     }
+  }
+
+  std::vector<SampledFrame> Frames(const std::string& path) {
+    std::vector<SampledFrame> frames;
+    for (const std::string& name : Split(path, '/')) frames.push_back({Named(name), 7});
+    return frames;
+  }
+
+  void PlaySample(const std::string& word) {
+    const std::vector<std::string> parts = Split(word, '=');
+    const std::vector<SampledFrame> frames = Frames(parts[0]);
+    const Duration span = parts.size() > 1 ? ParseDuration(parts[1]).value() : kSamplePeriod;
+    const std::string calls_track = current_;
+    if (is_sampled_ && !EndsInKernel(catalog_, frames)) {
+      current_ = (current_.starts_with('g') ? "100" : current_) + "s";
+    }
+    sink_.OnSample({Current().id, now_, frames, span});
+    current_ = calls_track;
+  }
+
+  void PlayCallSample(const std::string& word) {
+    const std::vector<std::string> parts = Split(word, '*');
+    const std::vector<SampledFrame> frames = Frames(parts[0]);
+    const uint32_t weight = parts.size() > 1 ? std::stoul(parts[1]) : 1;
+    Estimate& next = estimates_[frames.back().function];
+    ++next.call_samples;
+    next.call_sample_weight += weight;
+    sink_.OnCallSample({Current().id, now_, frames, weight});
+  }
+
+  void PlayEstimate(const std::string& word) {
+    const std::vector<std::string> parts = Split(word, '=');
+    std::vector<std::string> figures = Split(parts[1], ',');
+    figures.resize(3, std::string(figures[0]));
+    const FunctionId function = Named(parts[0]);
+    Estimate estimate = std::exchange(estimates_[function], {.since = now_});
+    estimate.function = function;
+    estimate.since = std::max(estimate.since, kScriptStart);
+    estimate.time = now_;
+    estimate.calls = std::stod(figures[0]);
+    estimate.low = std::stod(figures[1]);
+    estimate.high = std::stod(figures[2]);
+    sink_.OnEstimate(estimate);
   }
 
   void Call(std::string name, Beginning beginning) {
@@ -119,7 +176,7 @@ class ScriptPlayer {
     if (current_.starts_with('g')) {
       track.kind = StackKind::kGoroutine;
       track.number = std::stoi(current_.substr(1));
-    } else if (current_ != "100") {
+    } else if (std::stoi(current_) != 100) {
       track.tid = std::stoi(current_);
       track.thread_name = "worker";
     }
@@ -139,6 +196,7 @@ class ScriptPlayer {
     Function function{.name = name};
     Module module{.name = "app", .path = "/opt/app", .build_id = "abcd"};
     if (name.starts_with("lib_")) module = {.name = "libz.so.1", .path = "/opt/libz.so.1"};
+    if (name.starts_with("plt_")) module = {.name = "[library]"};
     if (name.starts_with("sys_")) function.kind = FunctionKind::kSystemCall;
     if (name.starts_with("vfs_")) function.kind = FunctionKind::kKernel;
     if (function.kind != FunctionKind::kUser) module = {.name = "[kernel]"};
@@ -151,6 +209,7 @@ class ScriptPlayer {
     totals_.processes = 1;
     totals_.functions = catalog_.function_count();
     totals_.probe_sites = 2 * totals_.functions;
+    totals_.partly_watched_functions = ever_muted_.size();
     return totals_;
   }
 
@@ -175,7 +234,10 @@ class ScriptPlayer {
   Timestamp now_ = kScriptStart;
   Progress totals_;
   std::string current_ = "100";
-  std::map<std::string, Stack> tracks_;
+  std::map<std::string, Stack> tracks_;  // A thread's track of samples has an "s" after its name.
+  bool is_sampled_ = false;
+  std::set<std::string> ever_muted_;
+  std::map<FunctionId, Estimate> estimates_;  // What is known of each function's next one.
 };
 
 }  // namespace
@@ -184,36 +246,65 @@ void PlayScript(std::string_view script, Catalog& catalog, EventSink& sink) {
   ScriptPlayer(catalog, sink).Play(script);
 }
 
-void PlayRandomStream(uint64_t seed, size_t events, Catalog& catalog, EventSink& sink) {
+void PlayRandomStream(uint64_t seed, size_t events, Catalog& catalog, EventSink& sink,
+                      bool sampled) {
   std::mt19937_64 random(seed);
   const auto one_of = [&](const std::vector<std::string>& words) {
     return words[random() % words.size()];
   };
   const auto function = [&] { return "f" + std::to_string(random() % 12); };
-  std::map<std::string, size_t> depths;
+  // Only f0 to f7 are muted in a sampled run, so that the others are measured throughout.
+  const auto mutable_function = [&] { return "f" + std::to_string(random() % 8); };
+  std::map<std::string, std::vector<std::string>> stacks;
+  std::set<std::string> muted;
   std::string track = "@100";
   std::ostringstream script;
+  const auto add_sampled_word = [&] {
+    const std::string name = mutable_function();
+    std::string callers;
+    for (const std::string& caller : stacks[track]) callers += caller + "/";
+    const uint64_t choice = random() % 10;
+    if (choice == 0) {
+      script << (muted.erase(name) > 0 ? "unmute:" + name : "");
+    } else if (muted.insert(name).second) {
+      script << "mute:" << name;
+    } else if (choice < 6) {
+      script << "sample:" << callers << name << one_of({"", "", "/[off-cpu]", "/sys_read"});
+      script << one_of({"=100us", "=1ms", "=3s"});
+    } else if (choice < 9) {
+      script << "called:" << callers << name << one_of({"", "*64"});
+    } else {
+      script << "estimate:" << name
+             << one_of({"=0", "=1000,900,1200", "=7.5,1,20", "=-300,0,-400"});
+    }
+  };
+  if (sampled) script << "sampled ";
   for (size_t i = 0; i < events; ++i) {
     const uint64_t scale = uint64_t{1} << random() % 24;
     script << " +" << random() % scale << "ns ";
+    if (sampled && random() % 2 == 0) {
+      add_sampled_word();
+      continue;
+    }
     const uint64_t choice = random() % 100;
-    if (choice < 40 || (choice < 80 && depths[track] == 0)) {
-      ++depths[track];
-      script << (choice == 0 ? "^" : "") << function();
-      script << one_of({"", "", "", "", "", "", "*2.5", "(-1,\"\x1b\xff\",0x10,?)"}) << "{";
+    if (choice < 40 || (choice < 80 && stacks[track].empty())) {
+      const std::string& name = stacks[track].emplace_back(function());
+      script << (muted.contains(name) ? one_of({"^", "%"}) : choice == 0 ? "^" : "") << name;
+      script << one_of({"", "", "", "", "", "", sampled ? "" : "*2.5", "(-1,\"\x1b\xff\",0x10,?)"})
+             << "{";
     } else if (choice < 80) {
-      --depths[track];
+      stacks[track].pop_back();
       script << one_of({"}", "}", "}", "}", "}", "}!", "}?", "}=ENOENT"});
     } else if (choice < 86) {
       script << (track = one_of({"@100", "@101", "@102", "@g1"}));
     } else if (choice < 87) {
-      depths[track] = 0;
+      stacks[track].clear();
       script << "end";
     } else if (choice < 90) {
       script << "sample:f0/" << function();
     } else {
       script << one_of({"cost:400ns", "cost:5us", "progress", "+2s progress", "gap:3", "crash",
-                        "mute:" + function()});
+                        sampled ? "" : "mute:" + function()});
     }
   }
   PlayScript(script.str(), catalog, sink);

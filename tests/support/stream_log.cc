@@ -36,7 +36,8 @@ void StreamLog::OnTrackEnd(TrackId id) {
 void StreamLog::OnEnter(const Enter& enter) {
   StreamRules::OnEnter(enter);
   const Function& function = catalog().function(enter.function);
-  std::string word = (enter.beginning == Beginning::kUnderWay ? "^" : "") + function.name;
+  constexpr const char* kSigns[] = {"", "^", "%"};
+  std::string word = kSigns[static_cast<size_t>(enter.beginning)] + function.name;
   if (enter.weight != 1) word += fmt::format("*{}", enter.weight);
   if (!enter.values.empty()) word += "(" + ValueWords(enter.values, false) + ")";
   Add(enter.track, enter.time, word + "{",
@@ -68,6 +69,29 @@ void StreamLog::OnSample(const Sample& sample) {
     rest += fmt::format(" {}", frame.line);
   }
   Add(sample.track, sample.time, word, rest);
+}
+
+void StreamLog::OnCallSample(const CallSample& sample) {
+  StreamRules::OnCallSample(sample);
+  std::string word = "called";
+  std::string rest;
+  for (const SampledFrame& frame : sample.frames) {
+    word += (word == "called" ? ":" : "/") + catalog().function(frame.function).name;
+    rest += fmt::format(" {}", frame.line);
+  }
+  if (sample.weight != 1) word += fmt::format("*{}", sample.weight);
+  Add(sample.track, sample.time, word, rest);
+}
+
+void StreamLog::OnEstimate(const Estimate& estimate) {
+  StreamRules::OnEstimate(estimate);
+  estimates.push_back(estimate);
+  const std::string word =
+      fmt::format("estimate:{}={}", catalog().function(estimate.function).name, estimate.calls);
+  words += (words.empty() ? "" : " ") + word;
+  lines.push_back(fmt::format("{} {} {},{},{} {} {}", ToNs(estimate.since), ToNs(estimate.time),
+                              word, estimate.low, estimate.high, estimate.call_samples,
+                              estimate.call_sample_weight));
 }
 
 void StreamLog::OnMuting(const Muting& muting) {

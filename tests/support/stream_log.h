@@ -19,6 +19,8 @@ class StreamLog final : public StreamRules {
   void OnExit(const Exit& exit) override;
   void OnGap(const Gap& gap) override;
   void OnSample(const Sample& sample) override;
+  void OnCallSample(const CallSample& sample) override;
+  void OnEstimate(const Estimate& estimate) override;
   void OnNotice(const Notice& notice) override { notices.push_back(notice); }
   void OnMuting(const Muting& muting) override;
   void OnEnd(const Outcome& ended) override;
@@ -26,12 +28,13 @@ class StreamLog final : public StreamRules {
   // The sum of the counts in the notices of one kind.
   uint64_t Noticed(Anomaly anomaly) const;
 
-  // Calls, gaps and samples in the words of PlayScript, without times or tracks. An unfinished
-  // call ends in "}~".
+  // Calls, gaps, samples and estimates in the words of PlayScript, without times, tracks or
+  // intervals. An unfinished call ends in "}~".
   std::string words;
   // A line for each event but notices and progress, with every field, and names in place of ids.
   std::vector<std::string> lines;
   std::vector<Notice> notices;
+  std::vector<Estimate> estimates;
   Run run;
   Outcome outcome;
 

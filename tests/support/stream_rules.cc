@@ -1,6 +1,7 @@
 #include "tests/support/stream_rules.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace bg {
@@ -36,6 +37,21 @@ void StreamRules::OnSample(const Sample& sample) {
   for (const SampledFrame& frame : sample.frames) {
     BG_CHECK(frame.function < catalog_.function_count());
   }
+}
+
+// Its time need not be in order with the other events of its track.
+void StreamRules::OnCallSample(const CallSample& sample) {
+  BG_CHECK(sample.track < tracks_.size() && tracks_[sample.track].is_live);
+  BG_CHECK(!sample.frames.empty() && sample.weight > 0);
+  for (const SampledFrame& frame : sample.frames) {
+    BG_CHECK(frame.function < catalog_.function_count());
+  }
+}
+
+void StreamRules::OnEstimate(const Estimate& estimate) {
+  BG_CHECK(has_begun_ && !has_ended_);
+  BG_CHECK(estimate.function < catalog_.function_count() && estimate.since <= estimate.time);
+  BG_CHECK(std::isfinite(estimate.calls + estimate.low + estimate.high));
 }
 
 void StreamRules::OnEnd(const Outcome& /*outcome*/) {

@@ -21,6 +21,8 @@ class StreamRules : public EventSink {
   void OnExit(const Exit& exit) override;
   void OnGap(const Gap& gap) override { Advance(gap.track, gap.time); }
   void OnSample(const Sample& sample) override;
+  void OnCallSample(const CallSample& sample) override;
+  void OnEstimate(const Estimate& estimate) override;
   void OnEnd(const Outcome& outcome) override;
 
  protected:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <limits>
 #include <protozero/pbf_reader.hpp>
 
 #include "userspace/recording/messages.h"
@@ -124,9 +126,21 @@ bool BlockDecoder::TakeFunction(std::string_view bytes) {
   const size_t before = catalog_.module_count() + catalog_.function_count();
   const FunctionId id = catalog_.Intern(entry.function);
   scope_.functions.push_back(id);
-  if (entry.was_muted && muted_.insert(id).second)
-    sink_.OnMuting({.function = id, .time = latest_});
+  CatchUpOnMuting(id, entry.muting);
   return CountName(before, bytes.size());
+}
+
+// Tells the sink what it missed in blocks that are gone. A function that was both muted and unmuted
+// there is exact in all that is left, so nothing is said of it.
+void BlockDecoder::CatchUpOnMuting(FunctionId function, const MutingState& state) {
+  if (!state.was_muted) return;
+  const bool has_time = state.changed_at != Timestamp();
+  const bool is_muted = !state.is_unmuted;
+  const auto told = muted_.find(function);
+  const bool is_news = told == muted_.end() ? is_muted : has_time && told->second != is_muted;
+  if (!is_news) return;
+  muted_[function] = is_muted;
+  sink_.OnMuting({function, has_time ? state.changed_at : latest_, is_muted});
 }
 
 bool BlockDecoder::CountName(size_t entries_before, size_t bytes) {
@@ -198,6 +212,8 @@ bool BlockDecoder::TakeOperation(uint64_t operation) {
 
 bool BlockDecoder::TakeMessage(uint64_t operation, std::string_view bytes) {
   if (operation == kOpenTrack) return TakeTrack(bytes);
+  if (operation == kEstimate) return TakeEstimate(bytes);
+  if (operation == kCallSample) return TakeCallSample(bytes);
   if (operation == kRenameTrack) {
     Track names;
     return scope_.track != nullptr && Decode(bytes, names) && keeper_.Rename(*scope_.track, names);
@@ -213,7 +229,7 @@ bool BlockDecoder::TakeMessage(uint64_t operation, std::string_view bytes) {
     Muting muting;
     if (!Decode(bytes, muting) || muting.function >= scope_.functions.size()) return false;
     muting.function = scope_.functions[muting.function];
-    if (muting.muted) muted_.insert(muting.function);
+    if (muting.muted || muted_.contains(muting.function)) muted_[muting.function] = muting.muted;
     sink_.OnMuting(muting);
   }
   return true;
@@ -244,7 +260,7 @@ bool BlockDecoder::TakeDetailedEnter() {
   const uint64_t beginning = scope_.details.Varint();
   const float weight = TakeWeight(scope_.details);
   return function < scope_.functions.size() &&
-         beginning <= static_cast<uint8_t>(Beginning::kUnderWay) && weight != 0 && TakeValues() &&
+         beginning <= static_cast<uint8_t>(Beginning::kInSlice) && weight != 0 && TakeValues() &&
          TakeTimeAndCost() &&
          keeper_.Push(*scope_.track, scope_.functions[function], static_cast<Beginning>(beginning),
                       weight, values_);
@@ -255,15 +271,7 @@ bool BlockDecoder::TakeSample() {
   uint64_t stack = scope_.details.Varint();
   if (stack == 0) {
     const size_t start = scope_.frames.size();
-    for (ColumnReader frames(scope_.details.Sized()); !frames.empty();) {
-      const uint64_t function = frames.Varint();
-      const auto line = static_cast<uint32_t>(frames.Varint());
-      if (frames.failed() || function >= scope_.functions.size() ||
-          scope_.frames.size() - start >= kMaxSampleDepth) {
-        return false;
-      }
-      scope_.frames.push_back({scope_.functions[function], line});
-    }
+    if (!TakeFrames(scope_.details.Sized(), scope_.frames)) return false;
     scope_.stacks.emplace_back(start, scope_.frames.size() - start);
     stack = scope_.stacks.size();
   }
@@ -279,6 +287,48 @@ bool BlockDecoder::TakeSample() {
   }
   sink_.OnSample({scope_.track->id, scope_.track->time,
                   std::span(scope_.frames).subspan(start, length), Duration(span)});
+  return true;
+}
+
+bool BlockDecoder::TakeCallSample(std::string_view bytes) {
+  CallSampleEntry entry;
+  std::vector<SampledFrame> frames;
+  if (scope_.track == nullptr || !Decode(bytes, entry) || entry.weight == 0 ||
+      entry.weight > std::numeric_limits<uint32_t>::max() || !TakeFrames(entry.frames, frames) ||
+      frames.empty()) {
+    return false;
+  }
+  sink_.OnCallSample({scope_.track->id, entry.time, frames, static_cast<uint32_t>(entry.weight)});
+  return true;
+}
+
+bool BlockDecoder::TakeEstimate(std::string_view bytes) {
+  Estimate estimate;
+  if (!Decode(bytes, estimate) || estimate.function >= scope_.functions.size() ||
+      estimate.since > estimate.time ||
+      std::max(estimate.call_samples, estimate.call_sample_weight) > kMaxEstimate) {
+    return false;
+  }
+  for (const double figure : {estimate.calls, estimate.low, estimate.high}) {
+    if (std::abs(figure) > static_cast<double>(kMaxEstimate)) return false;
+  }
+  estimate.function = scope_.functions[estimate.function];
+  sink_.OnEstimate(estimate);
+  return true;
+}
+
+// Appends to `frames`.
+bool BlockDecoder::TakeFrames(std::string_view bytes, std::vector<SampledFrame>& frames) const {
+  const size_t start = frames.size();
+  for (ColumnReader column(bytes); !column.empty();) {
+    const uint64_t function = column.Varint();
+    const auto line = static_cast<uint32_t>(column.Varint());
+    if (column.failed() || function >= scope_.functions.size() ||
+        frames.size() - start >= kMaxSampleDepth) {
+      return false;
+    }
+    frames.push_back({scope_.functions[function], line});
+  }
   return true;
 }
 

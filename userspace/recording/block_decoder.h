@@ -4,7 +4,7 @@
 
 #include <optional>
 #include <string_view>
-#include <unordered_set>
+#include <unordered_map>
 #include <vector>
 
 #include "userspace/model/event.h"
@@ -52,12 +52,16 @@ class BlockDecoder {
   bool TakeFields(std::string_view payload);
   bool TakeField(BlockField field, std::string_view bytes);
   bool TakeFunction(std::string_view bytes);
+  void CatchUpOnMuting(FunctionId function, const MutingState& state);
   bool CountName(size_t entries_before, size_t bytes);
   bool TakeOperation(uint64_t operation);
   bool TakeMessage(uint64_t operation, std::string_view bytes);
   bool TakeTrack(std::string_view bytes);
   bool TakeDetailedEnter();
   bool TakeSample();
+  bool TakeCallSample(std::string_view bytes);
+  bool TakeEstimate(std::string_view bytes);
+  bool TakeFrames(std::string_view bytes, std::vector<SampledFrame>& frames) const;
   bool TakeValues();
   bool TakeTime();
   bool TakeTimeAndCost();
@@ -68,7 +72,8 @@ class BlockDecoder {
   TrackKeeper keeper_;
   Scope scope_;
   std::vector<Value> values_;
-  std::unordered_set<FunctionId> muted_;
+  // The functions that the sink has heard of as muted, and whether each still is.
+  std::unordered_map<FunctionId, bool> muted_;
   std::optional<Notice> early_damage_;
   Progress progress_;
   std::optional<Outcome> outcome_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "userspace/recording/column.h"
 #include "userspace/recording/messages.h"
@@ -92,16 +93,37 @@ void BlockEncoder::OnSample(const Sample& sample) {
   PutTime(Select(sample.track), sample.time);
   PutVarint(draft_.operations, kSample);
   PutVarint(draft_.costs, std::max<int64_t>(sample.span.count(), 0));
-  std::string frames;
-  for (const SampledFrame& frame :
-       sample.frames.first(std::min(sample.frames.size(), kMaxSampleDepth))) {
-    PutVarint(frames, IndexOf(frame.function));
-    PutVarint(frames, frame.line);
-    ++draft_.sampled_frames;
-  }
+  const auto kept = sample.frames.first(std::min(sample.frames.size(), kMaxSampleDepth));
+  const std::string frames = EncodeFrames(kept);
+  draft_.sampled_frames += kept.size();
   const auto [stack, is_new] = draft_.stacks.try_emplace(frames, draft_.stacks.size() + 1);
   PutVarint(draft_.details, is_new ? 0 : stack->second);
   if (is_new) PutSized(draft_.details, frames);
+  EndBlockIfFull();
+}
+
+void BlockEncoder::OnCallSample(const CallSample& sample) {
+  if (sample.frames.empty()) return;
+  Select(sample.track);
+  // The last frame is the function, so a stack that is too deep loses its outermost ones.
+  const auto kept = sample.frames.last(std::min(sample.frames.size(), kMaxSampleDepth));
+  PutMessage(kCallSample,
+             Encode(CallSampleEntry{sample.time, std::max(sample.weight, 1U), EncodeFrames(kept)}));
+  EndBlockIfFull();
+}
+
+void BlockEncoder::OnEstimate(const Estimate& estimate) {
+  constexpr auto kMost = static_cast<double>(kMaxEstimate);
+  Estimate valid = estimate;
+  valid.function = IndexOf(estimate.function);
+  valid.since = std::min(valid.since, valid.time);
+  for (double* figure : {&valid.calls, &valid.low, &valid.high}) {
+    *figure = std::isnan(*figure) ? 0 : std::clamp(*figure, -kMost, kMost);
+  }
+  for (uint64_t* count : {&valid.call_samples, &valid.call_sample_weight}) {
+    *count = std::min(*count, kMaxEstimate);
+  }
+  PutMessage(kEstimate, Encode(valid));
   EndBlockIfFull();
 }
 
@@ -112,7 +134,8 @@ void BlockEncoder::OnNotice(const Notice& notice) {
 
 void BlockEncoder::OnMuting(const Muting& muting) {
   PutMessage(kMuting, Encode(Muting{IndexOf(muting.function), muting.time, muting.muted}));
-  if (muting.muted) was_muted_[muting.function] = true;
+  MutingState& state = mutings_[muting.function];
+  if (muting.muted || state.was_muted) state = {true, !muting.muted, muting.time};
   EndBlockIfFull();
 }
 
@@ -129,9 +152,9 @@ void BlockEncoder::OnEnd(const Outcome& outcome) {
 
 uint32_t BlockEncoder::AddFunction(FunctionId function) {
   function_slots_.resize(catalog_.function_count());
-  was_muted_.resize(catalog_.function_count());
+  mutings_.resize(catalog_.function_count());
   module_slots_.resize(catalog_.module_count());
-  FunctionEntry entry{.function = catalog_.function(function), .was_muted = was_muted_[function]};
+  FunctionEntry entry{.function = catalog_.function(function), .muting = mutings_[function]};
   Slot& module = module_slots_[entry.function.module];
   if (module.block != block_) {
     module = {block_, draft_.modules++};
@@ -180,6 +203,15 @@ void BlockEncoder::PutCall(TrackState& track, Timestamp time, Duration probe_cos
   ++track.entry.events;
   PutVarint(draft_.costs, delta.count());
   EndBlockIfFull();
+}
+
+std::string BlockEncoder::EncodeFrames(std::span<const SampledFrame> frames) {
+  std::string bytes;
+  for (const SampledFrame& frame : frames) {
+    PutVarint(bytes, IndexOf(frame.function));
+    PutVarint(bytes, frame.line);
+  }
+  return bytes;
 }
 
 void BlockEncoder::PutValues(std::span<const Value> values) {

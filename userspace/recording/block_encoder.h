@@ -30,6 +30,8 @@ class BlockEncoder : public EventSink {
   void OnExit(const Exit& exit) override;
   void OnGap(const Gap& gap) override;
   void OnSample(const Sample& sample) override;
+  void OnCallSample(const CallSample& sample) override;
+  void OnEstimate(const Estimate& estimate) override;
   void OnNotice(const Notice& notice) override;
   void OnMuting(const Muting& muting) override;
   void OnProgress(const Progress& progress) override;
@@ -83,6 +85,7 @@ class BlockEncoder : public EventSink {
   TrackState& SwitchTo(TrackId id);
   void PutTime(TrackState& track, Timestamp time);
   void PutCall(TrackState& track, Timestamp time, Duration probe_cost);
+  std::string EncodeFrames(std::span<const SampledFrame> frames);
   void PutValues(std::span<const Value> values);
   void PutMessage(Operation operation, std::string_view message);
   void EndBlockIfFull();
@@ -102,7 +105,7 @@ class BlockEncoder : public EventSink {
   std::vector<TrackState> tracks_;
   std::vector<Slot> module_slots_;
   std::vector<Slot> function_slots_;
-  std::vector<bool> was_muted_;
+  std::vector<MutingState> mutings_;
 };
 
 }  // namespace bg::recording

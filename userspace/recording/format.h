@@ -9,7 +9,7 @@
 
 namespace bg::recording {
 
-inline constexpr uint16_t kVersion = 1;
+inline constexpr uint16_t kVersion = 2;
 inline constexpr uint16_t kEventsBlock = 1;
 
 // A writer stays within these, and a reader takes anything beyond them for damage.
@@ -19,6 +19,7 @@ inline constexpr size_t kMaxListLength = 4096;  // Of a command line's words, or
 inline constexpr size_t kMaxSampleDepth = 1 << 16;
 inline constexpr uint64_t kMaxTime = uint64_t{1} << 60;
 inline constexpr float kMaxWeight = 1e9;
+inline constexpr uint64_t kMaxEstimate = uint64_t{1} << 60;  // Of each figure, up or down.
 // A reader refuses a recording that needs more than these.
 inline constexpr size_t kMaxLiveTracks = 1 << 20;
 inline constexpr size_t kMaxOpenCalls = 1 << 21;
@@ -61,12 +62,28 @@ enum Operation : uint8_t {
   kEndTrack = 8,
   kNotice = 9,
   kMuting = 10,
+  kEstimate = 11,
+  kCallSample = 12,
   kPlainEnter = 16,  // Plus the function's index in the block.
 };
 
+// What the blocks before this one said of a function's muting.
+struct MutingState {
+  bool was_muted = false;   // At any time.
+  bool is_unmuted = false;  // Since then.
+  Timestamp changed_at;     // Zero in version 1, which does not tell of unmuting here.
+};
+
 struct FunctionEntry {
-  Function function;       // Its module is an index in the block.
-  bool was_muted = false;  // In an earlier block.
+  Function function;  // Its module is an index in the block.
+  MutingState muting;
+};
+
+// It has its own time, as it need not be in order with the other events of its track.
+struct CallSampleEntry {
+  Timestamp time;
+  uint64_t weight = 1;
+  std::string frames;  // Two varints for each.
 };
 
 // Where a track stood before its first operation in a block.

@@ -26,17 +26,19 @@ concept Is = std::is_same_v<std::remove_const_t<T>, Message>;
 void Fields(Is<ProbeCosts> auto& m, auto visit) { visit(m.emulated, m.stepped, m.return_probe); }
 void Fields(Is<Run> auto& m, auto visit) {
   visit(m.tracer_version, m.command_line, m.target, m.host, m.kernel, m.cpus, m.wall_clock_ns,
-        m.start, m.traces_calls, m.sample_period, m.overhead_percent, m.costs);
+        m.start, m.traces_calls, m.sample_period, m.overhead_percent, m.costs,
+        m.samples_muted_functions);
 }
 void Fields(Is<Progress> auto& m, auto visit) {
   visit(m.time, m.processes, m.functions, m.muted_functions, m.probe_sites, m.hits, m.lost_events,
-        m.probe_cost);
+        m.probe_cost, m.partly_watched_functions);
 }
 void Fields(Is<Outcome> auto& m, auto visit) { visit(m.totals, m.exit_status, m.complete); }
 void Fields(Is<Module> auto& m, auto visit) { visit(m.name, m.path, m.build_id); }
 void Fields(Is<FunctionEntry> auto& m, auto visit) {
   auto& f = m.function;
-  visit(f.name, f.module, f.kind, f.address, f.source_file, f.source_line, m.was_muted);
+  visit(f.name, f.module, f.kind, f.address, f.source_file, f.source_line, m.muting.was_muted,
+        m.muting.is_unmuted, m.muting.changed_at);
 }
 void Fields(Is<Track> auto& m, auto visit) {
   visit(m.pid, m.tid, m.program, m.thread_name, m.kind, m.number);
@@ -48,6 +50,13 @@ void Fields(Is<TrackEntry> auto& m, auto visit) {
 void Fields(Is<Value> auto& m, auto visit) { visit(m.name, m.kind, m.number, m.text); }
 void Fields(Is<Notice> auto& m, auto visit) { visit(m.anomaly, m.time, m.count, m.detail); }
 void Fields(Is<Muting> auto& m, auto visit) { visit(m.function, m.time, m.muted); }
+void Fields(Is<Estimate> auto& m, auto visit) {
+  visit(m.function, m.since, m.time, m.calls, m.low, m.high, m.call_samples, m.call_sample_weight);
+}
+void Fields(Is<CallSampleEntry> auto& m, auto visit) {
+  Blob frames{m.frames};
+  visit(m.time, m.weight, frames);
+}
 
 template <typename T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
@@ -172,6 +181,8 @@ BG_MESSAGE(TrackEntry);
 BG_MESSAGE(Value);
 BG_MESSAGE(Notice);
 BG_MESSAGE(Muting);
+BG_MESSAGE(Estimate);
+BG_MESSAGE(CallSampleEntry);
 #undef BG_MESSAGE
 
 }  // namespace bg::recording

@@ -195,7 +195,7 @@ TEST(Recording, ALaterVersionIsRefused) {
   const ReadBack read(recording::BlockPacker().Pack(
       HandMadePayload(1, false), 0, recording::kEventsBlock, recording::kVersion + 1));
   ASSERT_FALSE(read.status);
-  EXPECT_THAT(read.status.error().message, HasSubstr("format version 2"));
+  EXPECT_THAT(read.status.error().message, HasSubstr("format version 3"));
   EXPECT_FALSE(read.log.has_begun());
 }
 
