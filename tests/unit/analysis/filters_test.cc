@@ -117,6 +117,55 @@ TEST(Filters, ApplyToSampledStacks) {
   EXPECT_EQ(Kept({.paths_to = Patterns({"a"})}, kScript), "sample:main/a");
 }
 
+TEST(Filters, KeepACallSampleOnlyWithItsFunction) {
+  constexpr std::string_view kScript = "sampled called:main/a/b*4 @7 called:main/a estimate:b=9";
+  EXPECT_EQ(Kept({.only = Patterns({"a"})}, kScript), "called:a/b*4 called:a estimate:b=9");
+  EXPECT_EQ(Kept({.never = Patterns({"b"})}, kScript), "called:main/a");
+  EXPECT_EQ(Kept({.hidden = Patterns({"b"})}, kScript), "called:main/a");
+  EXPECT_EQ(Kept({.depth = 2}, kScript), "called:main/a estimate:b=9");
+  EXPECT_EQ(Kept({.paths_to = Patterns({"a"})}, kScript), "called:main/a estimate:b=9");
+  EXPECT_EQ(Kept({.tids = {100}}, kScript), "called:main/a/b*4 estimate:b=9");
+}
+
+TEST(Filters, DoNotChangeWhatASampleStandsFor) {
+  constexpr std::string_view kScript = "sampled mute:a sample:a/b/[off-cpu] sample:a/sys_read";
+  EXPECT_EQ(Kept({.depth = 1}, kScript), "sample:a/[off-cpu]");
+  EXPECT_EQ(Kept({.paths_to = Patterns({"a"})}, kScript), "sample:a/[off-cpu]");
+  EXPECT_EQ(Kept({.only = Patterns({"c"})}, kScript), "");
+}
+
+TEST(Filters, RangeProratesAnEstimate) {
+  const FilteredScript run({.from = Moment{3s}, .until = Moment{4s}, .tids = {100}},
+                           "sampled +1s estimate:f=7 +1s @7 called:f*5 +1500ms called:f*2 +1500ms "
+                           "estimate:f=100,80,120 +1s estimate:f=7");
+  const Estimate expected{0, kScriptStart + 3s, kScriptStart + 4s, 25, 20, 30, 1, 2};
+  EXPECT_THAT(run.log.estimates, testing::ElementsAre(expected));
+}
+
+TEST(Filters, TimeKeepsOnlyWhatIsKnownToHaveTakenThatLong) {
+  EXPECT_EQ(Kept({.min_time = 1ms},
+                 "sampled mute:m ^m{ +1s }? ^m{ slow{ +2ms } }? %m{ +2ms } %m; sample:m called:m "
+                 "estimate:m=5 sample:m/sys_read cut{ +1us mute:cut +1s }?"),
+            "^m{ slow; }? %m; sample:m/sys_read");
+}
+
+TEST(Filters, SlowerThanKeepsTheSamplesOfASlowCallsThread) {
+  const Filters filters{.only = Patterns({"handle"}), .slower_than = 20ms};
+  EXPECT_EQ(Kept(filters,
+                 "sampled handle{ +1ms sample:handle/quick } sample:handle/between "
+                 "handle{ +30ms sample:main/handle/slow sample:main called:handle/slow "
+                 "@7 sample:handle/other @100 } estimate:slow=5"),
+            "handle{ sample:handle/slow }");
+  EXPECT_EQ(Kept(filters, "sampled handle{ +30ms sample:handle/last @100s end @7 other; @100 }"),
+            "handle{ sample:handle/last }");
+}
+
+TEST(Filters, SlowerThanTimesAMutedFunctionOnlyInSlices) {
+  EXPECT_EQ(Kept({.only = Patterns({"f"}), .slower_than = 20ms},
+                 "sampled f{ +1ms mute:f +1s }? ^f{ a; +1s %f{ b; +30ms } }? %f{ c; }"),
+            "%f{ b; }");
+}
+
 TEST(Filters, SayWhatMatchedNothing) {
   const FilteredScript run({.only = Patterns({"a", "typo"}), .tids = {100, 5}}, kSmallProgram);
   EXPECT_THAT(run.chain.Unmatched(),
@@ -124,7 +173,7 @@ TEST(Filters, SayWhatMatchedNothing) {
 }
 
 TEST(Filters, AnyCombinationKeepsTheRulesOfAStream) {
-  for (uint64_t seed = 0; seed < 300; ++seed) {
+  for (uint64_t seed = 0; seed < 600; ++seed) {
     std::mt19937_64 random(seed);
     const auto maybe = [&] { return random() % 3 == 0; };
     const auto pattern = [&] { return Patterns({"f" + std::to_string(random() % 12)}); };
@@ -140,7 +189,7 @@ TEST(Filters, AnyCombinationKeepsTheRulesOfAStream) {
     if (maybe()) filters.tids = {100, 102};
     Catalog catalog;
     StreamRules rules(catalog);
-    PlayRandomStream(seed, 300, catalog, FilterChain(filters, catalog, rules).input());
+    PlayRandomStream(seed, 300, catalog, FilterChain(filters, catalog, rules).input(), seed >= 300);
     EXPECT_TRUE(rules.has_ended());
   }
 }
@@ -170,6 +219,8 @@ TEST(SlowCallWatch, TellsOfCallsThatEndPastTheirOwnLimit) {
                       [&](const Span& span) { slow.push_back(span.duration); });
   PlayScript("a{ +1ms } a{ +2ms } b{ +3ms } b{ +6ms }! c{ +1s } a{ +1s }? a{ +1s", catalog, watch);
   EXPECT_THAT(slow, testing::ElementsAre(2ms, 6ms));
+  PlayScript("sampled mute:a ^a{ +1s } %a{ +3ms }", catalog, watch);
+  EXPECT_THAT(slow, testing::ElementsAre(2ms, 6ms, 3ms));
 }
 
 }  // namespace

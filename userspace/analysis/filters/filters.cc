@@ -53,6 +53,9 @@ class ThreadFilter final : public EventStage {
   void OnSample(const Sample& sample) override {
     if (Keeps(sample.track)) next().OnSample(sample);
   }
+  void OnCallSample(const CallSample& sample) override {
+    if (Keeps(sample.track)) next().OnCallSample(sample);
+  }
 
  private:
   enum Verdict : uint8_t { kUnused, kKept, kDropped };
@@ -78,8 +81,10 @@ FilterChain::FilterChain(const Filters& filters, const Catalog& catalog, EventSi
     put_in_front(MakeOutcomeFilter(filters, catalog, *input_));
   }
   if (filters.slower_than) put_in_front(MakeSlowCallFilter(filters, catalog, *input_));
-  if (filters.from || filters.until) put_in_front(MakeRangeFilter(filters, *input_));
   if (!filters.tids.empty()) put_in_front(std::make_unique<ThreadFilter>(unseen_tids_, *input_));
+  // The range must see the call samples of all threads, to tell how many of an estimate's are in
+  // it.
+  if (filters.from || filters.until) put_in_front(MakeRangeFilter(filters, *input_));
   if (filters.raw) put_in_front(std::make_unique<RawTimes>(*input_));
 }
 

@@ -1,5 +1,5 @@
 // The filters that tracing and reading share. They mean what they mean in `uftrace replay`, and
-// apply in its order: threads, the time range, -t and -C, and then -F, -N, -H and -D.
+// apply in its order: the time range and threads, -t and -C, and then -F, -N, -H and -D.
 #pragma once
 
 #include <memory>

@@ -3,10 +3,10 @@
 namespace bg {
 namespace {
 
-class NameFilter final : public EventStage {
+class NameFilter final : public MutingAwareStage {
  public:
   NameFilter(const Filters& filters, const Catalog& catalog, EventSink& next)
-      : EventStage(next),
+      : MutingAwareStage(catalog, next),
         only_(filters.only, catalog),
         never_(filters.never, catalog),
         hidden_(filters.hidden, catalog),
@@ -27,13 +27,19 @@ class NameFilter final : public EventStage {
 
   // As with calls, what is left out counts as the self time of what is shown above it.
   void OnSample(const Sample& sample) override {
-    frames_.clear();
-    Scope scope = outside_;
-    for (const SampledFrame& frame : sample.frames) {
-      scope = Descend(scope, frame.function);
-      if (scope.is_shown) frames_.push_back(frame);
-    }
-    if (!frames_.empty()) next().OnSample({sample.track, sample.time, frames_, sample.span});
+    PassNarrowed(sample, [&](std::vector<SampledFrame>& frames) { KeepShown(frames); });
+  }
+
+  void OnCallSample(const CallSample& sample) override {
+    frames_.assign(sample.frames.begin(), sample.frames.end());
+    if (KeepShown(frames_))
+      next().OnCallSample({sample.track, sample.time, frames_, sample.weight});
+  }
+
+  // Where a function is shown on some paths only, its call samples tell the share that is.
+  void OnEstimate(const Estimate& estimate) override {
+    if (never_.Contains(estimate.function) || hidden_.Contains(estimate.function)) return;
+    next().OnEstimate(estimate);
   }
 
  private:
@@ -51,6 +57,18 @@ class NameFilter final : public EventStage {
     scope.is_shown = scope.levels_left > 0 && !hidden_.Contains(function);
     if (scope.is_shown) --scope.levels_left;
     return scope;
+  }
+
+  // Takes out the frames that are not shown, and says whether the last one stayed.
+  bool KeepShown(std::vector<SampledFrame>& frames) {
+    Scope scope = outside_;
+    size_t kept = 0;
+    for (const SampledFrame& frame : frames) {
+      scope = Descend(scope, frame.function);
+      if (scope.is_shown) frames[kept++] = frame;
+    }
+    frames.resize(kept);
+    return scope.is_shown;
   }
 
   FunctionSet only_;

@@ -4,10 +4,10 @@ namespace bg {
 namespace {
 
 // Only the open calls are held back, so memory goes with the depth of the stacks.
-class OutcomeFilter final : public EventStage {
+class OutcomeFilter final : public MutingAwareStage {
  public:
   OutcomeFilter(const Filters& filters, const Catalog& catalog, EventSink& next)
-      : EventStage(next),
+      : MutingAwareStage(catalog, next),
         goals_(filters.paths_to, catalog),
         min_time_(filters.min_time.value_or(Duration(0))) {}
 
@@ -22,8 +22,7 @@ class OutcomeFilter final : public EventStage {
     std::vector<HeldEnter>& held = held_[exit.track];
     if (!held.empty()) {
       const Enter& enter = held.back().enter;
-      if (TimeInside(enter, exit) < min_time_ ||
-          (goals_.has_patterns() && !goals_.Contains(enter.function))) {
+      if (KnownTime(muted(), enter, exit) < min_time_ || !IsGoal(enter.function)) {
         held.pop_back();
         return;
       }
@@ -36,15 +35,25 @@ class OutcomeFilter final : public EventStage {
   void OnGap(const Gap& gap) override { next().OnGap(BeforeHeldCalls(gap)); }
 
   void OnSample(const Sample& sample) override {
-    Sample cut = BeforeHeldCalls(sample);
-    while (goals_.has_patterns() && !cut.frames.empty() &&
-           !goals_.Contains(cut.frames.back().function)) {
-      cut.frames = cut.frames.first(cut.frames.size() - 1);
-    }
-    if (!cut.frames.empty()) next().OnSample(cut);
+    if (has_min_time() && StandsForTime(sample)) return;
+    PassNarrowed(BeforeHeldCalls(sample), [&](std::vector<SampledFrame>& frames) {
+      while (!frames.empty() && !IsGoal(frames.back().function)) frames.pop_back();
+    });
+  }
+
+  void OnCallSample(const CallSample& sample) override {
+    if (!has_min_time() && IsGoal(sample.frames.back().function)) next().OnCallSample(sample);
+  }
+
+  void OnEstimate(const Estimate& estimate) override {
+    if (!has_min_time()) next().OnEstimate(estimate);
   }
 
  private:
+  // Samples and estimates do not tell how long a call took, so none of them passes a least time.
+  bool has_min_time() const { return min_time_ > Duration(0); }
+  bool IsGoal(FunctionId function) { return !goals_.has_patterns() || goals_.Contains(function); }
+
   // The held calls may still follow, and a track's time must not go back.
   template <typename Event>
   Event BeforeHeldCalls(Event event) const {

@@ -1,3 +1,5 @@
+#include <unordered_map>
+
 #include "userspace/analysis/filters/filter_stages.h"
 
 namespace bg {
@@ -14,6 +16,7 @@ class RangeFilter final : public EventStage {
     };
     if (first_) from_ = resolve(*first_);
     if (last_) until_ = resolve(*last_);
+    samples_are_time_ = run.samples_muted_functions;
     next().OnBegin(run);
   }
 
@@ -54,10 +57,45 @@ class RangeFilter final : public EventStage {
   }
 
   void OnSample(const Sample& sample) override {
-    if (Admits(sample.track, sample.time)) next().OnSample(sample);
+    if (!Admits(sample.track, sample.time)) return;
+    Sample inside = sample;
+    // A thread may have been blocked since long before the range.
+    if (samples_are_time_ && first_) inside.span = std::min(sample.span, sample.time - from_);
+    next().OnSample(inside);
+  }
+
+  // It may be ahead of its track's other events, so it takes the track across no end of the range.
+  void OnCallSample(const CallSample& sample) override {
+    if (sample.time >= from_ && sample.time <= until_) return next().OnCallSample(sample);
+    CallSamples& outside = outside_[sample.frames.back().function];
+    ++outside.count;
+    outside.weight += sample.weight;
+  }
+
+  void OnEstimate(const Estimate& estimate) override {
+    const CallSamples outside = std::exchange(outside_[estimate.function], {});
+    Estimate inside = estimate;
+    inside.since = std::max(estimate.since, from_);
+    inside.time = std::min(estimate.time, until_);
+    if (inside.time < inside.since) return;
+    if (estimate.since < estimate.time) {
+      if (inside.since == inside.time) return;
+      const double part = static_cast<double>((inside.time - inside.since).count()) /
+                          static_cast<double>((estimate.time - estimate.since).count());
+      for (double* figure : {&inside.calls, &inside.low, &inside.high}) *figure *= part;
+    }
+    // Left in, these would count as dropped by a filter, and the calls would be cut down twice.
+    inside.call_samples -= std::min(outside.count, inside.call_samples);
+    inside.call_sample_weight -= std::min(outside.weight, inside.call_sample_weight);
+    next().OnEstimate(inside);
   }
 
  private:
+  struct CallSamples {
+    uint64_t count = 0;
+    uint64_t weight = 0;
+  };
+
   struct TrackState {
     std::vector<HeldEnter> earlier;  // Open, and begun before the range.
     size_t open = 0;                 // Of the calls that were passed on.
@@ -88,7 +126,10 @@ class RangeFilter final : public EventStage {
   const std::optional<Moment> last_;
   Timestamp from_ = Timestamp::min();
   Timestamp until_ = Timestamp::max();
+  bool samples_are_time_ = false;
   std::vector<TrackState> tracks_;
+  // For each function, those outside the range since its last estimate.
+  std::unordered_map<FunctionId, CallSamples> outside_;
 };
 
 }  // namespace

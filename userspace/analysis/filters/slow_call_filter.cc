@@ -1,6 +1,11 @@
 // An outermost call of a -F function is held back, with all that is inside it, until its end shows
 // whether it was slow. When the memory for that is used up, a call that is slow already is passed
 // on as it goes, and one that is not loses its further callees until it is.
+//
+// The samples that give muted functions their time are on tracks of their own. Each is held with
+// the open call of its thread.
+#include <algorithm>
+#include <set>
 #include <variant>
 
 #include "userspace/analysis/filters/filter_stages.h"
@@ -8,25 +13,37 @@
 namespace bg {
 namespace {
 
-class SlowCallFilter final : public EventStage {
+class SlowCallFilter final : public MutingAwareStage {
  public:
   SlowCallFilter(const Filters& filters, const Catalog& catalog, EventSink& next)
-      : EventStage(next),
-        catalog_(catalog),
+      : MutingAwareStage(catalog, next),
         watched_(filters.only, catalog),
         threshold_(filters.slower_than.value_or(Duration(0))),
         limit_(filters.held_bytes_limit) {}
 
   void OnTrack(TrackId id, const Track& track) override {
     if (id >= calls_.size()) calls_.resize(id + 1);
+    tracks_.resize(calls_.size());
+    if (tracks_[id].serial == 0) {
+      tracks_[id] = {.serial = ++last_serial_, .thread = {track.pid, track.tid}};
+    }
     next().OnTrack(id, track);
+  }
+
+  void OnTrackEnd(TrackId id) override {
+    tracks_[id] = {};
+    next().OnTrackEnd(id);
   }
 
   void OnEnter(const Enter& enter) override {
     Call& call = calls_[enter.track];
     if (call.depth == 0) {
-      if (!watched_.Contains(enter.function)) return;
+      if (!watched_.Contains(enter.function) ||
+          muted().IsContext(enter.function, enter.beginning, enter.time)) {
+        return;
+      }
       call.enter = enter;
+      if (muted().are_sampled()) open_.emplace(tracks_[enter.track].thread, enter.track);
     } else if (IsFull(call) && TimeInside(call.enter, enter) > threshold_) {
       Release(call);
     }
@@ -36,7 +53,7 @@ class SlowCallFilter final : public EventStage {
       return;
     }
     ++call.depth;
-    if (call.is_slow) return next().OnEnter(enter);
+    if (call.is_slow) return Pass(&EventSink::OnEnter, enter);
     Hold(call, enter, enter.values);
   }
 
@@ -47,9 +64,9 @@ class SlowCallFilter final : public EventStage {
       --call.dropped_depth;
       return;
     }
-    if (--call.depth == 0 && TimeInside(call.enter, exit) > threshold_) Release(call);
+    if (--call.depth == 0 && KnownTime(muted(), call.enter, exit) > threshold_) Release(call);
     if (call.is_slow) {
-      next().OnExit(exit);
+      Pass(&EventSink::OnExit, exit);
     } else if (call.depth > 0) {
       Hold(call, exit, exit.values);
     }
@@ -59,17 +76,18 @@ class SlowCallFilter final : public EventStage {
           {.anomaly = Anomaly::kCallsDropped,
            .time = exit.time,
            .count = call.dropped,
-           .detail = "inside a slow call of " + catalog_.function(call.enter.function).name});
+           .detail = "inside a slow call of " + catalog().function(call.enter.function).name});
     }
     Forget(call);
     call.is_slow = false;
     call.dropped = 0;
+    open_.erase({tracks_[exit.track].thread, exit.track});
   }
 
   // A gap outside the calls that are kept is still in the run's count of lost events.
   void OnGap(const Gap& gap) override {
     Call& call = calls_[gap.track];
-    if (call.is_slow) return next().OnGap(gap);
+    if (call.is_slow) return Pass(&EventSink::OnGap, gap);
     if (call.depth == 0) return;
     Gap* last = std::get_if<Gap>(&call.events.back());
     if (last != nullptr && IsFull(call)) {
@@ -80,17 +98,33 @@ class SlowCallFilter final : public EventStage {
   }
 
   void OnSample(const Sample& sample) override {
-    Call& call = calls_[sample.track];
-    if (call.is_slow) return next().OnSample(sample);
-    if (call.depth == 0 || IsFull(call)) return;
-    call.frames.insert(call.frames.end(), sample.frames.begin(), sample.frames.end());
-    Charge(call, sample.frames.size_bytes());
-    Hold(call, sample, {});
+    Call* call = CallAround(sample);
+    if (call == nullptr || IsFull(*call)) return;
+    if (call->is_slow) return PassSample(sample);
+    call->frames.insert(call->frames.end(), sample.frames.begin(), sample.frames.end());
+    Charge(*call, sample.frames.size_bytes());
+    Hold(*call, HeldSample{sample, tracks_[sample.track].serial}, {});
   }
 
+  // Neither tells which calls were made inside slow ones.
+  void OnCallSample(const CallSample& /*sample*/) override {}
+  void OnEstimate(const Estimate& /*estimate*/) override {}
+
  private:
+  struct HeldSample {
+    Sample sample;
+    uint64_t track_serial = 0;
+  };
+
   // Of the spans in a held event only the sizes are valid; the contents are in its Call.
-  using Event = std::variant<Enter, Exit, Gap, Sample>;
+  using Event = std::variant<Enter, Exit, Gap, HeldSample>;
+  using Thread = std::pair<Pid, Pid>;
+
+  struct TrackState {
+    uint64_t serial = 0;  // 0 once it has ended. Unlike its id, it is never used again.
+    Thread thread;
+    Timestamp passed_until = Timestamp::min();
+  };
 
   struct Call {
     Enter enter;
@@ -108,6 +142,34 @@ class SlowCallFilter final : public EventStage {
   static constexpr size_t kReusedBytes = 16 << 10;
 
   bool IsFull(const Call& call) const { return !call.is_slow && held_bytes_ >= limit_; }
+
+  // The open call inside which the sample was taken, if there is one.
+  Call* CallAround(const Sample& sample) {
+    if (calls_[sample.track].depth > 0) return &calls_[sample.track];
+    if (!StandsForTime(sample)) return nullptr;
+    const Thread& thread = tracks_[sample.track].thread;
+    for (auto open = open_.lower_bound({thread, 0}); open != open_.end() && open->first == thread;
+         ++open) {
+      Call& call = calls_[open->second];
+      if (sample.time >= call.enter.time &&
+          std::ranges::count(sample.frames, call.enter.function, &SampledFrame::function) > 0) {
+        return &call;
+      }
+    }
+    return nullptr;
+  }
+
+  template <typename Passed>
+  void Pass(void (EventSink::*method)(const Passed&), const Passed& event) {
+    tracks_[event.track].passed_until = event.time;
+    (next().*method)(event);
+  }
+
+  // The fibers of a thread share its track of samples, and their calls may end in any order.
+  void PassSample(Sample sample) {
+    sample.time = std::max(sample.time, tracks_[sample.track].passed_until);
+    Pass(&EventSink::OnSample, sample);
+  }
 
   void Charge(Call& call, size_t bytes) {
     call.bytes += bytes;
@@ -133,15 +195,21 @@ class SlowCallFilter final : public EventStage {
     for (Event& event : call.events) {
       if (auto* enter = std::get_if<Enter>(&event)) {
         refill(enter->values, values);
-        next().OnEnter(*enter);
+        Pass(&EventSink::OnEnter, *enter);
       } else if (auto* exit = std::get_if<Exit>(&event)) {
         refill(exit->values, values);
-        next().OnExit(*exit);
-      } else if (auto* sample = std::get_if<Sample>(&event)) {
-        refill(sample->frames, frames);
-        next().OnSample(*sample);
+        Pass(&EventSink::OnExit, *exit);
+      } else if (auto* held = std::get_if<HeldSample>(&event)) {
+        Sample& sample = held->sample;
+        refill(sample.frames, frames);
+        // A sample whose own track has ended meanwhile joins that of the call.
+        if (tracks_[sample.track].serial != held->track_serial) {
+          sample.track = call.enter.track;
+          sample.time = tracks_[sample.track].passed_until;
+        }
+        PassSample(sample);
       } else {
-        next().OnGap(std::get<Gap>(event));
+        Pass(&EventSink::OnGap, std::get<Gap>(event));
       }
     }
     Forget(call);
@@ -159,12 +227,14 @@ class SlowCallFilter final : public EventStage {
     held_bytes_ -= std::exchange(call.bytes, 0);
   }
 
-  const Catalog& catalog_;
   FunctionSet watched_;
   const Duration threshold_;
   const size_t limit_;
   size_t held_bytes_ = 0;
   std::vector<Call> calls_;
+  std::vector<TrackState> tracks_;
+  uint64_t last_serial_ = 0;
+  std::set<std::pair<Thread, TrackId>> open_;  // The tracks that are inside a watched call.
 };
 
 }  // namespace
