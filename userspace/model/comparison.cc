@@ -43,9 +43,43 @@ class ProfileMerger {
       path.estimated |=
           weight == Weight::kTime ? node.measures.self_estimated : node.measures.estimated;
     }
+    if (weight != Weight::kSamples && profile.run.samples_muted_functions)
+      NoteUnplacedCalls(profile, side);
+  }
+
+  // To be called once the functions' figures have been summed from their paths.
+  void AddUnplacedCalls() {
+    for (const auto& [function, side, calls] : unplaced_) {
+      Change& change = comparison_.functions[function];
+      change.function = function;
+      change.estimated = true;
+      Amounts& amounts = change.*side;
+      amounts.calls += calls;
+      if (comparison_.weight != Weight::kCalls) continue;
+      amounts.self += calls;
+      amounts.total += calls;
+    }
   }
 
  private:
+  // The estimated calls of a function that too few call samples kept from being put on any path.
+  struct UnplacedCalls {
+    FunctionId function = 0;
+    Amounts Change::*side = nullptr;
+    uint64_t calls = 0;
+  };
+
+  void NoteUnplacedCalls(const Profile& profile, Amounts Change::*side) {
+    std::unordered_map<FunctionId, uint64_t> on_paths;
+    for (const Node& node : profile.nodes) on_paths[node.function] += node.measures.calls;
+    for (const FunctionProfile& row : profile.functions) {
+      const uint64_t placed = on_paths[row.function];
+      if (!row.measures.estimated || row.measures.calls <= placed) continue;
+      unplaced_.push_back(
+          {Match(profile, profile.function(row.function)), side, row.measures.calls - placed});
+    }
+  }
+
   // Two builds are often named differently, so a module counts only if both sides have its name.
   FunctionId Match(const Profile& profile, const Function& function) {
     const std::string& module = profile.catalog->module(function.module).name;
@@ -75,6 +109,7 @@ class ProfileMerger {
   std::set<std::string> shared_modules_;
   std::map<std::tuple<std::string, FunctionKind, std::string>, FunctionId> functions_;
   std::unordered_map<uint64_t, NodeId> paths_;
+  std::vector<UnplacedCalls> unplaced_;
 };
 
 void SumPathTotals(std::vector<PathChange>& paths, Amounts Change::*side) {
@@ -136,6 +171,7 @@ Result<Comparison> Compare(const Profile& before, const Profile& after,
   SumPathTotals(comparison.paths, &Change::before);
   SumPathTotals(comparison.paths, &Change::after);
   comparison.functions = SumFunctionChanges(comparison);
+  merger.AddUnplacedCalls();
   return comparison;
 }
 

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "userspace/base/text.h"
+#include "userspace/model/muted_functions.h"
 
 namespace bg {
 namespace {
@@ -14,6 +15,18 @@ namespace {
 // A hostile recording can claim centuries on each of a million threads.
 void AddCapped(Duration& sum, Duration part) {
   sum += std::min(part, Duration(std::numeric_limits<int64_t>::max() / 2) - sum);
+}
+
+// The sampled time off the CPU in a node's self time. Some of what was sampled may belong to
+// children that no sample shows, such as a system call that -k timed.
+Duration SampledOffCpu(const Profile& profile, const Node& node) {
+  Duration left = node.measures.off_cpu;
+  for (const NodeId id : node.children) {
+    if (left <= Duration(0)) break;
+    const Node& child = profile.nodes[id];
+    if (!CanBeSampled(*profile.catalog, child.function)) left -= child.measures.off_cpu;
+  }
+  return std::clamp(left, Duration(0), node.measures.self);
 }
 
 void DeriveNodes(Profile& profile) {
@@ -27,13 +40,14 @@ void DeriveNodes(Profile& profile) {
     Measures& own = nodes[id].measures;
     Measures below;
     for (const NodeId child : nodes[id].children) AddInclusive(below, nodes[child].measures);
-    own.total_estimated = own.estimated || (below.total_estimated && below.total > own.total);
-    own.self_estimated = own.estimated || below.total_estimated;
+    const bool is_estimate = own.estimated || own.time_from_samples;
+    own.total_estimated = is_estimate || (below.total_estimated && below.total > own.total);
+    own.self_estimated = is_estimate || below.total_estimated;
     own.total = std::max(own.total, below.total);
     own.self = own.total - below.total;
     own.samples = own.self_samples + below.samples;
     own.kernel = below.kernel;
-    own.off_cpu = below.off_cpu;
+    own.off_cpu = below.off_cpu + SampledOffCpu(profile, nodes[id]);
     if (id == Profile::kRoot) break;
     const FunctionKind kind = profile.function(nodes[id].function).kind;
     if (off_cpu[id]) {
@@ -139,6 +153,12 @@ void AddInclusive(Measures& sum, const Measures& part) {
 }
 
 bool Profile::has_calls() const {
+  if (run.samples_muted_functions &&
+      std::any_of(functions.begin(), functions.end(), [](const FunctionProfile& row) {
+        return row.measures.calls > 0 || row.measures.total > Duration(0);
+      })) {
+    return true;
+  }
   return std::any_of(nodes.begin(), nodes.end(), [](const Node& node) {
     return node.measures.calls > 0 || node.measures.under_way > 0;
   });
@@ -147,8 +167,14 @@ bool Profile::has_calls() const {
 bool Profile::has_samples() const { return !nodes.empty() && nodes[kRoot].measures.samples > 0; }
 
 bool Profile::has_kernel_time() const {
-  return !nodes.empty() && (nodes[kRoot].measures.kernel > Duration(0) ||
-                            nodes[kRoot].measures.off_cpu > Duration(0));
+  if (nodes.empty()) return false;
+  if (nodes[kRoot].measures.kernel > Duration(0)) return true;
+  // Samples give time off the CPU too, but in no frame of its own.
+  return nodes[kRoot].measures.off_cpu > Duration(0) &&
+         std::any_of(nodes.begin() + 1, nodes.end(), [&](const Node& node) {
+           return node.measures.total > Duration(0) &&
+                  function(node.function).kind == FunctionKind::kOffCpu;
+         });
 }
 
 void DeriveFigures(Profile& profile, std::span<const FunctionId> unlisted) {

@@ -23,7 +23,7 @@ struct Measures {
   Duration total{};
   Duration self{};
   Duration kernel{};     // The part of `total` in kernel frames, on the CPU.
-  Duration off_cpu{};    // The part of `total` in off-CPU frames.
+  Duration off_cpu{};    // The part of `total` in off-CPU frames or samples.
   uint64_t samples = 0;  // Here and below.
   uint64_t self_samples = 0;
   uint64_t under_way = 0;    // Frames found on the stack; they are not among `calls`.
@@ -113,7 +113,7 @@ struct Profile {
   // With several programs, the root's children are markers named for the programs; those are in
   // no edge and not among `functions`.
   std::vector<Node> nodes;
-  std::vector<FunctionProfile> functions;  // Those that are in some path, by id.
+  std::vector<FunctionProfile> functions;  // Those in some path or with calls, by id.
   std::vector<Edge> edges;
   std::vector<SampledStack> sampled_stacks;
   std::vector<Track> threads;  // The first few thousand.
@@ -130,9 +130,10 @@ struct Profile {
   bool has_kernel_time() const;
 };
 
-// Completes a profile whose nodes hold their counts, self samples and measured totals. A total
-// is raised to the sum of the children's, and the rest of it is self time. The other inclusive
-// figures, `functions` and `edges` follow. Markers in `unlisted` stay out of those two.
+// Completes a profile whose nodes hold their counts, self samples and totals, and in `off_cpu` what
+// samples found of their own time. A total is raised to the sum of the children's, and the rest of
+// it is self time. The other inclusive figures, `functions` and `edges` follow. Markers in
+// `unlisted` stay out of those two.
 void DeriveFigures(Profile& profile, std::span<const FunctionId> unlisted = {});
 
 // Calls `enter(id)` before a node's children and `leave(id)` after them, from `top` down.

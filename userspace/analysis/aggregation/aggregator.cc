@@ -3,10 +3,11 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 #include <unordered_map>
+
+#include "userspace/analysis/aggregation/profile_making.h"
 
 namespace bg {
 namespace {
@@ -16,78 +17,22 @@ constexpr size_t kKeptDetails = 8;
 constexpr size_t kSampledFrameLimit = 4'000'000;
 // How far up the stack a call with no path looks for another call of its function.
 constexpr size_t kRecursionLookBack = 256;
-// Stand-ins for the markers that a snapshot names.
-constexpr FunctionId kProgramPath = ~FunctionId{0};
-constexpr FunctionId kMorePaths = kProgramPath - 1;
 
-uint64_t RoundedCount(double value) { return std::llround(std::clamp(value, 0.0, 0x1p61)); }
+using aggregation::FunctionSums;
+using aggregation::kMorePaths;
+using aggregation::kProgramPath;
+using aggregation::MutedCalls;
+using aggregation::PathSums;
 
-// Sums are real numbers because weights are. They are exact up to 104 days of nanoseconds.
-struct Sums {
-  double calls = 0;
-  double time = 0;
-  double self_samples = 0;
-  double endings[4] = {};
-  uint64_t under_way = 0;
-  bool estimated = false;
-
-  void Add(const Span& span, Duration duration, Ending ending) {
-    time += span.weight == 1 ? static_cast<double>(duration.count()) : span.weighted_ns;
-    estimated |= span.weight != 1;
-    if (span.beginning == Beginning::kUnderWay) {
-      ++under_way;
-      return;
-    }
-    calls += span.weight;
-    endings[static_cast<size_t>(ending)] += span.weight;
-  }
-
-  Measures Rounded() const {
-    const auto ended = [&](Ending how) { return RoundedCount(endings[static_cast<size_t>(how)]); };
-    return {.calls = RoundedCount(calls),
-            .total = Duration(RoundedCount(time)),
-            .self_samples = RoundedCount(self_samples),
-            .under_way = under_way,
-            .unwound = ended(Ending::kUnwound),
-            .unfinished = ended(Ending::kUnfinished),
-            .unseen_ends = ended(Ending::kUnseen),
-            .estimated = estimated};
-  }
+// What a run that samples its muted functions keeps beside each open span.
+struct FrameTiming {
+  bool began_muted = false;
+  double measured_below = 0;  // In the spans that have ended inside it.
 };
 
-struct FunctionSums {
-  Histogram latency;
-  std::optional<SlowestCall> slowest;
-  // Of calls and samples that have no path of their own.
-  Sums pathless;
-  double pathless_self = 0;
-  double pathless_samples = 0;
-};
-
-struct PathSums {
-  FunctionId function = 0;
-  NodeId parent = 0;
-  // Loops call the same function again and again, so the last answer often saves a look-up.
-  FunctionId last_callee = kProgramPath;
-  NodeId last_child = 0;
-  FunctionSums* of_function = nullptr;
-  Sums sums;
-  uint64_t lost_events = 0;
-};
-
-// Whole numbers for a series of real ones, carrying each remainder so that their sum is kept.
-class CarriedRounding {
- public:
-  uint64_t operator()(double value) {
-    if (value == 0) return 0;
-    const uint64_t whole = RoundedCount(remainder_ += value);
-    remainder_ -= static_cast<double>(whole);
-    return whole;
-  }
-
- private:
-  double remainder_ = 0;
-};
+bool IsTimedCall(const Span& span, const FrameTiming& timing) {
+  return span.beginning == Beginning::kCalled && !timing.began_muted;
+}
 
 }  // namespace
 
@@ -95,7 +40,11 @@ struct Aggregator::State {
   struct TrackState {
     NodeId program = 0;
     Pid tid = 0;
+    SampleClock clock;
+    std::vector<FrameTiming> timings;
   };
+
+  explicit State(const Catalog& catalog) : own_muted(catalog) { head.catalog = &catalog; }
 
   NodeId Child(NodeId parent, FunctionId function) {
     if (paths[parent].last_callee == function) return paths[parent].last_child;
@@ -146,64 +95,82 @@ struct Aggregator::State {
     stack_counts[known->second] += count;
   }
 
-  // Turns paths into nodes, and returns the markers that it had to name.
-  std::vector<FunctionId> MakeNodes(const std::vector<PathSums>& all, Profile& profile) const {
-    std::set<NodeId> programs_seen;
-    bool needs_markers = false;
-    for (const PathSums& path : all) {
-      if (all[path.parent].function == kProgramPath) programs_seen.insert(path.parent);
-      needs_markers |= path.function == kMorePaths || programs_seen.size() > 1;
+  // Calls `note` with what is known of the function's muted calls on the path, and on all paths.
+  template <typename Note>
+  void NoteMutedCall(NodeId id, FunctionId function, Note note) {
+    PathSums& path = paths[id];
+    if (path.of_function != nullptr) {
+      note(path.muted_calls);
+      note(path.of_function->muted_calls);
+    } else {
+      note(functions[function].muted_calls);
+      functions[function].has_run_muted_without_path = true;
     }
-    const auto own_catalog = needs_markers ? std::make_shared<Catalog>(*head.catalog) : nullptr;
-    if (own_catalog) profile.catalog = (profile.own_catalog = own_catalog).get();
-
-    std::set<FunctionId> markers;
-    std::vector<NodeId> node_of(all.size(), Profile::kRoot);
-    CarriedRounding round_samples;
-    profile.nodes.reserve(all.size());
-    profile.nodes.emplace_back();
-    for (NodeId id = 1; id < all.size(); ++id) {
-      const PathSums& path = all[id];
-      Node node{.function = path.function,
-                .parent = node_of[path.parent],
-                .measures = path.sums.Rounded(),
-                .lost_events = path.lost_events};
-      const bool is_program = path.function == kProgramPath;
-      if (is_program && (programs_seen.size() < 2 || !programs_seen.contains(id))) {
-        profile.nodes[Profile::kRoot].lost_events += path.lost_events;
-        continue;
-      }
-      if (path.of_function == nullptr) {
-        node.function =
-            own_catalog->InternMarker(is_program ? program_names.at(id) : kMorePathsFrame);
-        markers.insert(node.function);
-      }
-      node.measures.self_samples = round_samples(path.sums.self_samples);
-      node.measures.estimated |= muted.contains(path.function);
-      node_of[id] = profile.nodes.size();
-      profile.nodes[node.parent].children.push_back(node_of[id]);
-      profile.nodes.push_back(std::move(node));
-    }
-    return {markers.begin(), markers.end()};
   }
 
-  void CompleteFunctions(Profile& profile) const {
-    std::vector<FunctionProfile> in_tree = std::exchange(profile.functions, {});
-    auto next = in_tree.begin();
-    for (const auto& [function, sums] : functions) {
-      const bool has_path = next != in_tree.end() && next->function == function;
-      FunctionProfile& row = profile.functions.emplace_back(
-          has_path ? std::move(*next++) : FunctionProfile{.function = function});
-      row.latency = sums.latency;
-      row.slowest = sums.slowest;
-      Measures pathless = sums.pathless.Rounded();
-      pathless.self = Duration(RoundedCount(sums.pathless_self));
-      pathless.samples = RoundedCount(sums.pathless_samples);
-      pathless.self_estimated = pathless.estimated |= muted.contains(function);
-      AddOwn(row.measures, pathless);
-      AddInclusive(row.measures, pathless);
-      profile.pathless_calls += pathless.calls;
+  // Adds a span to `sums`, for as far as it is a call and its time is known.
+  void AddSpan(aggregation::Sums& sums, const Span& span, const FrameTiming& timing,
+               Duration duration, Ending ending) const {
+    if (!timing.began_muted) {
+      sums.Add(span, muted->KnownPart(span.function, span.start, duration, ending), ending);
+    } else if (span.beginning == Beginning::kCalled) {
+      sums.Add(span, Duration(0), ending);
     }
+  }
+
+  // Passes the measured time in the last of the `open` spans, which ends at `end`, on to the frames
+  // above it. Those that are not timed themselves are known to have lasted at least that long.
+  void PassTimeUp(std::span<PathSums> all, std::span<const Span> open,
+                  std::span<FrameTiming> timings, Duration duration, Ending ending,
+                  Timestamp end) const {
+    const Span& span = open.back();
+    const FrameTiming& timing = timings[span.depth];
+    double measured = timing.measured_below;
+    if (IsTimedCall(span, timing)) {
+      const Duration known = muted->KnownPart(span.function, span.start, duration, ending);
+      measured = std::max(measured, aggregation::WeightedTime(span, known));
+    } else {
+      all[span.tag].below_untimed += measured;
+    }
+    if (span.depth == 0) return;
+    timings[span.depth - 1].measured_below += measured;
+    if (end > muted->none_since() && IsTimedCall(span, timing) &&
+        !IsTimedCall(open[span.depth - 1], timings[span.depth - 1]) &&
+        !IsTimedCall(open.front(), timings.front())) {
+      all[open.front().tag].below_unsampled +=
+          std::min(measured, static_cast<double>((end - muted->none_since()).count()));
+    }
+  }
+
+  void AddSampledTime(const Sample& sample, bool is_off_cpu) {
+    TrackState& track = tracks[sample.track];
+    const Duration elapsed = std::max(sample.time, head.outcome.totals.time) - head.run.start;
+    const auto span = static_cast<double>(track.clock.Take(sample.span, elapsed).count());
+    NodeId id = track.program;
+    std::set<FunctionId> counted;
+    for (size_t i = 0; i < sample.frames.size(); ++i) {
+      const FunctionId function = sample.frames[i].function;
+      const bool is_muted = muted->IsMutedAt(function, sample.time);
+      const bool is_last = i + 1 == sample.frames.size();
+      const NodeId parent = std::exchange(id, Child(id, function));
+      if (is_muted)
+        NoteMutedCall(id, function, [](MutedCalls& seen) { seen.is_in_samples = true; });
+      PathSums& path = paths[id];
+      const bool is_pathless = path.of_function == nullptr;
+      if (id != parent) {
+        path.sampled.Add(span, is_last || is_pathless);
+        if (is_muted) path.sampled_while_muted.Add(span, is_last || is_pathless);
+      }
+      if (!is_pathless) continue;
+      if (id != parent) {
+        for (const SampledFrame& frame : sample.frames.first(i)) counted.insert(frame.function);
+      }
+      if (!is_muted) continue;
+      aggregation::SampledTime& pathless = functions[function].pathless_time;
+      if (counted.insert(function).second) pathless.total += span;
+      if (is_last) pathless.self += span;
+    }
+    if (is_off_cpu) paths[id].sampled_off_cpu += span;
   }
 
   size_t path_limit = 0;
@@ -211,7 +178,7 @@ struct Aggregator::State {
   // The root, then a path for each program, and below those the calls.
   std::vector<PathSums> paths{1};
   absl::flat_hash_map<uint64_t, NodeId> children;
-  std::map<FunctionId, FunctionSums> functions;
+  aggregation::FunctionTable functions;
   std::unordered_map<std::string, NodeId> programs;
   std::unordered_map<NodeId, std::string> program_names;
   std::vector<TrackState> tracks;
@@ -219,19 +186,27 @@ struct Aggregator::State {
   std::unordered_map<std::string, size_t> stack_index;
   std::vector<double> stack_counts;
   size_t sampled_frames = 0;
-  std::set<FunctionId> muted;
+  std::set<FunctionId> estimated;
+  MutedFunctions own_muted;
+  const MutedFunctions* muted = &own_muted;
   double subtracted_cost = 0;
 };
 
 Aggregator::Aggregator(const Catalog& catalog, size_t path_limit)
-    : state_(std::make_unique<State>()) {
+    : state_(std::make_unique<State>(catalog)) {
   state_->path_limit = path_limit;
-  state_->head.catalog = &catalog;
+}
+
+Aggregator::Aggregator(const Catalog& catalog, const MutedFunctions& muted) : Aggregator(catalog) {
+  state_->muted = &muted;
 }
 
 Aggregator::~Aggregator() = default;
 
-void Aggregator::OnBegin(const Run& run) { state_->head.run = run; }
+void Aggregator::OnBegin(const Run& run) {
+  state_->head.run = run;
+  state_->own_muted.OnBegin(run);
+}
 
 void Aggregator::OnTrack(TrackId id, const Track& track) {
   State& state = *state_;
@@ -241,7 +216,8 @@ void Aggregator::OnTrack(TrackId id, const Track& track) {
     state.paths.push_back({.function = kProgramPath});
   }
   if (id >= state.tracks.size()) state.tracks.resize(id + 1);
-  state.tracks[id] = {.program = program->second, .tid = track.tid};
+  state.tracks[id].program = program->second;
+  state.tracks[id].tid = track.tid;
 
   std::vector<Track>& threads = state.head.threads;
   const auto listed = state.thread_index.find({track.pid, track.tid});
@@ -253,10 +229,26 @@ void Aggregator::OnTrack(TrackId id, const Track& track) {
   }
 }
 
+void Aggregator::OnTrackEnd(TrackId id) { state_->tracks[id].clock = {}; }
+
 void Aggregator::OnSpanBegin(Span& span, const Span* parent) {
   State& state = *state_;
   span.tag = state.Child(parent != nullptr ? parent->tag : state.tracks[span.track].program,
                          span.function);
+  if (!state.muted->are_sampled()) return;
+  const bool is_in_slice = span.beginning == Beginning::kInSlice;
+  const bool is_muted = is_in_slice || state.muted->IsMutedAt(span.function, span.start);
+  state.tracks[span.track].timings.push_back({.began_muted = is_muted});
+  if (span.beginning != Beginning::kCalled) {
+    if (!is_muted) return;
+    state.NoteMutedCall(span.tag, span.function, [&](MutedCalls& seen) {
+      seen.has_spans = true;
+      if (is_in_slice) ++seen.in_slices;
+    });
+  } else if (!is_muted) {
+    FunctionSums* function = state.paths[span.tag].of_function;
+    (function != nullptr ? *function : state.functions[span.function]).has_timed_call = true;
+  }
 }
 
 void Aggregator::OnSpanEnd(const Span& span, const Span* parent) {
@@ -265,7 +257,16 @@ void Aggregator::OnSpanEnd(const Span& span, const Span* parent) {
   if (parent == nullptr) {
     state.subtracted_cost += static_cast<double>((span.end - span.start - span.duration).count());
   }
-  if (parent == nullptr || parent->tag != span.tag) path.sums.Add(span, span.duration, span.ending);
+  FrameTiming timing;
+  if (std::vector<FrameTiming>& timings = state.tracks[span.track].timings; !timings.empty()) {
+    state.PassTimeUp(state.paths, OpenSpans(span.track), timings, span.duration, span.ending,
+                     span.end);
+    timing = timings.back();
+    timings.pop_back();
+  }
+  if (parent == nullptr || parent->tag != span.tag) {
+    state.AddSpan(path.sums, span, timing, span.duration, span.ending);
+  }
 
   FunctionSums* function = path.of_function;
   if (function == nullptr) {
@@ -275,11 +276,16 @@ void Aggregator::OnSpanEnd(const Span& span, const Span* parent) {
     const bool is_recursive = std::any_of(near.begin(), near.end(), [&](const Span& caller) {
       return caller.function == span.function;
     });
-    function->pathless.Add(span, is_recursive ? Duration(0) : span.duration, span.ending);
-    function->pathless_self += static_cast<double>(span.self.count()) * span.weight;
+    state.AddSpan(function->pathless, span, timing, is_recursive ? Duration(0) : span.duration,
+                  span.ending);
+    if (!timing.began_muted) {
+      const Duration self =
+          state.muted->KnownPart(span.function, span.start, span.self, span.ending);
+      function->pathless_self += static_cast<double>(self.count()) * span.weight;
+    }
   }
   if (!span.is_whole()) return;
-  function->latency.Add(span.duration, span.weight);
+  function->latency.Add(span.duration, span.beginning == Beginning::kInSlice ? 1 : span.weight);
   if (!function->slowest || span.duration > function->slowest->duration) {
     function->slowest = {state.tracks[span.track].tid, span.start, span.duration};
   }
@@ -295,6 +301,14 @@ void Aggregator::OnGap(const Gap& gap) {
 void Aggregator::OnSample(const Sample& sample) {
   if (sample.frames.empty()) return;
   State& state = *state_;
+  const Catalog& catalog = *state.head.catalog;
+  if (state.muted->are_sampled() && !EndsInKernel(catalog, sample.frames)) {
+    const bool is_off_cpu = EndsOffCpu(catalog, sample.frames);
+    Sample of_functions = sample;
+    if (is_off_cpu) of_functions.frames = sample.frames.first(sample.frames.size() - 1);
+    state.AddSampledTime(of_functions, is_off_cpu);
+    if (is_off_cpu) return;
+  }
   const auto period = static_cast<double>(state.head.run.sample_period.count());
   const double count = period > 0 ? static_cast<double>(sample.span.count()) / period : 1;
   NodeId path = state.tracks[sample.track].program;
@@ -306,6 +320,30 @@ void Aggregator::OnSample(const Sample& sample) {
   }
   state.paths[path].sums.self_samples += count;
   state.AddSampledStack(sample, count);
+}
+
+void Aggregator::OnCallSample(const CallSample& sample) {
+  State& state = *state_;
+  if (sample.frames.empty() || !state.muted->are_sampled()) return;
+  NodeId path = state.tracks[sample.track].program;
+  for (const SampledFrame& frame : sample.frames) {
+    path = state.Child(path, frame.function);
+    const bool is_last = &frame == &sample.frames.back();
+    if (!is_last && !state.muted->IsMutedAt(frame.function, sample.time)) continue;
+    state.NoteMutedCall(path, frame.function, [&](MutedCalls& seen) {
+      seen.is_in_samples = true;
+      if (!is_last) return;
+      ++seen.call_samples;
+      seen.call_sample_weight += sample.weight;
+    });
+  }
+}
+
+void Aggregator::OnEstimate(const Estimate& estimate) {
+  if (!state_->muted->are_sampled()) return;
+  std::optional<aggregation::EstimatedCalls>& sum = state_->functions[estimate.function].estimate;
+  if (!sum) sum.emplace();
+  sum->Add(estimate);
 }
 
 void Aggregator::OnNotice(const Notice& notice) {
@@ -320,7 +358,8 @@ void Aggregator::OnNotice(const Notice& notice) {
 }
 
 void Aggregator::OnMuting(const Muting& muting) {
-  if (muting.muted && state_->muted.insert(muting.function).second) {
+  if (state_->muted == &state_->own_muted) state_->own_muted.OnMuting(muting);
+  if (muting.muted && state_->estimated.insert(muting.function).second) {
     state_->head.muted.push_back(muting.function);
   }
 }
@@ -333,7 +372,7 @@ Profile Aggregator::Snapshot() const {
   const State& state = *state_;
   Profile profile = state.head;
   profile.lost_events = std::max(profile.lost_events, profile.outcome.totals.lost_events);
-  CarriedRounding round_samples;
+  aggregation::CarriedRounding round_samples;
   for (size_t i = 0; i < state.stack_counts.size(); ++i) {
     profile.sampled_stacks[i].samples = round_samples(state.stack_counts[i]);
   }
@@ -342,21 +381,28 @@ Profile Aggregator::Snapshot() const {
   double subtracted_cost = state.subtracted_cost;
   const Timestamp now = std::max(latest_call_time(), profile.outcome.totals.time);
   for (TrackId track = 0; track < state.tracks.size(); ++track) {
-    for (const Span& span : OpenSpans(track)) {
+    std::vector<FrameTiming> timings = state.tracks[track].timings;
+    for (auto open = OpenSpans(track); !open.empty(); open = open.first(open.size() - 1)) {
+      const Span& span = open.back();
       const Duration duration = DurationSoFar(span, now);
-      paths[span.tag].sums.Add(span, duration, Ending::kUnfinished);
+      if (!timings.empty())
+        state.PassTimeUp(paths, open, timings, duration, Ending::kUnfinished, now);
       if (span.depth == 0) {
         subtracted_cost += static_cast<double>((now - span.start - duration).count());
+      } else if (open[span.depth - 1].tag == span.tag) {
+        continue;
       }
-      if (paths[span.tag].function == kMorePaths) break;
+      state.AddSpan(paths[span.tag].sums, span,
+                    timings.empty() ? FrameTiming() : timings[span.depth], duration,
+                    Ending::kUnfinished);
     }
   }
-  profile.subtracted_cost = Duration(RoundedCount(subtracted_cost));
-
-  const std::vector<FunctionId> markers = state.MakeNodes(paths, profile);
-  DeriveFigures(profile, markers);
-  state.CompleteFunctions(profile);
+  profile.subtracted_cost = Duration(aggregation::RoundedCount(subtracted_cost));
+  aggregation::CompleteProfile(
+      {paths, state.functions, state.program_names, state.estimated, *state.muted}, profile);
   return profile;
 }
+
+bool Aggregator::HasMet(FunctionId function) const { return state_->functions.contains(function); }
 
 }  // namespace bg

@@ -24,8 +24,7 @@ void RecentCalls::StartPart(const Progress& progress) {
   run_.wall_clock_ns += (progress.time - run_.start).count();
   run_.start = progress.time;
   fresh.OnBegin(run_);
-  for (const FunctionId function : muted_)
-    fresh.OnMuting({.function = function, .time = progress.time});
+  for (const FunctionId function : muted_) fresh.OnMuting({.function = function});
   for (TrackId id = 0; id < tracks_.size(); ++id) {
     const OpenTrack& open = tracks_[id];
     if (open.track) fresh.OnTrack(id, *open.track);
@@ -46,7 +45,10 @@ void RecentCalls::OnTrack(TrackId id, const Track& track) {
   for (Part& part : parts_) part.aggregator->OnTrack(id, track);
 }
 
-void RecentCalls::OnTrackEnd(TrackId id) { tracks_[id] = {}; }
+void RecentCalls::OnTrackEnd(TrackId id) {
+  tracks_[id] = {};
+  for (Part& part : parts_) part.aggregator->OnTrackEnd(id);
+}
 
 void RecentCalls::OnEnter(const Enter& enter) {
   tracks_[enter.track].calls.push_back(enter.function);
@@ -64,9 +66,24 @@ void RecentCalls::OnGap(const Gap& gap) {
   for (Part& part : parts_) part.aggregator->OnGap(gap);
 }
 
+void RecentCalls::OnSample(const Sample& sample) {
+  if (!run_.samples_muted_functions) return;
+  for (Part& part : parts_) part.aggregator->OnSample(sample);
+}
+
+void RecentCalls::OnCallSample(const CallSample& sample) {
+  for (Part& part : parts_) part.aggregator->OnCallSample(sample);
+}
+
+// An estimate that reaches back before a part began is cut down there by the call samples that the
+// part has missed, as if a filter had dropped them.
+void RecentCalls::OnEstimate(const Estimate& estimate) {
+  for (Part& part : parts_) part.aggregator->OnEstimate(estimate);
+}
+
 void RecentCalls::OnMuting(const Muting& muting) {
-  std::erase(muted_, muting.function);
-  if (muting.muted) muted_.push_back(muting.function);
+  muted_.erase(muting.function);
+  if (muting.muted) muted_.insert(muting.function);
   for (Part& part : parts_) part.aggregator->OnMuting(muting);
 }
 

@@ -1,6 +1,8 @@
 // The call tree of the latest part of a stream that may never end.
 #pragma once
 
+#include <set>
+
 #include "userspace/analysis/aggregation/aggregator.h"
 
 namespace bg {
@@ -19,6 +21,9 @@ class RecentCalls final : public EventSink {
   void OnEnter(const Enter& enter) override;
   void OnExit(const Exit& exit) override;
   void OnGap(const Gap& gap) override;
+  void OnSample(const Sample& sample) override;
+  void OnCallSample(const CallSample& sample) override;
+  void OnEstimate(const Estimate& estimate) override;
   void OnMuting(const Muting& muting) override;
   void OnProgress(const Progress& progress) override;
 
@@ -40,7 +45,7 @@ class RecentCalls final : public EventSink {
   const Duration period_;
   Run run_;  // With the start of the newest part.
   std::vector<OpenTrack> tracks_;
-  std::vector<FunctionId> muted_;
+  std::set<FunctionId> muted_;
   std::vector<Part> parts_;  // Oldest first.
 };
 

@@ -4,6 +4,11 @@
 
 namespace bg {
 
+void ThreadProfiles::OnBegin(const Run& run) {
+  run_ = run;
+  muted_.OnBegin(run);
+}
+
 void ThreadProfiles::OnTrack(TrackId id, const Track& track) {
   if (id >= places_.size()) places_.resize(id + 1);
   Place& place = places_[id];
@@ -11,7 +16,7 @@ void ThreadProfiles::OnTrack(TrackId id, const Track& track) {
     const std::pair key(track.pid, track.tid);
     place.is_shared = threads_.size() >= kThreadLimit && !threads_.contains(key);
     const auto [entry, is_new] =
-        threads_.try_emplace(place.is_shared ? std::pair(0, 0) : key, catalog_);
+        threads_.try_emplace(place.is_shared ? std::pair(0, 0) : key, catalog_, muted_);
     Thread& thread = entry->second;
     if (is_new) thread.aggregator.OnBegin(run_);
     if (thread.free_ids.empty()) thread.free_ids.push_back(thread.tracks++);
@@ -24,13 +29,40 @@ void ThreadProfiles::OnTrack(TrackId id, const Track& track) {
 }
 
 void ThreadProfiles::OnTrackEnd(TrackId id) {
+  places_[id].thread->aggregator.OnTrackEnd(places_[id].id);
   places_[id].thread->free_ids.push_back(places_[id].id);
   places_[id] = {};
 }
 
+void ThreadProfiles::OnEstimate(const Estimate& estimate) {
+  Estimate& sum = estimates_[estimate.function];
+  sum.function = estimate.function;
+  sum.calls += estimate.calls;
+  sum.low += estimate.low;
+  sum.high += estimate.high;
+  sum.call_samples += estimate.call_samples;
+  sum.call_sample_weight += estimate.call_sample_weight;
+}
+
+void ThreadProfiles::OnMuting(const Muting& muting) {
+  muted_.OnMuting(muting);
+  if (muting.muted) ever_muted_.insert(muting.function);
+}
+
 void ThreadProfiles::OnEnd(const Outcome& /*outcome*/) {
   for (auto& [ids, thread] : threads_) {
-    for (const FunctionId function : muted_) thread.aggregator.OnMuting({.function = function});
+    for (const FunctionId function : ever_muted_)
+      thread.aggregator.OnMuting({.function = function});
+  }
+  // Each thread takes the share of an estimate that its call samples give it. Without any, the
+  // calls can be placed only if a single thread ran the function.
+  for (const auto& [function, estimate] : estimates_) {
+    std::vector<Aggregator*> takers;
+    for (auto& [ids, thread] : threads_) {
+      if (thread.aggregator.HasMet(function)) takers.push_back(&thread.aggregator);
+    }
+    if (takers.size() > 1 && estimate.call_samples == 0 && estimate.calls >= 0.5) continue;
+    for (Aggregator* taker : takers) taker->OnEstimate(estimate);
   }
 }
 

@@ -15,26 +15,26 @@ class ThreadProfiles final : public EventSink {
   // Threads beyond this many share one profile, whose thread has the id 0.
   static constexpr size_t kThreadLimit = 4096;
 
-  explicit ThreadProfiles(const Catalog& catalog) : catalog_(catalog) {}
+  explicit ThreadProfiles(const Catalog& catalog) : catalog_(catalog), muted_(catalog) {}
 
   // After the end: of the threads that have anything to show, the one with the most time first.
   std::vector<Profile> Snapshot() const;
 
-  void OnBegin(const Run& run) override { run_ = run; }
+  void OnBegin(const Run& run) override;
   void OnTrack(TrackId id, const Track& track) override;
   void OnTrackEnd(TrackId id) override;
   void OnEnter(const Enter& enter) override { Route(&EventSink::OnEnter, enter); }
   void OnExit(const Exit& exit) override { Route(&EventSink::OnExit, exit); }
   void OnGap(const Gap& gap) override { Route(&EventSink::OnGap, gap); }
   void OnSample(const Sample& sample) override { Route(&EventSink::OnSample, sample); }
-  void OnMuting(const Muting& muting) override {
-    if (muting.muted) muted_.insert(muting.function);
-  }
+  void OnCallSample(const CallSample& sample) override { Route(&EventSink::OnCallSample, sample); }
+  void OnEstimate(const Estimate& estimate) override;
+  void OnMuting(const Muting& muting) override;
   void OnEnd(const Outcome& outcome) override;
 
  private:
   struct Thread {
-    explicit Thread(const Catalog& catalog) : aggregator(catalog) {}
+    Thread(const Catalog& catalog, const MutedFunctions& muted) : aggregator(catalog, muted) {}
 
     Aggregator aggregator;
     TrackId tracks = 0;
@@ -56,7 +56,9 @@ class ThreadProfiles final : public EventSink {
 
   const Catalog& catalog_;
   Run run_;
-  std::set<FunctionId> muted_;
+  MutedFunctions muted_;
+  std::set<FunctionId> ever_muted_;
+  std::map<FunctionId, Estimate> estimates_;  // The sum of each function's.
   std::map<std::pair<Pid, Pid>, Thread> threads_;
   std::vector<Place> places_;
 };
