@@ -50,17 +50,27 @@ class TargetsWriter {
     EachSeries("bpftrace_graph_calls_total", "Calls of the function that have begun.",
                &SeriesSnapshot::functions,
                [](const CallSeries& series) { return std::floor(series.calls.value()); });
+    // The three counters pay off their debts separately, so either end can pass the count.
+    EachInterval("bpftrace_graph_calls_low_total",
+                 "The low end of a 95% interval for the calls, where they are estimates.",
+                 [](const FunctionSeries& series) {
+                   return std::min(series.calls_low.value(), series.calls.value());
+                 });
+    EachInterval("bpftrace_graph_calls_high_total",
+                 "The high end of a 95% interval for the calls, where they are estimates.",
+                 [](const FunctionSeries& series) {
+                   return std::max(series.calls_high.value(), series.calls.value());
+                 });
     WriteHistograms();
     EachSeries("bpftrace_graph_self_seconds_total",
                "Time in the function, outside the traced functions that it calls.",
                &SeriesSnapshot::functions, [](const FunctionSeries& series) {
                  return std::floor(series.self_ns.value()) / kNsInSecond;
                });
-    EachSeries(
-        "bpftrace_graph_function_muted",
-        "1 if the function runs too often for the budget, so that its figures are estimates.",
-        &SeriesSnapshot::functions,
-        [](const FunctionSeries& series) { return series.is_muted ? 1 : 0; });
+    EachSeries("bpftrace_graph_function_muted",
+               "1 while the function is not probed throughout, so that its figures are estimates.",
+               &SeriesSnapshot::functions,
+               [](const FunctionSeries& series) { return series.is_muted ? 1 : 0; });
     EachSeries("bpftrace_graph_edge_calls_total", "Calls of one traced function by another.",
                &SeriesSnapshot::edges,
                [](const CallSeries& series) { return std::floor(series.calls.value()); });
@@ -76,7 +86,7 @@ class TargetsWriter {
                [](Target t) { return t.health.progress.processes; });
     EachTarget("bpftrace_graph_probed_functions", "Functions that are probed, muted or not.",
                [](Target t) { return t.health.progress.functions; });
-    EachTarget("bpftrace_graph_muted_functions", "Functions that are probed only in short windows.",
+    EachTarget("bpftrace_graph_muted_functions", "Functions that are not probed throughout.",
                [](Target t) { return t.health.progress.muted_functions; });
     EachTarget("bpftrace_graph_probes", "Instructions that are probed.",
                [](Target t) { return t.health.progress.probe_sites; });
@@ -125,6 +135,18 @@ class TargetsWriter {
     for (const ScrapedTarget& target : targets_) {
       for (const auto& series : target.table.*rows) {
         output_.Print("{}{{{}{}}} {}\n", name, series->labels, target.labels, value(*series));
+      }
+    }
+  }
+
+  template <typename Value>
+  void EachInterval(std::string_view name, std::string_view help, Value value) {
+    WriteFamily(name, help, output_);
+    for (const ScrapedTarget& target : targets_) {
+      for (const auto& series : target.table.functions) {
+        if (!series->has_interval) continue;
+        output_.Print("{}{{{}{}}} {}\n", name, series->labels, target.labels,
+                      std::floor(value(*series)));
       }
     }
   }

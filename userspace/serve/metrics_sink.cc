@@ -1,5 +1,6 @@
 #include "userspace/serve/metrics_sink.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -13,10 +14,15 @@ constexpr Duration kExpiryPeriod = std::chrono::minutes(1);
 // Of one kind. The rest are only counted.
 constexpr Duration kWarningPeriod = std::chrono::minutes(10);
 constexpr size_t kMostRefusedEdges = 100'000;
+// A sample may be delivered this long after the end of the call in which it was taken.
+constexpr Duration kLatestSample = std::chrono::seconds(1);
 
 }  // namespace
 
 void MetricsSink::OnBegin(const Run& run) {
+  muted_.OnBegin(run);
+  table_.UnmuteAll();
+  start_ = run.start;
   metrics_.Update([&](TargetHealth& health) {
     earlier_ = health.progress;
     health.state = TargetHealth::State::kRunning;
@@ -37,6 +43,7 @@ FunctionSeries* MetricsSink::SeriesOf(FunctionId function) {
   // Another file has probes of its own, which the budget has yet to judge.
   const std::string build = module.path + module.build_id;
   if (series != nullptr && std::exchange(series->build, build) != build) series->is_muted = false;
+  if (series != nullptr && muted_.IsMutedAt(function, Timestamp::max())) series->is_muted = true;
   return *(known = series);
 }
 
@@ -48,37 +55,151 @@ CallSeries* MetricsSink::SeriesOf(FunctionId caller, FunctionId callee) {
                                      FrameName(catalog_.function(callee)));
 }
 
+MetricsSink::FunctionState& MetricsSink::StateOf(FunctionId function) {
+  if (function >= states_.size()) states_.resize(catalog_.function_count());
+  if (!states_[function]) states_[function] = std::make_unique<FunctionState>();
+  return *states_[function];
+}
+
+std::optional<FunctionId> MetricsSink::CallerIn(std::span<const SampledFrame> frames) const {
+  if (frames.size() < 2) return std::nullopt;
+  const FunctionId caller = frames[frames.size() - 2].function;
+  if (catalog_.function(caller).kind == FunctionKind::kMarker) return std::nullopt;
+  return caller;
+}
+
+void MetricsSink::CountEdge(FunctionId caller, FunctionId callee, double calls) {
+  CallSeries* edge = SeriesOf(caller, callee);
+  (edge != nullptr ? edge->calls : table_.overflowed_edge_calls()).Add(calls);
+}
+
+void MetricsSink::OnTrack(TrackId id, const Track& /*track*/) {
+  if (id >= tracks_.size()) tracks_.resize(id + 1);
+}
+
+void MetricsSink::OnTrackEnd(TrackId id) { tracks_[id].clock = {}; }
+
 void MetricsSink::OnSpanBegin(Span& span, const Span* parent) {
-  if (span.track >= unseen_ns_.size()) unseen_ns_.resize(span.track + 1);
-  unseen_ns_[span.track].push_back(0);
+  const bool is_muted =
+      span.beginning == Beginning::kInSlice || muted_.IsMutedAt(span.function, span.start);
+  tracks_[span.track].frames.push_back({.began_muted = is_muted});
   if (span.beginning != Beginning::kCalled) return;
+  if (muted_.are_sampled()) ++StateOf(span.function).open_calls;
   FunctionSeries* function = SeriesOf(span.function);
   (function != nullptr ? function->calls : table_.overflowed_calls()).Add(span.weight);
-  if (parent == nullptr) return;
-  CallSeries* edge = SeriesOf(parent->function, span.function);
-  (edge != nullptr ? edge->calls : table_.overflowed_edge_calls()).Add(span.weight);
+  if (function != nullptr && function->has_interval) {
+    function->calls_low.Add(span.weight);
+    function->calls_high.Add(span.weight);
+  }
+  if (parent != nullptr) CountEdge(parent->function, span.function, span.weight);
 }
 
 void MetricsSink::OnSpanEnd(const Span& span, const Span* parent) {
-  std::vector<double>& unseen = unseen_ns_[span.track];
-  const double unseen_inside = unseen.back();
-  unseen.pop_back();
-  const auto duration = static_cast<double>(span.duration.count());
-  if (parent != nullptr && span.weight > parent->weight)
-    unseen.back() += duration * (span.weight - parent->weight);
-
-  if (span.beginning == Beginning::kCalled && span.ending == Ending::kUnseen)
-    NoteUntimed(span.function);
+  std::vector<OpenFrame>& frames = tracks_[span.track].frames;
+  const OpenFrame frame = frames.back();
+  frames.pop_back();
+  if (parent != nullptr) PassTimeUp(span, frame, *parent);
+  if (span.beginning == Beginning::kCalled) {
+    if (span.ending == Ending::kUnseen) NoteUntimed(span.function);
+    if (muted_.are_sampled()) {
+      FunctionState& state = StateOf(span.function);
+      --state.open_calls;
+      state.last_return = std::max(state.last_return, span.end);
+    }
+  }
   FunctionSeries* function = span.is_whole() ? SeriesOf(span.function) : nullptr;
   if (function == nullptr) return;
+  CountLatency(span, *function);
+  if (frame.began_muted) return;
+  const double total = static_cast<double>(span.duration.count()) * span.weight;
+  function->total_ns.Add(total);
+  function->AddSelf(total - frame.callees_ns);
+}
+
+void MetricsSink::PassTimeUp(const Span& span, const OpenFrame& frame, const Span& parent) {
+  OpenFrame& above = tracks_[span.track].frames.back();
+  if (frame.began_muted) {
+    above.callees_ns += frame.callees_ns;
+    return;
+  }
+  const Duration known = muted_.KnownPart(span.function, span.start, span.duration, span.ending);
+  const double ns = static_cast<double>(known.count()) * span.weight;
+  if (!above.began_muted || CanBeSampled(catalog_, span.function)) {
+    above.callees_ns += ns;
+  } else if (FunctionSeries* caller = SeriesOf(parent.function)) {
+    // Samples take the time of a system call, say, for the self time of its muted caller.
+    caller->self_debt_ns += ns;
+  }
+}
+
+void MetricsSink::CountLatency(const Span& span, FunctionSeries& series) {
   const std::vector<Duration>& bounds = table_.layout().buckets;
-  function->buckets[std::ranges::lower_bound(bounds, span.duration) - bounds.begin()].Add(
-      span.weight);
-  function->total_ns.Add(duration * span.weight);
-  const double self =
-      static_cast<double>(span.self.count()) * span.weight - unseen_inside - function->self_debt_ns;
-  function->self_ns.Add(std::max(self, 0.0));
-  function->self_debt_ns = std::max(-self, 0.0);
+  const size_t bucket = std::ranges::lower_bound(bounds, span.duration) - bounds.begin();
+  const bool is_in_slice = span.beginning == Beginning::kInSlice;
+  if (!is_in_slice) series.buckets[bucket].Add(span.weight);
+  if (!muted_.are_sampled()) return;
+  MutedCounts& counts = StateOf(span.function).counts;
+  counts.NoteLatency(bucket, is_in_slice);
+  counts.FillBuckets(series.buckets);
+}
+
+void MetricsSink::OnSample(const Sample& sample) {
+  if (!muted_.are_sampled() || EndsInKernel(catalog_, sample.frames)) return;
+  const auto frames =
+      sample.frames.first(sample.frames.size() - (EndsOffCpu(catalog_, sample.frames) ? 1 : 0));
+  const Duration elapsed = std::max(sample.time, latest_progress_) - start_;
+  const auto ns =
+      static_cast<double>(tracks_[sample.track].clock.Take(sample.span, elapsed).count());
+  absl::flat_hash_set<FunctionId> counted;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    const FunctionId function = frames[i].function;
+    if (!muted_.IsMutedAt(function, sample.time)) continue;
+    StateOf(function).counts.NoteCaller(CallerIn(frames.first(i + 1)));
+    FunctionSeries* series = SeriesOf(function);
+    if (series != nullptr && counted.insert(function).second) series->total_ns.Add(ns);
+    if (i + 1 < frames.size()) continue;
+    if (series != nullptr) series->AddSelf(ns);
+    TakeFromMeasuredCaller(frames, sample.time, ns);
+  }
+}
+
+// The nearest caller that is probed measures the time of its muted callees as its own.
+void MetricsSink::TakeFromMeasuredCaller(std::span<const SampledFrame> frames, Timestamp time,
+                                         double ns) {
+  const auto caller = std::find_if(frames.rbegin(), frames.rend(), [&](const SampledFrame& frame) {
+    return !muted_.IsMutedAt(frame.function, time);
+  });
+  if (caller == frames.rend()) return;
+  // A caller that is only under way gains no time, from which it could pay the debt.
+  const FunctionState& state = StateOf(caller->function);
+  if (state.open_calls == 0 && state.last_return + kLatestSample < time) return;
+  if (FunctionSeries* series = SeriesOf(caller->function)) series->self_debt_ns += ns;
+}
+
+void MetricsSink::OnCallSample(const CallSample& sample) {
+  if (sample.frames.empty()) return;
+  StateOf(sample.frames.back().function)
+      .counts.NoteCallSample(CallerIn(sample.frames), sample.weight);
+}
+
+void MetricsSink::OnEstimate(const Estimate& estimate) {
+  MutedCounts& counts = StateOf(estimate.function).counts;
+  const MutedCounts::Step step = counts.Take(estimate);
+  if (FunctionSeries* function = SeriesOf(estimate.function)) {
+    table_.AddInterval(*function);
+    function->calls.Add(step.calls);
+    if (function->has_interval) {
+      function->calls_low.Add(step.low);
+      function->calls_high.Add(step.high);
+    }
+    counts.FillBuckets(function->buckets);
+  } else {
+    table_.overflowed_calls().Add(step.calls);
+  }
+  if (step.calls == 0) return;
+  for (const auto& [caller, calls] : counts.ByCaller(step.calls)) {
+    CountEdge(caller, estimate.function, calls);
+  }
 }
 
 void MetricsSink::NoteUntimed(FunctionId function) {
@@ -104,10 +225,12 @@ void MetricsSink::OnNotice(const Notice& notice) {
 }
 
 void MetricsSink::OnMuting(const Muting& muting) {
+  muted_.OnMuting(muting);
   if (FunctionSeries* function = SeriesOf(muting.function)) function->is_muted = muting.muted;
 }
 
 void MetricsSink::OnProgress(const Progress& progress) {
+  latest_progress_ = progress.time;
   Publish(progress);
   most_functions_ = std::max(most_functions_, progress.functions);
   if (progress.time < next_expiry_) return;

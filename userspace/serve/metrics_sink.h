@@ -5,7 +5,9 @@
 
 #include <optional>
 
+#include "userspace/model/muted_functions.h"
 #include "userspace/model/span.h"
+#include "userspace/serve/muted_counts.h"
 #include "userspace/serve/target_metrics.h"
 
 namespace bg {
@@ -13,24 +15,51 @@ namespace bg {
 class MetricsSink final : public SpanSink {
  public:
   MetricsSink(const Catalog& catalog, TargetMetrics& metrics)
-      : catalog_(catalog), metrics_(metrics), table_(metrics.series()) {}
+      : catalog_(catalog), metrics_(metrics), table_(metrics.series()), muted_(catalog) {}
 
   // The most that were probed at any one time.
   size_t most_functions() const { return most_functions_; }
 
   void OnBegin(const Run& run) override;
+  void OnTrack(TrackId id, const Track& track) override;
+  void OnTrackEnd(TrackId id) override;
+  void OnSample(const Sample& sample) override;
+  void OnCallSample(const CallSample& sample) override;
+  void OnEstimate(const Estimate& estimate) override;
   void OnNotice(const Notice& notice) override;
   void OnMuting(const Muting& muting) override;
   void OnProgress(const Progress& progress) override;
   void OnEnd(const Outcome& outcome) override;
 
  private:
+  struct OpenFrame {
+    bool began_muted = false;  // Then samples give its time, and its duration does not.
+    double callees_ns = 0;     // As far as they were measured, and with their weights.
+  };
+  struct TrackState {
+    std::vector<OpenFrame> frames;
+    SampleClock clock;
+  };
+  struct FunctionState {
+    MutedCounts counts;
+    // Of the calls that are timed.
+    uint64_t open_calls = 0;
+    Timestamp last_return;
+  };
+
   void OnSpanBegin(Span& span, const Span* parent) override;
   void OnSpanEnd(const Span& span, const Span* parent) override;
 
   // Null if the table has no room.
   FunctionSeries* SeriesOf(FunctionId function);
   CallSeries* SeriesOf(FunctionId caller, FunctionId callee);
+  FunctionState& StateOf(FunctionId function);
+  // The caller of the last of these frames, if it is known.
+  std::optional<FunctionId> CallerIn(std::span<const SampledFrame> frames) const;
+  void CountEdge(FunctionId caller, FunctionId callee, double calls);
+  void PassTimeUp(const Span& span, const OpenFrame& frame, const Span& parent);
+  void CountLatency(const Span& span, FunctionSeries& series);
+  void TakeFromMeasuredCaller(std::span<const SampledFrame> frames, Timestamp time, double ns);
   void NoteUntimed(FunctionId function);
   void Publish(const Progress& progress);
 
@@ -39,9 +68,11 @@ class MetricsSink final : public SpanSink {
   SeriesTable& table_;
   std::vector<std::optional<FunctionSeries*>> functions_;
   absl::flat_hash_map<uint64_t, CallSeries*> edges_;
-  // By track and depth: the time of callees that a call's own `self` does not know of, because
-  // they ran while they were muted.
-  std::vector<std::vector<double>> unseen_ns_;
+  MutedFunctions muted_;
+  std::vector<TrackState> tracks_;
+  std::vector<std::unique_ptr<FunctionState>> states_;  // By function, if muted ones are sampled.
+  Timestamp start_;
+  Timestamp latest_progress_;
   Progress earlier_;            // The totals of the sessions before this one.
   uint64_t untimed_calls_ = 0;  // Since the last progress.
   bool has_warned_of_untimed_ = false;

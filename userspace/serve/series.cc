@@ -21,6 +21,9 @@ std::shared_ptr<FunctionSeries> Rebucketed(const FunctionSeries& old,
   series->labels = old.labels;
   series->callee = old.callee;
   series->calls.Add(old.calls.value());
+  series->has_interval = old.has_interval.load();
+  series->calls_low.Add(old.calls_low.value());
+  series->calls_high.Add(old.calls_high.value());
   series->total_ns.Add(old.total_ns.value());
   series->self_ns.Add(old.self_ns.value());
   series->buckets = std::vector<Counter>(after.size() + 1);
@@ -87,8 +90,17 @@ void SeriesTable::Rearrange(SeriesLayout layout,
   for (auto& [labels, series] : functions_)
     series = Rebucketed(*series, layout_.buckets, layout.buckets);
   layout_ = std::move(layout);
+  CountIntervals();
   while (size() > layout_.limit && !edges_.empty()) edges_.erase(edges_.begin());
-  while (size() > layout_.limit) functions_.erase(functions_.begin());
+  while (size() > layout_.limit) {
+    if (functions_.begin()->second->has_interval) --intervals_;
+    functions_.erase(functions_.begin());
+  }
+}
+
+void SeriesTable::CountIntervals() {
+  intervals_ = std::ranges::count_if(
+      functions_, [](const auto& entry) { return entry.second->has_interval.load(); });
 }
 
 FunctionSeries* SeriesTable::OfFunction(const std::string& name, const std::string& module) {
@@ -116,6 +128,19 @@ CallSeries* SeriesTable::OfEdge(const std::string& caller, const std::string& ca
   return (edges_[labels] = series).get();
 }
 
+void SeriesTable::AddInterval(FunctionSeries& series) {
+  if (series.has_interval || size() + kSeriesOfInterval > layout_.limit) return;
+  series.calls_low.Add(series.calls.value());
+  series.calls_high.Add(series.calls.value());
+  const std::lock_guard lock(mutex_);
+  series.has_interval = true;
+  ++intervals_;
+}
+
+void SeriesTable::UnmuteAll() {
+  for (const auto& [labels, series] : functions_) series->is_muted = false;
+}
+
 bool SeriesTable::ExpireIdle(Timestamp now) {
   const std::lock_guard lock(mutex_);
   const bool is_full = size() + layout_.series_of_function() > layout_.limit;
@@ -126,7 +151,9 @@ bool SeriesTable::ExpireIdle(Timestamp now) {
       series.active_at = now;
     return is_full && now - series.active_at >= kLongestIdle;
   };
-  return std::erase_if(functions_, goes) + std::erase_if(edges_, goes) > 0;
+  const size_t gone = std::erase_if(functions_, goes) + std::erase_if(edges_, goes);
+  CountIntervals();
+  return gone > 0;
 }
 
 }  // namespace bg

@@ -3,6 +3,7 @@
 // be written.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <functional>
 #include <map>
@@ -62,6 +63,17 @@ struct FunctionSeries : CallSeries {
   Counter total_ns;
   Counter self_ns;
   std::atomic<bool> is_muted = false;
+  // The ends of a 95% interval for `calls`, once the function has had an estimate.
+  std::atomic<bool> has_interval = false;
+  Counter calls_low;
+  Counter calls_high;
+
+  // Adds to `self_ns`, less the debt. What would take it back is owed instead.
+  void AddSelf(double ns) {
+    ns -= self_debt_ns;
+    self_ns.Add(std::max(ns, 0.0));
+    self_debt_ns = std::max(-ns, 0.0);
+  }
 
   // For the counting thread.
   double self_debt_ns = 0;  // What an estimate would have taken off `self_ns`.
@@ -91,6 +103,10 @@ class SeriesTable {
   // The rest is for the counting thread. These two give null if there is no room.
   FunctionSeries* OfFunction(const std::string& name, const std::string& module);
   CallSeries* OfEdge(const std::string& caller, const std::string& callee);
+  // Gives the function the series of an interval, if it has none and there is room.
+  void AddInterval(FunctionSeries& series);
+  // As a capture session begins, whose budget has muted nothing yet.
+  void UnmuteAll();
   // To be called now and then. Returns whether series went, so that pointers to them dangle.
   bool ExpireIdle(Timestamp now);
 
@@ -99,12 +115,19 @@ class SeriesTable {
   Counter& overflowed_edge_calls() { return overflowed_edge_calls_; }
 
  private:
-  uint64_t size() const { return functions_.size() * layout_.series_of_function() + edges_.size(); }
+  static constexpr uint64_t kSeriesOfInterval = 2;
 
-  mutable std::mutex mutex_;  // Held to change these three, and by other threads to read them.
+  uint64_t size() const {
+    return functions_.size() * layout_.series_of_function() + intervals_ * kSeriesOfInterval +
+           edges_.size();
+  }
+  void CountIntervals();
+
+  mutable std::mutex mutex_;  // Held to change these four, and by other threads to read them.
   SeriesLayout layout_;
   std::map<std::string, std::shared_ptr<FunctionSeries>> functions_;
   std::map<std::string, std::shared_ptr<CallSeries>> edges_;
+  uint64_t intervals_ = 0;
   Counter overflowed_calls_;
   Counter overflowed_edge_calls_;
 };

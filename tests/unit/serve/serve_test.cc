@@ -5,6 +5,7 @@
 
 #include "tests/support/call_script.h"
 #include "userspace/analysis/aggregation/recent_calls.h"
+#include "userspace/analysis/filters/filters.h"
 #include "userspace/serve/config_file.h"
 #include "userspace/serve/exposition.h"
 #include "userspace/serve/metrics_sink.h"
@@ -64,16 +65,88 @@ TEST_F(MetricsTest, CountsCallsEdgesAndTimesAcrossSessions) {
   EXPECT_EQ(Sum("capture_sessions_total"), 2);
 }
 
-TEST_F(MetricsTest, WindowsStandForTheCallsBetweenThem) {
-  // Between windows, the second f's time holds that of a g that is not seen.
-  Play("mute:g f{ +1ms g*2{ +4ms } }");
+TEST_F(MetricsTest, AThinnedKernelCallStandsForThoseThatWereNotDrawn) {
+  // The second f's time holds that of a system call that is not seen.
+  Play("mute:sys_read f{ +1ms sys_read*2{ +4ms } }");
   EXPECT_EQ(Sum(R"(self_seconds_total{function="f")"), 0);
+  EXPECT_EQ(Sum(R"(function_muted{function="sys_read)"), 1);
   Play("f{ +5ms }");
   EXPECT_DOUBLE_EQ(Sum(R"(self_seconds_total{function="f")"), 0.002);
-  EXPECT_DOUBLE_EQ(Sum(R"(self_seconds_total{function="g")"), 0.008);
-  EXPECT_EQ(Sum(R"(calls_total{function="g")"), 2);
-  EXPECT_EQ(Sum(R"(function_muted{function="g")"), 1);
+  EXPECT_DOUBLE_EQ(Sum(R"(self_seconds_total{function="sys_read)"), 0.008);
+  EXPECT_EQ(Sum(R"(calls_total{function="sys_read)"), 2);
+  EXPECT_EQ(Sum("function_muted"), 0);
+}
+
+TEST_F(MetricsTest, EstimatesRaiseCallsAndTheirInterval) {
+  Play("sampled exact; f; +1us mute:f %f; estimate:f=100,80,130 unmute:f f; mute:g");
+  EXPECT_EQ(Sum(R"(calls_total{function="f")"), 102);
+  EXPECT_EQ(Sum("calls_low_total"), 82);
+  EXPECT_EQ(Sum("calls_high_total"), 132);
   EXPECT_EQ(Sum(R"(function_muted{function="f")"), 0);
+  EXPECT_EQ(Sum(R"(function_muted{function="g")"), 1);
+  EXPECT_EQ(Sum("series "), 3 * 21 + 2);
+}
+
+TEST_F(MetricsTest, ACorrectionDownwardsIsPaidOffLater) {
+  Play(
+      "sampled mute:f mute:g estimate:f=100 estimate:f=-30 estimate:f=20 "
+      "estimate:g=100 estimate:g=-30 estimate:g=50");
+  EXPECT_EQ(Sum(R"(calls_total{function="f")"), 100);
+  EXPECT_EQ(Sum(R"(calls_total{function="g")"), 120);
+}
+
+TEST_F(MetricsTest, EstimatedCallsGoToTheirCallers) {
+  Play(
+      "sampled mute:f mute:g called:a/f*3 called:b/f called:f*4 estimate:f=800 "
+      "sample:a/g estimate:g=7");
+  EXPECT_EQ(Sum(R"(edge_calls_total{caller="a",callee="f"})"), 300);
+  EXPECT_EQ(Sum(R"(edge_calls_total{caller="b",callee="f"})"), 100);
+  EXPECT_EQ(Sum(R"(edge_calls_total{caller="a",callee="g"})"), 7);
+}
+
+TEST_F(MetricsTest, AFilterKeepsItsShareOfAnEstimate) {
+  Catalog catalog;
+  MetricsSink sink(catalog, metrics_);
+  const FilterChain chain({.only = {NamePattern::Parse("a").value()}}, catalog, sink);
+  PlayScript("sampled mute:f called:a/f*3 called:b/f estimate:f=800", catalog, chain.input());
+  EXPECT_EQ(Sum("calls_total"), 600);
+  EXPECT_EQ(Sum("edge_calls_total"), 600);
+}
+
+TEST_F(MetricsTest, EstimatedCallsAreSpreadOverTheLatenciesOfSlices) {
+  Play(
+      "sampled mute:f estimate:f=10 %f{ +2us } %f{ +2us } %f{ +2ms } estimate:f=100.4 "
+      "estimate:f=199.6");
+  EXPECT_EQ(Sum("calls_total"), 310);
+  EXPECT_EQ(Sum("call_duration_seconds_count"), 310);
+  EXPECT_EQ(Sum("call_duration_seconds_bucket", R"(le="0.001")"), 210);
+  EXPECT_EQ(Sum("call_duration_seconds_sum"), 0);
+}
+
+TEST_F(MetricsTest, SamplesGiveMutedFunctionsTheirSeconds) {
+  Play(
+      "sampled mute:g mute:h f{ +1ms ^g{ +4ms exact{ +2ms } sys_read{ +1ms } +2ms }? "
+      "sample:f/g=3ms sample:f/g/exact=2ms sample:f/g/h/g/h/[off-cpu]=4ms sample:f/g/sys_read }");
+  EXPECT_DOUBLE_EQ(Sum(R"(call_duration_seconds_sum{function="f")"), 0.010);
+  EXPECT_DOUBLE_EQ(Sum(R"(call_duration_seconds_sum{function="g")"), 0.009);
+  EXPECT_DOUBLE_EQ(Sum(R"(self_seconds_total{function="f")"), 0.001);
+  EXPECT_DOUBLE_EQ(Sum(R"(self_seconds_total{function="g")"), 0.002);
+  EXPECT_DOUBLE_EQ(Sum(R"(self_seconds_total{function="h")"), 0.004);
+  EXPECT_DOUBLE_EQ(Sum("self_seconds_total"), 0.010);
+}
+
+TEST_F(MetricsTest, NoThreadIsBusierThanTheClock) {
+  Play("sampled mute:f +15ms sample:f sample:f sample:f");
+  EXPECT_DOUBLE_EQ(Sum("self_seconds_total"), 0.015);
+}
+
+TEST_F(MetricsTest, AnIntervalNeedsRoomUnderTheLimit) {
+  metrics_.series().Rearrange({.buckets = {1ms}, .limit = 8}, KeepsAll);
+  Play("sampled mute:f mute:g estimate:f=5 estimate:g=9");
+  EXPECT_EQ(Sum("series "), 7);
+  EXPECT_EQ(Sum("calls_total"), 5);
+  EXPECT_EQ(Sum("overflow_calls_total"), 9);
+  EXPECT_THAT(Text(), Not(HasSubstr("calls_low_total{")));
 }
 
 TEST_F(MetricsTest, WhatPassesTheLimitIsCountedAndIdleSeriesMakeRoom) {
@@ -98,7 +171,7 @@ TEST_F(MetricsTest, NoCounterGoesBackAndTheLimitHolds) {
     metrics_.series().Rearrange(layout, KeepsAll);
     Catalog catalog;
     MetricsSink sink(catalog, metrics_);
-    PlayRandomStream(seed, 500, catalog, sink);
+    PlayRandomStream(seed, 500, catalog, sink, seed % 3 != 0);
     std::map<std::string, double> now;
     std::istringstream lines(Text());
     for (std::string line; std::getline(lines, line);) {

@@ -82,8 +82,7 @@ FilterChain::FilterChain(const Filters& filters, const Catalog& catalog, EventSi
   }
   if (filters.slower_than) put_in_front(MakeSlowCallFilter(filters, catalog, *input_));
   if (!filters.tids.empty()) put_in_front(std::make_unique<ThreadFilter>(unseen_tids_, *input_));
-  // The range must see the call samples of all threads, to tell how many of an estimate's are in
-  // it.
+  // The range comes first, as it counts the call samples of all threads that fall outside it.
   if (filters.from || filters.until) put_in_front(MakeRangeFilter(filters, *input_));
   if (filters.raw) put_in_front(std::make_unique<RawTimes>(*input_));
 }
