@@ -7,6 +7,7 @@
 #include "userspace/base/text.h"
 #include "userspace/base/version.h"
 
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -22,6 +23,14 @@ class CompressedNames {
  private:
   std::unordered_map<std::string, size_t> numbers_;
 };
+
+// The format has no other place for what is known of a function's figures.
+std::string EstimateSuffix(const Measures& measures) {
+  if (measures.calls_unknown) return " [estimated] [calls not all counted]";
+  if (!measures.estimated) return "";
+  const std::string interval = FormatInterval(measures);
+  return interval.empty() ? " [estimated]" : fmt::format(" [estimated] [calls {}]", interval);
+}
 
 class CallgrindWriter {
  public:
@@ -60,6 +69,10 @@ class CallgrindWriter {
     output_.Print("# callgrind format\nversion: 1\ncreator: bpftrace-graph {}\n", Version());
     if (!profile_.run.target.empty()) output_.Print("cmd: {}\n", Printable(profile_.run.target));
     for (const std::string& caveat : Caveats(profile_)) output_.Print("desc: Note: {}\n", caveat);
+    if (std::ranges::any_of(profile_.edges,
+                            [](const Edge& edge) { return edge.measures.calls_unknown; })) {
+      output_.Write("desc: Note: an edge whose calls were not counted is shown with one\n");
+    }
     output_.Print("positions: line\nevents:{}{}\nsummary:", with_time_ ? " Nanoseconds" : "",
                   with_samples_ ? " Samples" : "");
     Measures sum;
@@ -86,7 +99,7 @@ class CallgrindWriter {
       if (const int use = ++uses[{place.file, place.name}]; use > 1) {
         place.name += fmt::format(" ({})", use);
       }
-      if (row.measures.estimated) place.name += " [estimated]";
+      place.name += EstimateSuffix(row.measures);
       places_[row.function] = std::move(place);
     }
   }

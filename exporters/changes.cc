@@ -7,6 +7,7 @@
 #include "exporters/flame_tree.h"
 #include "userspace/base/text.h"
 
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -68,11 +69,14 @@ class ChangeTable {
 
   void Write(const RankedChanges& ranked) {
     const PathChange& whole = comparison_.paths[0];
-    const char* what = comparison_.weight == Weight::kTime      ? "Measured time"
+    const bool estimated = std::ranges::any_of(comparison_.paths, &Change::estimated);
+    const char* what = comparison_.weight == Weight::kCalls     ? "Calls"
                        : comparison_.weight == Weight::kSamples ? "Sampled time"
-                                                                : "Calls";
-    output_.Print("{}: {} before, {} after ({})\n", what, Amount(whole.before.total, false),
-                  Amount(whole.after.total, false), Ratio(whole, &Amounts::total));
+                       : estimated                              ? "Measured and estimated time"
+                                                                : "Measured time";
+    output_.Print("{}: {} before, {} after ({})\n", what,
+                  Amount(whole.before.total, false, estimated),
+                  Amount(whole.after.total, false, estimated), Ratio(whole, &Amounts::total));
     if (ranked.functions.empty() && ranked.paths.empty()) output_.Write("Nothing changed.\n");
 
     WriteHeading("Function", ranked.functions.size(), ranked.all_functions);
@@ -94,9 +98,23 @@ class ChangeTable {
   }
 
  private:
-  std::string Amount(uint64_t value, bool is_count) const {
-    return is_count || comparison_.unit() == Weight::kCalls ? FormatCount(value)
-                                                            : FormatDuration(Duration(value));
+  // An estimate has the digits of one, but not its mark: a row has that once, on its change.
+  std::string Amount(uint64_t value, bool is_count, bool estimated) const {
+    const std::string text = is_count || comparison_.unit() == Weight::kCalls
+                                 ? FormatCalls({.calls = value, .estimated = estimated})
+                                 : FormatTime(Duration(value), estimated);
+    return text.substr(estimated ? 1 : 0);
+  }
+
+  // A function that has time but no calls was muted, and its calls were not counted.
+  static bool IsUncounted(const Change& change, const Amounts& side) {
+    return change.estimated && side.calls == 0 && side.total > 0;
+  }
+
+  std::string Side(const Change& change, const Amounts& side, uint64_t Amounts::*figure) const {
+    const bool is_count = figure == &Amounts::calls;
+    if (is_count && comparison_.weight == Weight::kTime && IsUncounted(change, side)) return "?";
+    return Amount(side.*figure, is_count, change.estimated);
   }
 
   static std::string Ratio(const Change& change, uint64_t Amounts::*figure) {
@@ -124,15 +142,16 @@ class ChangeTable {
     const bool is_count = by_ == &Amounts::calls;
     const uint64_t calls_before = change.before.calls;
     if (!is_count && comparison_.weight == Weight::kTime && calls_before != change.after.calls) {
-      name += fmt::format("  (calls: {} -> {})", FormatCount(calls_before),
-                          FormatCount(change.after.calls));
+      name += fmt::format("  (calls: {} -> {})", Side(change, change.before, &Amounts::calls),
+                          Side(change, change.after, &Amounts::calls));
     }
-    const std::string amount = fmt::format("{}{}{}", change.estimated ? "~" : "",
-                                           gain > 0 ? '+' : '-', Amount(std::abs(gain), is_count));
+    const std::string amount =
+        fmt::format("{}{}{}", change.estimated ? "~" : "", gain > 0 ? '+' : '-',
+                    Amount(std::abs(gain), is_count, change.estimated));
     const char* colour = gain > 0 ? "\033[31m" : "\033[34m";
     output_.Print("{}{:>13} {:>8}{} {:>12} {:>12}  {}\n", colour_ ? colour : "", amount,
-                  Ratio(change, by_), colour_ ? "\033[0m" : "",
-                  Amount(change.before.*by_, is_count), Amount(change.after.*by_, is_count), name);
+                  Ratio(change, by_), colour_ ? "\033[0m" : "", Side(change, change.before, by_),
+                  Side(change, change.after, by_), name);
   }
 
   const Comparison& comparison_;

@@ -8,6 +8,7 @@
 #include "exporters/symbol_table.h"
 #include "userspace/base/text.h"
 
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -62,7 +63,7 @@ class DotWriter {
                   CountOf(profile_.functions.size(), "function"), edges.size(),
                   CountOf(profile_.edges.size(), "edge"));
     for (const std::string& caveat : Caveats(profile_))
-      output_.Print("{}\\l", DotText(caveat, 160));
+      output_.Print("{}\\l", DotText(caveat, 200));
     output_.Write("\";\n");
     for (const FunctionProfile* node : nodes) WriteNode(*node);
     for (const Edge* edge : edges) WriteEdge(*edge);
@@ -113,20 +114,23 @@ class DotWriter {
 
   double Share(uint64_t value) const { return static_cast<double>(value) / whole_; }
 
+  std::string Amount(uint64_t value, bool is_estimate) const {
+    return is_estimate ? FormatEstimatedWeight(value, weight_, EstimateStep(profile_.run))
+                       : FormatWeight(value, weight_);
+  }
+
   // A line each, after the name.
   std::string Figures(const Measures& measures) const {
-    const char* mark = measures.estimated ? "~" : "";
     const auto line = [&](std::string_view what, uint64_t value, bool is_estimate) {
-      return fmt::format("\\n{} {}{} ({:.1f}%)", what,
-                         is_estimate && weight_ == Weight::kTime ? "~" : "",
-                         FormatWeight(value, weight_), 100 * Share(value));
+      return fmt::format("\\n{} {} ({:.1f}%)", what, Amount(value, is_estimate),
+                         100 * Share(value));
     };
     std::string text;
     if (weight_ != Weight::kCalls) {
       text = line("total", InclusiveWeight(measures, weight_), measures.total_estimated) +
              line("self", SelfValue(measures, weight_), measures.self_estimated);
     }
-    if (measures.calls > 0) text += fmt::format("\\n{}{}", mark, CountOf(measures.calls, "call"));
+    if (HasCount(measures)) text += "\\n" + DescribeCalls(measures);
     return text;
   }
 
@@ -142,12 +146,11 @@ class DotWriter {
   void WriteEdge(const Edge& edge) {
     const Measures& measures = edge.measures;
     const uint64_t value = InclusiveWeight(measures, weight_);
-    const char* mark = measures.estimated ? "~" : "";
     std::string label;
     if (weight_ != Weight::kCalls && value > 0) {
-      label = fmt::format(" {}{}\\l", mark, FormatWeight(value, weight_));
+      label = fmt::format(" {}\\l", Amount(value, measures.total_estimated));
     }
-    if (measures.calls > 0) label += fmt::format(" {}{}\\l", mark, CountOf(measures.calls, "call"));
+    if (HasCount(measures)) label += fmt::format(" {}\\l", DescribeCalls(measures));
     output_.Print("  f{} -> f{} [label=\"{}\", penwidth={:.1f}{}];\n", edge.caller, edge.callee,
                   label, 0.7 + 4 * Share(value), measures.estimated ? ", style=dashed" : "");
   }

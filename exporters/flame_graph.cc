@@ -37,6 +37,11 @@ double FlamePixels(const FlameTree& tree, uint64_t value) {
          static_cast<double>(tree.frames[0].value);
 }
 
+std::string FrameWeight(const FlameTree& tree, const FlameFrame& frame) {
+  return frame.estimated ? FormatEstimatedWeight(frame.value, tree.unit, tree.step)
+                         : FormatWeight(frame.value, tree.unit);
+}
+
 // Only the colours that are in the picture.
 void WriteFlameLegend(const FlameTree& tree, Output& output) {
   struct Key {
@@ -77,8 +82,7 @@ void WriteStillFrame(const FlameTree& tree, const FlameFrame& frame, const Symbo
     output.Print(R"(<rect class="{}" x="{:.1f}" y="{}" width="{:.1f}" height="{}" rx="2"/>)", style,
                  x, top, width > 2 ? width - 0.7 : width, height);
   };
-  output.Print("<g><title>{} ({}, {:.2f}%)</title>", MarkupText(name),
-               FormatWeight(frame.value, tree.unit),
+  output.Print("<g><title>{} ({}, {:.2f}%)</title>", MarkupText(name), FrameWeight(tree, frame),
                100 * static_cast<double>(frame.value) / static_cast<double>(tree.frames[0].value));
   write_box(frame.style, y, kFlameRow - 1);
   if (frame.estimated) write_box("estimated", y, kFlameRow - 1);
@@ -143,8 +147,13 @@ void WriteFlamePage(const FlameTree& tree, const SymbolTable& symbols, FlamePage
 void WriteFlameGraph(const Profile& profile, Weight weight, Output& output) {
   SymbolTable symbols(*profile.catalog);
   const FlameTree tree = MakeFlameTree(profile, weight, symbols);
-  std::string subtitle = FormatWeight(tree.frames.empty() ? 0 : tree.frames[0].value, weight);
-  if (weight == Weight::kTime) subtitle += " of measured time";
+  const uint64_t whole = tree.frames.empty() ? 0 : tree.frames[0].value;
+  const bool has_estimates = std::ranges::any_of(tree.frames, &FlameFrame::estimated);
+  std::string subtitle =
+      has_estimates ? FormatEstimatedWeight(whole, weight, tree.step) : FormatWeight(whole, weight);
+  if (weight == Weight::kTime) {
+    subtitle += has_estimates ? " of measured and estimated time" : " of measured time";
+  }
   if (weight == Weight::kSamples && profile.run.sample_period > Duration::zero()) {
     subtitle += ", one every " + FormatDuration(profile.run.sample_period);
   }

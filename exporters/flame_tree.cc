@@ -7,6 +7,7 @@
 
 #include "exporters/escape.h"
 
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -109,17 +110,22 @@ void ColourByChange(std::vector<FlameFrame>& frames) {
 }  // namespace
 
 FlameTree MakeFlameTree(const Profile& profile, Weight weight, SymbolTable& symbols) {
-  FlameTree tree{.unit = weight};
+  FlameTree tree{.unit = weight, .step = EstimateStep(profile.run)};
   const auto self = [weight](const Node& node) { return SelfValue(node.measures, weight); };
   const auto fill = [&](NodeId id, FlameFrame& frame) {
     const Node& node = profile.nodes[id];
     frame.self = self(node);
-    frame.calls = weight == Weight::kTime && id != Profile::kRoot ? node.measures.calls : 0;
+    const bool adds_to_value =
+        weight == Weight::kTime || (weight == Weight::kCalls && node.measures.estimated);
+    if (adds_to_value && HasCount(node.measures)) frame.calls = DescribeCalls(node.measures);
     frame.lost_events = node.lost_events;
     frame.estimated = weight == Weight::kTime ? node.measures.total_estimated
                                               : weight == Weight::kCalls && node.measures.estimated;
   };
   LayOutFlames(profile.nodes, InclusiveValues(profile.nodes, self), symbols, tree, fill);
+  if (const auto note = UncountedPathsNote(profile); note && weight == Weight::kCalls) {
+    tree.notes.push_back(*note);
+  }
   return tree;
 }
 
@@ -128,7 +134,9 @@ FlameTree MakeFlameTree(const Comparison& comparison, SymbolTable& symbols) {
   const auto fill = [&](NodeId id, FlameFrame& frame) {
     const PathChange& path = comparison.paths[id];
     frame.self = path.after.self;
-    frame.calls = path.after.calls;
+    if (path.after.calls > 0) {
+      frame.calls = DescribeCalls({.calls = path.after.calls, .estimated = path.estimated});
+    }
     frame.estimated = path.estimated;
     frame.value_before = path.before.total;
     frame.self_before = path.before.self;
@@ -153,8 +161,8 @@ std::string FlameJson(const FlameTree& tree) {
     const std::string before =
         tree.differential ? fmt::format(",{},{}", frame.value_before, frame.self_before) : "";
     return fmt::format("[{},{},{},{},{},{},{},{:d},\"{}\"{}]", frame.symbol, frame.depth,
-                       frame.offset, frame.value, frame.self, frame.calls, frame.lost_events,
-                       frame.estimated, frame.style, before);
+                       frame.offset, frame.value, frame.self, JsonString(frame.calls),
+                       frame.lost_events, frame.estimated, frame.style, before);
   });
   return fmt::format(R"({{"unit":"{}","frames":{}}})", WeightName(tree.unit), frames);
 }
@@ -167,6 +175,20 @@ std::string_view WeightName(Weight weight) {
 std::string FormatWeight(uint64_t value, Weight unit) {
   if (unit == Weight::kTime) return FormatDuration(Duration(value));
   return CountOf(value, unit == Weight::kCalls ? "call" : "sample");
+}
+
+std::string FormatEstimatedWeight(uint64_t value, Weight unit, Duration step) {
+  if (unit == Weight::kTime) return FormatEstimate(Duration(value), step);
+  if (unit == Weight::kSamples) return FormatWeight(value, unit);
+  return DescribeCalls({.calls = value, .estimated = true});
+}
+
+std::optional<std::string> UncountedPathsNote(const Profile& profile) {
+  const auto paths = std::ranges::count_if(
+      profile.nodes, [](const Node& node) { return node.measures.calls_unknown; });
+  if (paths == 0) return std::nullopt;
+  return fmt::format("The calls on {} were not all counted, and weigh too little or nothing here.",
+                     CountOf(paths, "path"));
 }
 
 }  // namespace bg

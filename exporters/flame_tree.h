@@ -16,7 +16,7 @@ struct FlameFrame {
   uint64_t offset = 0;  // Of its left edge, in the unit of `value`.
   uint64_t value = 0;   // Here and below.
   uint64_t self = 0;
-  uint64_t calls = 0;
+  std::string calls;  // As a phrase; empty if there is nothing to say.
   uint64_t lost_events = 0;
   bool estimated = false;
   std::string style;  // A class of flame.css.
@@ -28,6 +28,7 @@ struct FlameFrame {
 struct FlameTree {
   Weight unit = Weight::kTime;
   bool differential = false;
+  Duration step{};  // Of the times that are estimates.
   // Each frame comes before those above it, and siblings are in the order of their names.
   std::vector<FlameFrame> frames;
   std::vector<std::string> notes;  // What was left out of the picture.
@@ -44,5 +45,9 @@ std::string FlameJson(const FlameTree& tree);
 std::string_view WeightName(Weight weight);
 // "12 calls", "1.500 ms", "40 samples".
 std::string FormatWeight(uint64_t value, Weight unit);
+// The same with the mark and the digits of an estimate: "~105,000 calls", "~1.50 ms".
+std::string FormatEstimatedWeight(uint64_t value, Weight unit, Duration step);
+// For a picture of counts: a sentence on the paths that it lacks, or nothing if it lacks none.
+std::optional<std::string> UncountedPathsNote(const Profile& profile);
 
 }  // namespace bg

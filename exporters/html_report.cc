@@ -10,6 +10,7 @@
 #include "exporters/web_assets.h"
 #include "userspace/base/text.h"
 
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -47,6 +48,11 @@ std::vector<const Row*> HeaviestRows(const std::vector<Row>& rows, size_t most,
   return chosen;
 }
 
+// Empty for an exact count, which the page writes out itself.
+std::string EstimatedCountText(const Measures& measures) {
+  return measures.estimated || measures.calls_unknown ? FormatCalls(measures) : "";
+}
+
 // A FunctionRow of functions.js.
 std::string ReportFunctionJson(const Profile& profile, const FunctionProfile& row,
                                SymbolTable& symbols) {
@@ -66,13 +72,14 @@ std::string ReportFunctionJson(const Profile& profile, const FunctionProfile& ro
       row.slowest ? fmt::format("[{},{}]", (row.slowest->start - profile.run.start).count(),
                                 row.slowest->duration.count())
                   : "null";
-  return fmt::format("[{},{},{},{},{},{},{},{},{},{},{},{},{},{}]", symbols.NumberOf(row.function),
-                     JsonArray(estimates, JsonString), measures.calls, measures.total.count(),
-                     measures.self.count(), measures.samples, measures.self_samples,
-                     latency.min().count(), latency.Quantile(0.5).count(),
-                     latency.Quantile(0.99).count(), latency.max().count(),
-                     JsonArray(bounds, [](int64_t bound) { return std::to_string(bound); }),
-                     JsonArray(buckets, count), slowest);
+  return fmt::format(
+      "[{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}]", symbols.NumberOf(row.function),
+      JsonArray(estimates, JsonString), measures.calls, measures.total.count(),
+      measures.self.count(), measures.samples, measures.self_samples, latency.min().count(),
+      latency.Quantile(0.5).count(), latency.Quantile(0.99).count(), latency.max().count(),
+      JsonArray(bounds, [](int64_t bound) { return std::to_string(bound); }),
+      JsonArray(buckets, count), slowest, JsonString(EstimatedCountText(measures)),
+      JsonString(FormatInterval(measures)));
 }
 
 // Pairs of a label and a text.
@@ -118,9 +125,10 @@ void WriteReportData(const Profile& profile, const ThinnedTimeline& timeline, Ou
   };
   const auto edge = [&](const Edge* row) {
     const Measures& measures = row->measures;
-    return fmt::format("[{},{},{},{},{},{:d}]", symbols.NumberOf(row->caller),
-                       symbols.NumberOf(row->callee), measures.calls, measures.total.count(),
-                       measures.samples, measures.estimated);
+    return fmt::format(
+        "[{},{},{},{},{},{:d},{},{}]", symbols.NumberOf(row->caller), symbols.NumberOf(row->callee),
+        measures.calls, measures.total.count(), measures.samples, measures.total_estimated,
+        JsonString(EstimatedCountText(measures)), JsonString(FormatInterval(measures)));
   };
   output.Print(R"("functions":{},)",
                JsonArray(HeaviestRows(profile.functions, kMostReportFunctions, "function", thinned),
@@ -132,6 +140,8 @@ void WriteReportData(const Profile& profile, const ThinnedTimeline& timeline, Ou
   output.Print(R"(,"symbols":{},"facts":{},"caveats":{},"thinned":{},)", symbols.Json(),
                RunFactsJson(profile), JsonArray(Caveats(profile), JsonString),
                JsonArray(thinned, JsonString));
+  const Measures all = AllCalls(profile);
+  output.Print(R"("calls":{},)", JsonString(HasCount(all) ? FormatCalls(all) : ""));
   output.Print(R"("duration":{},"functionCount":{},"threadCount":{},"lostEvents":{}}})",
                RunLength(profile).count(), profile.functions.size(), profile.threads.size(),
                profile.lost_events);

@@ -71,6 +71,7 @@ class PprofWriter {
   void Write() {
     WriteHeader();
     if (with_calls_ || !has_every_stack_) WritePaths();
+    if (with_calls_ && profile_.run.samples_muted_functions) WriteCallsOnNoPath();
     if (has_every_stack_) {
       WriteSampledStacks();
     } else {
@@ -124,6 +125,10 @@ class PprofWriter {
     message_.add_int64(kTimeNanos, run.wall_clock_ns);
     message_.add_int64(kDurationNanos, RunLength(profile_).count());
     for (const std::string& caveat : Caveats(profile_)) WriteComment(caveat);
+    if (run.samples_muted_functions && with_calls_ && with_samples_) {
+      WriteComment("time includes what samples found of muted functions; samples and " +
+                   std::string(sampled_time_) + " hold only time on a CPU");
+    }
   }
 
   // `stack` has the innermost frame first.
@@ -148,6 +153,32 @@ class PprofWriter {
     if (bytes_.size() >= 64 << 10) {
       gzip_.Write(bytes_, false);
       bytes_.clear();
+    }
+  }
+
+  static Labels EstimateLabels(const Measures& measures) {
+    Labels labels;
+    if (measures.self_estimated || measures.estimated) labels.emplace_back("estimated", "true");
+    if (measures.time_from_samples) labels.emplace_back("time_from", "samples");
+    if (measures.calls_unknown) {
+      labels.emplace_back("calls_known", "false");
+    } else if (measures.calls_low() != measures.calls_high()) {
+      labels.emplace_back("calls_interval",
+                          fmt::format("{}..{}", measures.calls_low(), measures.calls_high()));
+    }
+    return labels;
+  }
+
+  // A function's estimated calls may have had too few call samples to be put on a path. They get a
+  // stack of one frame, so that the function's count is that of the report.
+  void WriteCallsOnNoPath() {
+    std::unordered_map<FunctionId, uint64_t> on_paths;
+    for (const Node& node : profile_.nodes) on_paths[node.function] += node.measures.calls;
+    for (const FunctionProfile& row : profile_.functions) {
+      const uint64_t placed = on_paths[row.function];
+      if (!row.measures.estimated || row.measures.calls <= placed) continue;
+      WriteSample({Location(row.function, 0)}, {.calls = row.measures.calls - placed},
+                  {{"estimated", "true"}, {"callers", "unknown"}});
     }
   }
 
@@ -176,8 +207,7 @@ class PprofWriter {
         stack.push_back(locations[at]);
         at = is_long && stack.size() == kPprofEndFrames ? anchors[id] : nodes[at].parent;
       }
-      Labels labels;
-      if (node.measures.self_estimated) labels.emplace_back("estimated", "true");
+      Labels labels = EstimateLabels(node.measures);
       if (node.lost_events > 0)
         labels.emplace_back("lost_events", std::to_string(node.lost_events));
       WriteSample(stack, own, labels);

@@ -5,6 +5,7 @@
 
 #include "userspace/base/text.h"
 
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -14,6 +15,10 @@ constexpr size_t kLongestPeriod = 64;
 // A repeat that is this long, and this many times the usual, is what the reader came to find.
 constexpr Duration kLeastOutlier = std::chrono::milliseconds(1);
 constexpr int kOutlierFactor = 10;
+// A path with fewer samples than this may lead its call by chance.
+constexpr int kTellingSamples = 3;
+// A thread may have thousands of goroutines, and each sample is matched against only so many.
+constexpr size_t kMostTracksTried = 16;
 // Deeper than this, the indentation starts again from the left.
 constexpr uint32_t kReplayIndentLevels = 64;
 
@@ -44,13 +49,67 @@ std::string ValueList(const std::vector<Value>& values) {
 
 }  // namespace
 
+void ReplayPrinter::OnBegin(const Run& run) {
+  start_ = run.start;
+  sample_step_ = EstimateStep(run);
+  muted_.OnBegin(run);
+  samples_.OnBegin(run);
+}
+
 void ReplayPrinter::OnTrack(TrackId id, const Track& track) {
   if (id >= tracks_.size()) tracks_.resize(id + 1);
   const uint32_t number = track.kind == StackKind::kThread ? track.tid : track.number;
   TrackState& state = tracks_[id];
-  if (OpenSpans(id).empty()) state = {.levels = std::vector<Level>(1)};
+  if (OpenSpans(id).empty())
+    state = {.thread = {track.pid, track.tid}, .levels = std::vector<Level>(1)};
   state.kind = track.kind;
   state.number = number;
+}
+
+// A fiber or goroutine ends long before the thread on which it was first seen.
+void ReplayPrinter::OnTrackEnd(TrackId id) {
+  if (tracks_[id].kind != StackKind::kThread) return;
+  if (auto rest = samples_.TakeRest(tracks_[id].thread)) AppendSummary(std::move(*rest));
+}
+
+void ReplayPrinter::OnSample(const Sample& sample) {
+  if (!muted_.any_was_muted() || EndsInKernel(catalog_, sample.frames)) return;
+  for (SampleDigest::Summary& due : samples_.TakeDue(sample.time)) AppendSummary(std::move(due));
+  const SampleDigest::Thread& thread = tracks_[sample.track].thread;
+  size_t tried = 0;
+  for (auto busy = busy_tracks_.lower_bound({thread, 0});
+       busy != busy_tracks_.end() && busy->first == thread && tried++ < kMostTracksTried; ++busy) {
+    if (samples_.AddToCall(sample, thread, OpenSpans(busy->second))) return;
+  }
+  samples_.AddToThread(sample, thread);
+}
+
+bool ReplayPrinter::IsContext(const Span& span) const {
+  return muted_.IsContext(span.function, span.beginning, span.start);
+}
+
+// Returns what sets the call apart from those with which it must not be folded, or else zero.
+uint64_t ReplayPrinter::AppendSampledPaths(TrackState& track, const Span& span) {
+  if (!muted_.any_was_muted()) return 0;
+  const std::vector<SampleDigest::Row> rows = samples_.EndCall(track.thread, OpenSpans(span.track));
+  for (const SampleDigest::Row& row : rows) {
+    Append(track, {.kind = Line::Kind::kSamples,
+                   .depth = span.depth + 1,
+                   .time = span.end,
+                   .duration = row.time,
+                   .arguments = row.text});
+  }
+  if (rows.empty() || rows[0].time / kTellingSamples < sample_step_) return 0;
+  return std::hash<std::string>()(rows[0].text);
+}
+
+// A summary belongs to no track, so that folding neither removes it nor stops at it.
+void ReplayPrinter::AppendSummary(SampleDigest::Summary summary) {
+  TrackState thread{.number = static_cast<uint32_t>(summary.tid)};
+  Append(thread, {.kind = Line::Kind::kSamples,
+                  .time = summary.until,
+                  .duration = summary.row.time,
+                  .arguments = std::move(summary.row.text)});
 }
 
 void ReplayPrinter::OnSpanBegin(Span& span, const Span* /*parent*/) {
@@ -58,8 +117,11 @@ void ReplayPrinter::OnSpanBegin(Span& span, const Span* /*parent*/) {
   if (track.levels.size() < span.depth + 2) track.levels.resize(span.depth + 2);
   track.levels[span.depth + 1].shape = 0;
   track.levels[span.depth + 1].items.clear();
+  track.levels[span.depth + 1].measured = {};
+  if (span.depth == 0 && muted_.are_sampled()) busy_tracks_.emplace(track.thread, span.track);
   span.tag = Append(track, {.kind = Line::Kind::kOpen,
                             .beginning = span.beginning,
+                            .is_context = IsContext(span),
                             .depth = span.depth,
                             .function = span.function,
                             .weight = span.weight,
@@ -70,30 +132,43 @@ void ReplayPrinter::OnSpanBegin(Span& span, const Span* /*parent*/) {
 void ReplayPrinter::OnSpanEnd(const Span& span, const Span* /*parent*/) {
   TrackState& track = tracks_[span.track];
   has_subtracted_ |= span.duration < span.end - span.start;
+  if (span.depth == 0) busy_tracks_.erase({track.thread, span.track});
+  const bool is_context = IsContext(span);
+  const Duration duration = is_context ? track.levels[span.depth + 1].measured : span.duration;
+  track.levels[span.depth].measured += duration;
+  const uint64_t sampled_shape = AppendSampledPaths(track, span);
   Line* line = track.last_line == span.tag ? Waiting(span.tag) : nullptr;
+  if (line != nullptr && is_context) {
+    // The filters have left no call for it to be the caller of.
+    line->kind = Line::Kind::kRemoved;
+    track.last_line = line->previous;
+    return;
+  }
   if (line != nullptr) {
     line->kind = Line::Kind::kLeaf;
   } else {
     line = Waiting(Append(track, {.kind = Line::Kind::kClose,
                                   .beginning = span.beginning,
+                                  .is_context = is_context,
                                   .depth = span.depth,
                                   .function = span.function,
                                   .time = span.end}));
   }
-  line->ending = span.ending;
-  line->duration = span.duration;
+  if (!is_context) line->ending = span.ending;
+  line->duration = duration;
   line->results = ValueList(span.results);
   if (!options_.fold) return;
 
   uint64_t shape = MixShape(track.levels[span.depth + 1].shape, span.function);
-  shape = MixShape(shape,
-                   static_cast<uint64_t>(span.beginning) << 8 | static_cast<uint64_t>(span.ending));
+  shape = MixShape(
+      shape, static_cast<uint64_t>(span.beginning) << 8 | static_cast<uint64_t>(line->ending));
+  if (sampled_shape != 0) shape = MixShape(shape, sampled_shape);
   if (span.weight != 1) shape = MixShape(shape, 1);
   if (!span.arguments.empty() || !span.results.empty()) {
     shape =
         MixShape(shape, std::hash<std::string>()(ValueList(span.arguments) + ")" + line->results));
   }
-  AddItem(track, span.depth, {.shape = shape, .first_line = span.tag, .duration = span.duration});
+  AddItem(track, span.depth, {.shape = shape, .first_line = span.tag, .duration = duration});
 }
 
 void ReplayPrinter::OnGap(const Gap& gap) {
@@ -108,6 +183,7 @@ void ReplayPrinter::OnGap(const Gap& gap) {
 }
 
 void ReplayPrinter::OnProgress(const Progress& progress) {
+  for (SampleDigest::Summary& due : samples_.TakeDue(progress.time)) AppendSummary(std::move(due));
   if (!options_.live) return;
   while (!window_.empty() && progress.time - window_.front().time >= kLongestWait) PrintOldest();
   // A failure stays with the output, for its owner to report.
@@ -116,6 +192,12 @@ void ReplayPrinter::OnProgress(const Progress& progress) {
 
 void ReplayPrinter::OnEnd(const Outcome& /*outcome*/) {
   while (!window_.empty()) PrintOldest();
+  if (has_heading_ && muted_.any_was_muted()) {
+    output_.Print(
+        "{}\n",
+        style_.Dim(
+            "# Most calls of muted functions are not here; samples tell where their time went."));
+  }
   if (!has_subtracted_) return;
   output_.Print("{}\n",
                 style_.Dim("# Probe cost is subtracted from these times; --raw leaves it in."));
@@ -211,6 +293,7 @@ std::string ReplayPrinter::Describe(const Line& line) {
   if (line.kind == Line::Kind::kGap) {
     return style_.Alert(fmt::format("/* gap: {} lost */", CountOf(line.count, "event")));
   }
+  if (line.kind == Line::Kind::kSamples) return style_.Dim("/* sampled: " + line.arguments + " */");
   if (line.kind == Line::Kind::kRepeat && (line.count > 1 || line.period > 0)) {
     const std::string what =
         line.period > 1 ? fmt::format("these {} calls", FormatCount(line.period)) : "the same";
@@ -231,7 +314,13 @@ std::string ReplayPrinter::Describe(const Line& line) {
     const bool is_code =
         function.kind != FunctionKind::kMarker && function.kind != FunctionKind::kOffCpu;
     text = is_code || !line.arguments.empty() ? name + "(" + line.arguments + ")" : name;
-    if (line.beginning == Beginning::kUnderWay && is_code) remarks.emplace_back("under way");
+    if (line.is_context) {
+      remarks.emplace_back("muted");
+    } else if (line.beginning == Beginning::kUnderWay && is_code) {
+      remarks.emplace_back("under way");
+    } else if (line.beginning == Beginning::kInSlice) {
+      remarks.emplace_back("timed while muted");
+    }
     if (line.weight != 1) {
       remarks.push_back(fmt::format("stands for ~{}", CountOf(std::llround(line.weight), "call")));
     }
@@ -248,6 +337,15 @@ std::string ReplayPrinter::Describe(const Line& line) {
   return remarks.empty() ? text : text + style_.Dim(" /* " + Joined(remarks) + " */");
 }
 
+std::string ReplayPrinter::DurationColumn(const Line& line) const {
+  if (line.kind == Line::Kind::kOpen || line.kind == Line::Kind::kGap) return "";
+  if (line.kind == Line::Kind::kClose && line.is_context) return "";
+  if (line.kind == Line::Kind::kSamples) {
+    return style_.TimeColumn(FormatEstimate(line.duration, sample_step_));
+  }
+  return style_.Time(line.duration, line.ending == Ending::kUnseen);
+}
+
 void ReplayPrinter::PrintOldest() {
   const Line& line = window_.front();
   if (line.kind != Line::Kind::kRemoved && !output_.failed()) {
@@ -258,13 +356,11 @@ void ReplayPrinter::PrintOldest() {
     if (options_.show_time) {
       output_.Print("{:>12.6f} s ", std::chrono::duration<double>(line.time - start_).count());
     }
-    const bool has_duration = line.kind != Line::Kind::kOpen && line.kind != Line::Kind::kGap;
     const char* prefix = line.stack_kind == StackKind::kThread  ? ""
                          : line.stack_kind == StackKind::kFiber ? "f"
                                                                 : "g";
     const uint32_t indent = line.depth % kReplayIndentLevels;
-    output_.Print("{:11} [{:>7}] | {}{:{}}{}\n",
-                  has_duration ? style_.Time(line.duration, line.ending == Ending::kUnseen) : "",
+    output_.Print("{:11} [{:>7}] | {}{:{}}{}\n", DurationColumn(line),
                   prefix + std::to_string(line.stack_number),
                   line.depth > indent ? style_.Dim(fmt::format("[+{}] ", line.depth - indent)) : "",
                   "", 2 * indent, Describe(line));

@@ -2,13 +2,15 @@
 //
 // Lines wait in a window before they are printed. There a call with no callees becomes one line,
 // and calls that only repeat the ones before them give way to a count, unless they took far
-// longer.
+// longer. Muted functions appear as the callers of probed calls, and in lines that sum up samples.
 #pragma once
 
 #include <deque>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "exporters/sample_digest.h"
 #include "exporters/text_style.h"
 #include "userspace/model/span.h"
 
@@ -24,11 +26,19 @@ struct ReplayOptions {
 class ReplayPrinter final : public SpanSink {
  public:
   ReplayPrinter(const Catalog& catalog, const ReplayOptions& options, Output& output)
-      : catalog_(catalog), options_(options), output_(output), style_(output) {}
+      : catalog_(catalog),
+        options_(options),
+        output_(output),
+        style_(output),
+        muted_(catalog),
+        samples_(catalog, muted_) {}
 
-  void OnBegin(const Run& run) override { start_ = run.start; }
+  void OnBegin(const Run& run) override;
   void OnTrack(TrackId id, const Track& track) override;
+  void OnTrackEnd(TrackId id) override;
   void OnGap(const Gap& gap) override;
+  void OnSample(const Sample& sample) override;
+  void OnMuting(const Muting& muting) override { muted_.OnMuting(muting); }
   void OnProgress(const Progress& progress) override;
   void OnEnd(const Outcome& outcome) override;
 
@@ -37,10 +47,11 @@ class ReplayPrinter final : public SpanSink {
   using LineNumber = uint64_t;
 
   struct Line {
-    enum class Kind : uint8_t { kOpen, kLeaf, kClose, kRepeat, kGap, kRemoved };
+    enum class Kind : uint8_t { kOpen, kLeaf, kClose, kRepeat, kGap, kSamples, kRemoved };
     Kind kind = Kind::kOpen;
     Beginning beginning = Beginning::kCalled;
     Ending ending = Ending::kReturned;
+    bool is_context = false;  // A muted caller, whose duration means nothing.
     StackKind stack_kind = StackKind::kThread;
     uint32_t stack_number = 0;  // The tid, or the number of a fiber or goroutine.
     uint32_t depth = 0;
@@ -49,10 +60,10 @@ class ReplayPrinter final : public SpanSink {
     LineNumber previous = 0;  // On the same track.
     Timestamp time;
     Duration duration{};
-    Duration slowest{};   // Of the repeats.
-    uint64_t count = 0;   // Of repeats, or of lost events.
-    uint64_t period = 0;  // How many calls make one repeat; 0 if that is the one line above.
-    std::string arguments;
+    Duration slowest{};     // Of the repeats.
+    uint64_t count = 0;     // Of repeats, or of lost events.
+    uint64_t period = 0;    // How many calls make one repeat; 0 if that is the one line above.
+    std::string arguments;  // For samples, what they found.
     std::string results;
   };
 
@@ -67,10 +78,12 @@ class ReplayPrinter final : public SpanSink {
   struct Level {
     uint64_t shape = 0;
     std::vector<Item> items;
+    Duration measured{};  // Of the calls, with each muted caller standing for those inside it.
   };
   struct TrackState {
     StackKind kind = StackKind::kThread;
     uint32_t number = 0;
+    SampleDigest::Thread thread;
     LineNumber last_line = 0;
     std::vector<Level> levels;  // The callees at each depth.
   };
@@ -78,6 +91,9 @@ class ReplayPrinter final : public SpanSink {
   void OnSpanBegin(Span& span, const Span* parent) override;
   void OnSpanEnd(const Span& span, const Span* parent) override;
 
+  bool IsContext(const Span& span) const;
+  uint64_t AppendSampledPaths(TrackState& track, const Span& span);
+  void AppendSummary(SampleDigest::Summary summary);
   LineNumber Append(TrackState& track, Line line);
   void AddItem(TrackState& track, uint32_t depth, const Item& item);
   bool FoldTail(TrackState& track, uint32_t depth, size_t period);
@@ -85,12 +101,17 @@ class ReplayPrinter final : public SpanSink {
   Line* Waiting(LineNumber number);
   void PrintOldest();
   std::string Describe(const Line& line);
+  std::string DurationColumn(const Line& line) const;
 
   const Catalog& catalog_;
   const ReplayOptions options_;
   Output& output_;
   const TextStyle style_;
+  MutedFunctions muted_;
+  SampleDigest samples_;
   Timestamp start_;
+  Duration sample_step_{};
+  std::set<std::pair<SampleDigest::Thread, TrackId>> busy_tracks_;  // Those with an open call.
   std::vector<TrackState> tracks_;
   std::vector<std::string> names_;
   std::deque<Line> window_;

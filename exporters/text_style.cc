@@ -64,13 +64,11 @@ std::vector<std::string> Remarks(const Measures& measures, Duration self_off_cpu
     const bool is_all = count == 1 && measures.calls + measures.under_way == 1;
     remarks.push_back(is_all ? what : fmt::format("{} {}", FormatCount(count), what));
   };
-  // A muted function is found on the stack and lost from sight all the time, and its figures do
-  // not rest on those frames.
-  const bool is_sampled = measures.estimated && measures.time_from_samples;
-  if (!is_sampled) add(measures.under_way, "under way");
+  add(measures.under_way, "under way");
   add(measures.unwound, "unwound");
-  if (!is_sampled) add(measures.unfinished, "unfinished");
-  if (!is_sampled) add(measures.unseen_ends, "with no return seen");
+  add(measures.unfinished, "unfinished");
+  // Muting a function hides the ends of its open calls, and samples make up for that.
+  if (!measures.time_from_samples) add(measures.unseen_ends, "with no return seen");
   if (measures.self_estimated && self_off_cpu > measures.self / 2) {
     remarks.push_back(fmt::format("self {:.0f}% off-CPU", 100.0 * self_off_cpu / measures.self));
   }

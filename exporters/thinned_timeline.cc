@@ -46,13 +46,10 @@ void ThinnedTimeline::OnSliceEnd(const Lane& lane, const Slice& slice, Duration 
     return;
   }
   KeptLane& kept = lanes_[lane.id - 1];
-  Block block{slice.start,
-              end,
-              end - slice.start,
-              1,
-              slice.function,
-              slice.estimated,
-              std::move(kept.arguments.back())};
+  Block block{slice.start,       end,
+              end - slice.start, 1,
+              slice.function,    slice.estimated || slice.is_context,
+              slice.is_context,  std::move(kept.arguments.back())};
   kept.arguments.pop_back();
   std::vector<Block>& row = kept.rows[slice.depth];
   if (!row.empty() && Absorb(row.back(), block)) return;
@@ -78,6 +75,7 @@ bool ThinnedTimeline::Absorb(Block& into, const Block& next) const {
   into.end = next.end;
   into.slices += next.slices;
   into.estimated |= next.estimated;
+  into.is_context = false;
   std::string().swap(into.values);
   return true;
 }
@@ -143,6 +141,7 @@ void ThinnedTimeline::WriteRow(const std::vector<Block>& row, SymbolTable& symbo
                                size_t& value_bytes, Output& output) const {
   Duration previous{};
   std::string values;
+  std::string context;
   output.Write(R"({"blocks":[)");
   for (size_t at = 0; at < row.size(); ++at) {
     const Block& block = row[at];
@@ -150,12 +149,13 @@ void ThinnedTimeline::WriteRow(const std::vector<Block>& row, SymbolTable& symbo
                  (block.end - block.start).count(), symbols.NumberOf(block.function),
                  block.slices * 2 + block.estimated);
     previous = block.end;
+    if (block.is_context) context += fmt::format("{}{}", context.empty() ? "" : ",", at);
     if (block.values.empty()) continue;
     const std::string json = JsonString(block.values);
     if ((value_bytes += json.size()) > kMostValueBytes) continue;
     values += fmt::format("{}\"{}\":{}", values.empty() ? "" : ",", at, json);
   }
-  output.Print(R"(],"values":{{{}}}}})", values);
+  output.Print(R"(],"values":{{{}}},"context":[{}]}})", values, context);
 }
 
 void ThinnedTimeline::WriteJson(SymbolTable& symbols, Output& output) const {

@@ -35,6 +35,7 @@ class ThinnedTimeline : public TimelineSink {
     uint64_t slices;
     FunctionId function;
     bool estimated;
+    bool is_context;
     std::string values;  // Only of a block that is one slice.
   };
   struct KeptLane {

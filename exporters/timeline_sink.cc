@@ -28,6 +28,7 @@ std::string Lane::Name() const {
 
 void TimelineSink::OnBegin(const Run& run) {
   start_ = run.start;
+  muted_.OnBegin(run);
   sample_period_ = run.sample_period;
 }
 
@@ -57,12 +58,18 @@ void TimelineSink::OnEnter(const Enter& enter) {
   OpenLane& open = Described(tracks_[enter.track].calls);
   const auto depth = static_cast<uint32_t>(open.stack.size());
   const Slice& slice =
-      open.stack.emplace_back(Slice{enter.function, depth, Elapsed(enter.time), enter.weight > 1});
+      open.stack.emplace_back(Slice{enter.function, depth, Elapsed(enter.time), enter.weight > 1,
+                                    muted_.IsContext(enter.function, enter.beginning, enter.time)});
+  open.drawn_until = slice.start;
   if (enter.beginning == Beginning::kCalled && !slice.estimated) {
     return OnSliceBegin(open.lane, slice, enter.values);
   }
   values_.assign(enter.values.begin(), enter.values.end());
-  if (enter.beginning != Beginning::kCalled) {
+  if (slice.is_context) {
+    values_.push_back(SliceRemark("muted", "shown only as a caller; its length is not known"));
+  } else if (enter.beginning == Beginning::kInSlice) {
+    values_.push_back(SliceRemark("muted", "one of the few calls that were timed"));
+  } else if (enter.beginning == Beginning::kUnderWay) {
     values_.push_back(SliceRemark("beginning", "already under way"));
   }
   if (slice.estimated) {
@@ -75,12 +82,14 @@ void TimelineSink::OnEnter(const Enter& enter) {
 void TimelineSink::OnExit(const Exit& exit) {
   OpenLane& open = tracks_[exit.track].calls;
   std::span<const Value> values = exit.values;
-  if (exit.ending != Ending::kReturned) {
+  const bool is_context = open.stack.back().is_context;
+  if (!is_context) open.drawn_until = Elapsed(exit.time);
+  if (exit.ending != Ending::kReturned && !is_context) {
     values_.assign(values.begin(), values.end());
     values_.push_back(SliceRemark("ending", EndingRemark(exit.ending)));
     values = values_;
   }
-  OnSliceEnd(open.lane, open.stack.back(), Elapsed(exit.time), values);
+  OnSliceEnd(open.lane, open.stack.back(), open.drawn_until, values);
   open.stack.pop_back();
 }
 
@@ -126,6 +135,9 @@ void TimelineSink::OnNotice(const Notice& notice) {
 }
 
 void TimelineSink::OnMuting(const Muting& muting) {
+  muted_.OnMuting(muting);
+  // Thousands of functions begin a run muted, which is no change.
+  if (muted_.are_sampled() && muting.time <= start_) return;
   OnMark(nullptr, Elapsed(muting.time), muting.muted ? "[muted]" : "[unmuted]",
          FrameName(catalog_.function(muting.function)));
 }

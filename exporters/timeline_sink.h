@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "userspace/model/event.h"
+#include "userspace/model/muted_functions.h"
 
 namespace bg {
 
@@ -28,11 +29,13 @@ struct Slice {
   uint32_t depth = 0;
   Duration start{};
   bool estimated = false;
+  // A muted caller. It is drawn around the calls inside it, and its own length is not known.
+  bool is_context = false;
 };
 
 class TimelineSink : public EventSink {
  public:
-  explicit TimelineSink(const Catalog& catalog) : catalog_(catalog) {}
+  explicit TimelineSink(const Catalog& catalog) : catalog_(catalog), muted_(catalog) {}
 
   void OnBegin(const Run& run) final;
   void OnTrack(TrackId id, const Track& track) final;
@@ -65,6 +68,7 @@ class TimelineSink : public EventSink {
     Lane lane;
     std::vector<Slice> stack;
     Duration sampled_until{};
+    Duration drawn_until{};  // Where the latest slice of a call began or ended.
   };
   struct TrackLanes {
     OpenLane calls;
@@ -76,6 +80,7 @@ class TimelineSink : public EventSink {
   void EndSampledSlices(OpenLane& open, size_t depth);
 
   const Catalog& catalog_;
+  MutedFunctions muted_;
   Timestamp start_;
   Duration sample_period_{};
   std::vector<TrackLanes> tracks_;

@@ -4,7 +4,7 @@
 
 /**
  * @typedef {[symbol: number, depth: number, offset: number, value: number, self: number,
- *   calls: number, lost: number, estimated: number, style: string, valueBefore?: number,
+ *   calls: string, lost: number, estimated: number, style: string, valueBefore?: number,
  *   selfBefore?: number]} FrameRow
  * @typedef {{unit: Unit, frames: FrameRow[]}} FlameData
  * @typedef {object} FlameOptions
@@ -198,14 +198,15 @@ class FlameGraph {
     const { name, module, source } = this.symbols[frame.symbol];
     const amount = (/** @type {number} */ value) => formatValue(value, this.unit);
     const share = formatShare(frame.value, this.frames[0].value);
+    const mark = frame.estimated ? "~" : "";
     return [
       name,
       [module, source].filter(Boolean).join(" · "),
-      `${amount(frame.value)}, ${share} of all; self ${amount(frame.self)}`,
+      `${mark}${amount(frame.value)}, ${share} of all; self ${mark}${amount(frame.self)}`,
       frame.valueBefore === undefined
         ? ""
         : `before: ${amount(frame.valueBefore)}; self ${amount(frame.selfBefore ?? 0)}`,
-      frame.calls ? countOf(frame.calls, "call") : "",
+      frame.calls,
       frame.estimated ? "An estimate: calls here or below were muted for part of the run" : "",
       frame.lost ? `${countOf(frame.lost, "event")} lost here` : "",
     ];

@@ -5,9 +5,10 @@
 /**
  * @typedef {[symbol: number, estimates: Figure[], calls: number, total: number, self: number,
  *   samples: number, selfSamples: number, min: number, median: number, p99: number, max: number,
- *   bounds: number[], buckets: number[], slowest: [number, number] | null]} FunctionRow
+ *   bounds: number[], buckets: number[], slowest: [number, number] | null,
+ *   countText: string, interval: string]} FunctionRow `countText` is empty for an exact count.
  * @typedef {[caller: number, callee: number, calls: number, total: number, samples: number,
- *   estimated: number]} EdgeRow
+ *   estimated: number, countText: string, interval: string]} EdgeRow
  * @typedef {{time: number, samples: number, hasCalls: boolean}} Totals
  * @typedef {"calls" | "total" | "self" | "samples" | "selfSamples" | "min" | "median" | "p99" |
  *   "max"} Figure
@@ -35,15 +36,18 @@ class FunctionFigures {
     this.bounds = row[11];
     this.buckets = row[12];
     this.slowest = row[13];
+    this.countText = row[14] || formatCount(this.calls);
+    this.interval = row[15];
   }
 
   /** @param {Figure} key */
   format(key) {
     if (key === "samples" || key === "selfSamples") return formatCount(this[key]);
-    const isLatency = key !== "calls" && key !== "total" && key !== "self";
+    if (key === "calls") return this.countText;
+    const isLatency = key !== "total" && key !== "self";
     if (isLatency && this.buckets.length === 0) return "–";
     const mark = this.estimates.includes(isLatency ? "calls" : key) ? "~" : "";
-    return mark + (key === "calls" ? formatCount : formatTime)(this[key]);
+    return mark + formatTime(this[key]);
   }
 
   /** The buckets as bars. One that holds anything is at least a pixel high.
@@ -198,6 +202,11 @@ class FunctionTable {
     for (const { key, whole } of this.columns) {
       const share = whole && formatShare(figures[key], whole);
       const cell = html("td", share ? { class: "share", title: share } : {}, figures.format(key));
+      if (key === "calls" && figures.interval) {
+        cell.append(
+          html("span", { class: "muted", title: "95% interval" }, ` ${figures.interval}`),
+        );
+      }
       if (share) cell.style.setProperty("--share", `calc(${share} * 0.8)`);
       row.append(cell);
     }
@@ -246,6 +255,7 @@ class FunctionDetails {
     const hadFocus = panel.contains(document.activeElement);
     const heading = html("h3", { tabindex: -1 }, swatch(style), name);
     const facts = columnsFor(this.totals).map(({ key, title }) => [title, figures.format(key)]);
+    if (figures.interval) facts.push(["95% interval of calls", figures.interval]);
     const { hasCalls, time, samples } = this.totals;
     const share = hasCalls
       ? formatShare(figures.total, time)
@@ -308,7 +318,8 @@ class FunctionDetails {
       .sort((a, b) => b[weight] - a[weight])
       .slice(0, ROWS_AT_ONCE)
       .map((edge) => {
-        const [, , calls, total, samples, estimated] = edge;
+        const [, , calls, total, samples, estimated, countText, interval] = edge;
+        const count = countText || (calls ? formatCount(calls) : "");
         const other = edge[1 - end];
         const { name } = this.symbols[other];
         const mark = estimated ? "~" : "";
@@ -318,7 +329,7 @@ class FunctionDetails {
           "button",
           { class: "relative", title: name },
           html("span", { class: "name" }, name),
-          html("span", { class: "muted" }, calls ? `${mark}${formatCount(calls)}×` : ""),
+          html("span", { class: "muted" }, count && `${count}× ${interval}`.trim()),
           html("span", {}, total + samples > 0 ? mark + amount : ""),
         );
         button.style.setProperty("--share", formatShare(edge[weight], sum));

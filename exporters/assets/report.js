@@ -12,6 +12,7 @@
  * @property {string[][]} facts
  * @property {string[]} caveats What the recording lacks.
  * @property {string[]} thinned What this page lacks of the recording.
+ * @property {string} calls Of all functions, with its mark if it is an estimate; empty if none.
  * @property {number} duration
  * @property {number} functionCount
  * @property {number} threadCount
@@ -56,7 +57,7 @@ class ReportPage {
       },
     });
 
-    this.fillHeader(functions.some(({ estimated }) => estimated));
+    this.fillHeader();
     this.fillRecording();
     this.fillFlameToolbar();
     this.listen();
@@ -70,15 +71,14 @@ class ReportPage {
     return this.data.flames.find((flame) => flame.unit === unit)?.frames[0]?.[3] ?? 0;
   }
 
-  /** @param {boolean} estimated */
-  fillHeader(estimated) {
-    const { caveats, thinned, duration, functionCount, threadCount, lostEvents } = this.data;
-    /** @type {(noun: string, count: number, mark?: string) => string[]} */
-    const counted = (noun, count, mark = "") =>
-      count > 0 ? [noun + (count === 1 ? "" : "s"), mark + formatCount(count)] : [];
+  fillHeader() {
+    const { calls, caveats, thinned, duration, functionCount, threadCount, lostEvents } = this.data;
+    /** @type {(noun: string, count: number) => string[]} */
+    const counted = (noun, count) =>
+      count > 0 ? [noun + (count === 1 ? "" : "s"), formatCount(count)] : [];
     const figures = [
       duration > 0 ? ["recorded", formatTime(duration)] : [],
-      counted("call", this.total("calls"), estimated ? "~" : ""),
+      calls ? [calls === "1" ? "call" : "calls", calls] : [],
       counted("sample", this.total("samples")),
       counted("function", functionCount),
       counted("thread", threadCount),

@@ -4,9 +4,10 @@
 /* exported Timeline */
 
 /**
- * @typedef {{blocks: number[], values: Record<number, string>}} RowData Four numbers a block:
- *   the time since the last one ended, its length, its symbol, and twice the number of slices in
- *   it, plus one if they are estimates.
+ * @typedef {{blocks: number[], values: Record<number, string>, context: number[]}} RowData Four
+ *   numbers a block: the time since the last one ended, its length, its symbol, and twice the
+ *   number of slices in it, plus one if they are estimates. `context` lists the blocks of muted
+ *   callers, whose lengths are not known.
  * @typedef {{name: string, program: string, pid: number, sampled: boolean, rows: RowData[]}}
  *   LaneData
  * @typedef {[lane: number, time: number, text: string]} Mark Lanes count from 1; 0 is the run.
@@ -21,9 +22,10 @@ const SHORTEST_VIEW_NS = 20;
 
 class TimelineRow {
   /** @param {RowData} data @param {LaneData} lane @param {number} top */
-  constructor({ blocks, values }, lane, top) {
+  constructor({ blocks, values, context }, lane, top) {
     this.blocks = blocks;
     this.values = values;
+    this.context = new Set(context);
     this.lane = lane;
     this.top = top;
     this.length = blocks.length / 4;
@@ -288,8 +290,10 @@ class Timeline {
     return [
       slices > 1 ? `${formatCount(slices)} short ${kind}, merged` : name,
       slices > 1 ? `the longest is of ${name}` : "",
-      `${row.lane.sampled ? "sampled for " : ""}${formatTime(end - start)}, from ${formatTime(start)}`,
-      row.values[index] ?? (estimated ? "Seen in a window while it was otherwise muted" : ""),
+      row.context.has(index)
+        ? `at ${formatTime(start)}`
+        : `${row.lane.sampled ? "sampled for " : ""}${formatTime(end - start)}, from ${formatTime(start)}`,
+      row.values[index] ?? (estimated ? "Holds estimates or muted callers" : ""),
     ];
   }
 

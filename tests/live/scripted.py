@@ -156,6 +156,22 @@ def profiled():
     return script
 
 
+def sampled_server(calls=105_021, path="bpftrace-graph.data"):
+    """Write a run under the budget, in the words of tests/support/call_script.h.
+
+    It waits for 97% of four seconds. Only `serve` is probed. `get` and `rare` have estimates, the
+    second on no path, and the calls of `wait` and `hash` were not counted.
+    """
+    words = f"""sampled mute:main mute:wait mute:get mute:hash mute:rare +4s
+        sample:main/get/hash=30ms sample:main/get=90ms sample:main/wait/[off-cpu]=3880ms
+        ^main{{ %get{{ +1234ns }} serve{{ +20ms sample:main/serve/hash=20ms }} }}?
+        called:main/get estimate:get={calls},{calls - 3000},{calls + 3000}
+        estimate:main=0 estimate:rare=40,20,70"""
+    subprocess.run([BUILD / "tests/tools/script_to_recording", path], check=True, input=words,
+                   text=True)
+    return path
+
+
 HOSTILE_NAMES = [
     b"say \"hi\" and 'bye' \\", b"<img src=x onerror=window.pwned=1>&amp;",
     b"</script><script>window.pwned=1</script><!--", b"]]></style></title>", b"one;two 3",

@@ -85,3 +85,12 @@ def test_bad_input_is_explained(arguments, status, message):
     scripted.server().write("traced")
     scripted.profiled().write("sampled")
     assert message in tracer("diff", *arguments, status=status).stderr
+
+
+def test_estimated_counts_have_the_digits_of_estimates():
+    before, after = scripted.sampled_server(path="a"), scripted.sampled_server(150_077, "b")
+    result = tracer("diff", before, after, "--sort", "calls")
+    assert result.stdout.startswith("Measured and estimated time: 4.02 s before")
+    assert result.stdout.splitlines()[3].split() == ["~+45,100", "+42.9%", "105,000", "150,000",
+                                                     "get"]
+    assert "not counted" in result.stderr

@@ -127,10 +127,38 @@ def test_gaps_and_estimates_stay_visible():
     assert "42 events lost" in pprof(export("pprof"), "-comments")
     assert re.search(r"estimated:.*\n.*true", pprof(export("pprof"), "-tags"))
     assert "42 events lost" in quietly("callgrind_annotate", "--auto=no", export("callgrind"))
-    assert "escape_char [estimated]" in callgrind_costs(export("callgrind"), inclusive=True)
+    costs = callgrind_costs(export("callgrind"), inclusive=True)
+    assert "escape_char [estimated] [calls 40–160]" in costs
     caption, boxes, _ = graphviz(export("dot"))
     assert "42 events lost" in caption[2]
-    assert boxes["escape_char"][2] == "~80 calls" and boxes["render"][1].startswith("self ~")
+    assert boxes["escape_char"][2] == "~80 calls (40–160)"
+    assert boxes["render"][1].startswith("self ~")
+
+
+def test_a_sampled_run_has_the_figures_of_the_report_in_every_format():
+    scripted.sampled_server()
+    calls, total, own = reported("calls", "total_ns", "self_ns")
+    assert (calls["get"], calls["rare"], total["wait"]) == (105_021, 40, 3_880_000_000)
+
+    path = export("pprof")
+    assert pprof_top(path, "time")["get"] == (own["get"], total["get"])
+    flat = {name: count for name, (count, _) in pprof_top(path, "calls").items()}
+    assert without_zeros(flat) == without_zeros(calls)
+    assert "102021..108021" in pprof(path, "-tags")
+
+    costs = callgrind_costs(export("callgrind"), inclusive=True)
+    assert costs["get [estimated] [calls ±3%]"] == total["get"]
+    assert costs["wait [estimated] [calls not all counted]"] == total["wait"]
+
+    _, boxes, edges = graphviz(export("dot"))
+    assert boxes["get"] == ["total ~120 ms (3.0%)", "self ~90 ms (2.2%)", "~105,000 calls (±3%)"]
+    assert edges["main", "wait"] == [" ~3.88 s", " calls not counted"]
+
+    assert "main;wait 3880000000\n" in tracer("export", "--format", "folded").stdout
+    assert "not all counted" in tracer("export", "--format", "folded", "--weight", "calls").stderr
+    assert "<title>~wait (~3.88 s, 96.5" in export("flamegraph").read_text()
+    page = export("html").read_text()
+    assert '"~105,000","±3%"]' in page and '"?",""]' in page
 
 
 def test_the_flame_graph_is_a_whole_picture_without_its_script():

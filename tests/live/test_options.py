@@ -24,6 +24,8 @@ def recording(own_folder):
 @pytest.mark.parametrize("words, options", [
     ("graph --full --max-paths 3", ["--max-paths"]),
     ("graph --max-paths 3 --by-time --raw -t 1us", []),
+    ("report --fields calls --format json", ["--fields"]),
+    ("report --fields calls --histogram render", ["--fields"]),
     ("report --sort samples,kernel,self,name", ["--sort samples"]),
     *[(f"export -o out --weight calls --format {kind}", ["--weight"])
       for kind in ("html", "chrome", "perfetto", "pprof", "callgrind")],

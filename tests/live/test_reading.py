@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+import scripted
 from harness import BUILD, ROOT, TIMEOUT_S, TRACER, folded, functions, report, run, tell, tracer
 
 DATA = ROOT / "tests" / "data"
@@ -63,6 +64,27 @@ def test_json_info():
     assert (info["target"], info["muted"], info["complete"]) == ("./app", ["hash"], True)
 
 
+def test_a_run_under_the_budget_ends_in_notes_and_no_warning():
+    scripted.sampled_server()
+    graph = tracer("graph")
+    assert graph.stderr == \
+        "bpftrace-graph: 5 of 7 functions were not watched throughout; absent ones may have run\n"
+    assert graph.stdout.endswith("\n# ~ estimate, ? not counted.\n")
+    assert "does not mean that it was not called" in tracer("graph", "-v").stderr
+    assert "/* sampled: hash */" in tracer("replay", "-F", "serve", "--slower-than", "5ms").stdout
+
+
+@pytest.mark.parametrize("words, heading", [
+    ("graph --fields calls,total%", "# CALLS TOTAL% FUNCTION"),
+    ("graph --fields +p99 --fields module", "# TOTAL SELF CALLS P99 MODULE FUNCTION"),
+    ("report", "# TOTAL SELF CALLS INTERVAL P50 P99 MAX FUNCTION"),
+    ("report --fields self,off-cpu", "# SELF OFF-CPU FUNCTION"),
+])
+def test_fields_choose_the_columns(words, heading):
+    scripted.sampled_server()
+    assert tracer(*words.split()).stdout.splitlines()[0].split() == heading.split()
+
+
 def test_record_counts_calls_as_info_does(obedient, processes):
     target = processes.start(obedient)
     tell(target, "work 1")
@@ -105,6 +127,8 @@ def test_a_damaged_recording_gives_the_rest(recording):
     ("replay -D 0", 2, "-D 0"),
     ("replay --slower-than 1ms", 2, "name it with -F"),
     ("report --sort size", 2, "not a sort key"),
+    ("report --fields total,size", 2, "'size' is not a field"),
+    ("graph --fields size", 2, "choose from total, self, calls, interval"),
     ("export", 2, "no format"),
     ("export --format folded -o ./bpftrace-graph.data", 2, "the recording that is being read"),
 ])

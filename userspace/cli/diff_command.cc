@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 
 #include "exporters/changes.h"
@@ -5,6 +6,7 @@
 #include "userspace/base/output_file.h"
 #include "userspace/cli/input_options.h"
 
+#include "userspace/base/log.h"
 namespace bg {
 namespace {
 
@@ -39,6 +41,13 @@ class DiffCommand : public Command {
     BG_ASSIGN(const Comparison comparison, Compare(before, after, ChosenWeight()));
     if (sort_ == "calls" && comparison.weight == Weight::kSamples) {
       return FailUsage("samples hold no calls to sort by", "pass --sort self or --sort total");
+    }
+    const auto is_uncounted = [](const Node& node) { return node.measures.calls_unknown; };
+    if ((sort_ == "calls" || comparison.weight == Weight::kCalls) &&
+        (std::ranges::any_of(before.nodes, is_uncounted) ||
+         std::ranges::any_of(after.nodes, is_uncounted))) {
+      LogWarning(
+          "some calls were not counted, so a change in a count that is marked ~ may not be real");
     }
     if (format_ == "table") WriteChangeTable(comparison, Ranking(), file->output());
     if (format_ == "json") WriteChangeJson(comparison, Ranking(), file->output());

@@ -4,6 +4,7 @@
 #include "exporters/chrome.h"
 #include "exporters/dot.h"
 #include "exporters/flame_graph.h"
+#include "exporters/flame_tree.h"
 #include "exporters/folded.h"
 #include "exporters/html_report.h"
 #include "exporters/perfetto.h"
@@ -91,6 +92,8 @@ class ExportCommand : public Command {
                             : "this recording has no calls; pass --weight samples");
     }
     if (of_samples) return Weight::kSamples;
+    if (const auto note = UncountedPathsNote(profile); note && weight_ == "calls")
+      LogWarning(*note);
     return weight_ == "calls" ? Weight::kCalls : Weight::kTime;
   }
 

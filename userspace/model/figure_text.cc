@@ -9,6 +9,8 @@ namespace bg {
 namespace {
 
 constexpr int kEstimateDigits = 3;
+// The difference of sampled times can leave a few nanoseconds of rounding, which are no time.
+constexpr int kResidueOfAStep = 10'000;
 
 int DigitCount(uint64_t number) {
   int digits = 1;
@@ -42,7 +44,7 @@ std::string FormatEstimate(Duration time, Duration step) {
   const auto digits_of = [&](uint64_t ns) {
     return std::clamp(DigitCount(ns) - DigitCount(step.count()) + 1, 1, kEstimateDigits);
   };
-  const uint64_t exact = std::max<int64_t>(time.count(), 0);
+  const uint64_t exact = time > step / kResidueOfAStep ? time.count() : 0;
   const uint64_t ns = RoundedToDigits(exact, digits_of(exact));
   // No sample at all means less than one step, so zero is written in the unit of the step.
   const int length = DigitCount(ns > 0 ? ns : step.count());
@@ -81,11 +83,10 @@ std::string FormatInterval(const Measures& measures) {
 }
 
 std::string DescribeCalls(const Measures& measures) {
-  const std::string count = FormatCalls(measures);
   if (measures.calls_unknown && measures.calls_low() == 0) return "calls not counted";
+  const std::string count = FormatCalls(measures) + (measures.calls == 1 ? " call" : " calls");
   const std::string interval = FormatInterval(measures);
-  return fmt::format("{} call{}{}{}", count, measures.calls == 1 ? "" : "s",
-                     interval.empty() ? "" : " ", interval);
+  return interval.empty() ? count : fmt::format("{} ({})", count, interval);
 }
 
 bool HasCount(const Measures& measures) {

@@ -22,7 +22,7 @@ std::string FormatCalls(const Measures& measures);
 // The 95% interval of the count: "±3%", or "0–12" if it is wider than the count. Empty if the count
 // has none.
 std::string FormatInterval(const Measures& measures);
-// Both, as a phrase: "1 call", "~105,000 calls ±3%", "≥12 calls", "calls not counted".
+// Both, as a phrase: "1 call", "~105,000 calls (±3%)", "≥12 calls", "calls not counted".
 std::string DescribeCalls(const Measures& measures);
 // False where a count would say nothing, as for a frame that was only found on the stack.
 bool HasCount(const Measures& measures);

@@ -10,6 +10,7 @@
 #include "userspace/run/caveats.h"
 
 #include "userspace/model/caveats.h"
+#include "userspace/model/muted_functions.h"
 namespace bg {
 namespace {
 
@@ -32,10 +33,9 @@ class CaveatCollector final : public EventStage {
   void OnSample(const Sample& sample) override {
     has_samples_ = true;
     // A trace counts only the samples on a CPU, as `info` does.
-    const bool is_wait =
-        !sample.frames.empty() &&
-        catalog_.function(sample.frames.back().function).kind == FunctionKind::kOffCpu;
-    if (!is_wait || !profile_.run.samples_muted_functions) sampled_ += sample.span;
+    if (!profile_.run.samples_muted_functions || !EndsOffCpu(catalog_, sample.frames)) {
+      sampled_ += sample.span;
+    }
     next().OnSample(sample);
   }
   void OnCallSample(const CallSample& sample) override {

@@ -6,6 +6,7 @@
 #include "userspace/base/text.h"
 #include "userspace/base/version.h"
 
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -38,7 +39,7 @@ void WriteTargetRows(const StatusPage& page, Output& output) {
 void WriteBusiestFunctions(const Profile& profile, Output& output) {
   std::vector<const FunctionProfile*> rows;
   for (const FunctionProfile& row : profile.functions) {
-    if (row.measures.calls > 0) rows.push_back(&row);
+    if (HasCount(row.measures) || row.measures.time_from_samples) rows.push_back(&row);
   }
   if (rows.empty()) return;
   std::ranges::sort(rows, std::greater(),
@@ -48,16 +49,20 @@ void WriteBusiestFunctions(const Profile& profile, Output& output) {
   for (const FunctionProfile* row : rows) {
     const Function& function = profile.function(row->function);
     const Measures& measures = row->measures;
-    const auto mark = [&](bool is_estimate) {
-      return is_estimate || measures.estimated ? "~" : "";
+    const Duration step = EstimateStep(profile.run);
+    const std::string interval = FormatInterval(measures);
+    const auto latency = [&](double fraction) {
+      return row->latency.count() == 0
+                 ? "–"
+                 : FormatTime(row->latency.Quantile(fraction), measures.estimated);
     };
-    output.Print("<tr><td>{}<td>{}<td>{}{}<td>{}{}<td>{}{}<td>{}<td>{}\n",
+    output.Print("<tr><td>{}<td>{}<td>{}{}<td>{}<td>{}<td>{}<td>{}\n",
                  MarkupText(Abbreviate(Printable(FrameName(function)), kLongestListedName)),
-                 MarkupText(profile.catalog->module(function.module).name), mark(false),
-                 FormatCount(measures.calls), mark(measures.self_estimated),
-                 FormatDuration(measures.self), mark(measures.total_estimated),
-                 FormatDuration(measures.total), FormatDuration(row->latency.Quantile(0.5)),
-                 FormatDuration(row->latency.Quantile(0.99)));
+                 MarkupText(profile.catalog->module(function.module).name), FormatCalls(measures),
+                 interval.empty() ? "" : " " + interval,
+                 FormatTime(measures.self, measures.self_estimated, step),
+                 FormatTime(measures.total, measures.total_estimated, step), latency(0.5),
+                 latency(0.99));
   }
   output.Write("</table>\n");
 }

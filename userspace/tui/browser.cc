@@ -57,6 +57,13 @@ void Browser::ListPaths() {
   const auto weight = [&](NodeId id) {
     return pane.columns[0].value(profile_.nodes[id].measures, none);
   };
+  // Most of a server's time is a wait, so a share of the samples on a CPU counts too.
+  const auto starts_unfolded = [&](NodeId id) {
+    const uint64_t samples = profile_.nodes[id].measures.samples;
+    return weight(id) >= weight(Profile::kRoot) / kUnfoldedShare ||
+           (samples > 0 &&
+            samples >= profile_.nodes[Profile::kRoot].measures.samples / kUnfoldedShare);
+  };
   for (Node& node : profile_.nodes) Sort(pane, node.children, figures);
 
   std::vector<Outline::Item> items;
@@ -66,8 +73,7 @@ void Browser::ListPaths() {
     if (id == Profile::kRoot) return keys.push_back(0);
     const auto depth = static_cast<uint32_t>(keys.size() - 1);
     keys.push_back((std::rotl(keys.back(), 31) + function + 1) * 0x9e3779b97f4a7c15);
-    items.push_back(
-        {id, depth, keys.back(), function, weight(id) >= weight(Profile::kRoot) / kUnfoldedShare});
+    items.push_back({id, depth, keys.back(), function, starts_unfolded(id)});
   };
   WalkTree(profile_.nodes, Profile::kRoot, enter, [&](NodeId) { keys.pop_back(); });
   pane.outline.Replace(std::move(items));

@@ -6,6 +6,7 @@
 #include "userspace/base/text.h"
 #include "userspace/tui/browser.h"
 
+#include "userspace/model/figure_text.h"
 namespace bg {
 namespace {
 
@@ -26,7 +27,8 @@ const std::vector<std::string>& HelpText() {
       "Esc             go back, or forget the search",
       "q               quit",
       "",
-      "~ marks an estimate, and ! a path in which events were lost."};
+      "~ marks an estimate, ? and ≥ calls that were not all counted, and ! a path in which events "
+      "were lost."};
   return text;
 }
 
@@ -113,11 +115,9 @@ ScreenLine Browser::FooterLine() const {
 
 std::vector<std::string> Browser::InfoText() const {
   const Run& run = profile_.run;
-  uint64_t calls = 0;
-  for (const FunctionProfile& function : profile_.functions) calls += function.measures.calls;
-  std::string held = CountOf(calls, "call");
+  std::string held = DescribeAllCalls(profile_);
   if (profile_.has_samples()) {
-    held = (calls > 0 ? held + " and " : "") +
+    held = (HasCount(AllCalls(profile_)) ? held + " and " : "") +
            CountOf(profile_.nodes[Profile::kRoot].measures.samples, "sample");
   }
   std::vector<std::string> text = {
@@ -173,7 +173,8 @@ void Browser::RenderFigures(ScreenSize size, std::vector<ScreenLine>& lines) {
     ScreenLine& line = lines.emplace_back();
     line.stretches.push_back(ShareCell(pane.columns[0].value(measures, latency), whole));
     for (const FigureColumn* column : shown) {
-      line.stretches.push_back(FigureCell(column->Format(measures, latency)));
+      line.stretches.push_back(
+          FigureCell(column->Format(measures, latency, EstimateStep(profile_.run))));
     }
     AppendName(index, room, line);
     if (!is_path) {
@@ -227,8 +228,11 @@ void Browser::RenderCall(ScreenSize size, std::vector<ScreenLine>& lines) {
                      FigureCell(FormatDuration(call.start - whole.start), Ink::kDim),
                      FigureCell(FormatDuration(call.duration)),
                      FigureCell(FormatDuration(call.self))}};
+    if (call.is_context) line.stretches = {{std::string(kShareWidth + 3 * kFigureWidth, ' ')}};
     AppendName(index, size.columns - std::min(size.columns, kShareWidth + 3 * kFigureWidth), line);
-    if (call.ending != Ending::kReturned) {
+    if (call.is_context) {
+      line.stretches.push_back({" (muted)", Ink::kDim});
+    } else if (call.ending != Ending::kReturned) {
       line.stretches.push_back(
           {call.ending == Ending::kUnwound ? " (unwound)" : " (end not seen)", Ink::kWarning});
     }

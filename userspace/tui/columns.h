@@ -9,15 +9,16 @@
 namespace bg {
 
 struct FigureColumn {
-  enum class Unit : uint8_t { kTime, kCount, kLatency };
+  enum class Unit : uint8_t { kTime, kCalls, kInterval, kSamples, kLatency };
 
   const char* title;
   Unit unit;
   size_t least_width;  // Of a screen that has room for it.
   uint64_t (*value)(const Measures& measures, const Histogram& latency);
-  bool Measures::*estimated;  // Null if it never is.
+  bool Measures::*estimated;  // Of a time or a latency.
 
-  std::string Format(const Measures& measures, const Histogram& latency) const;
+  // `step` is that of the run's estimated times.
+  std::string Format(const Measures& measures, const Histogram& latency, Duration step) const;
 };
 
 // Those that the profile has figures for. The first is what shares of the whole are taken from.

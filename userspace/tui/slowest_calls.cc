@@ -36,8 +36,10 @@ void SlowestCalls::OnSpanEnd(const Span& span, const Span* parent) {
   TrackCalls& track = tracks_[span.track];
   const OpenCall call = track.open.back();
   track.open.pop_back();
-  track.ended.push_back(
-      {span.function, span.depth, call.order, span.start, span.duration, span.self, span.ending});
+  const bool is_context = samples_muted_functions_ && span.beginning == Beginning::kUnderWay &&
+                          span.ending == Ending::kUnseen;
+  track.ended.push_back({span.function, span.depth, call.order, span.start, span.duration,
+                         span.self, span.ending, is_context});
 
   const CallTree* known = Find(span.function);
   if (span.is_whole() && (known == nullptr || span.duration > known->calls.back().duration)) {

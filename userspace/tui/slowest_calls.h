@@ -17,6 +17,7 @@ struct KeptCall {
   Duration duration{};
   Duration self{};
   Ending ending = Ending::kReturned;
+  bool is_context = false;  // A muted caller, whose times mean nothing.
 };
 
 struct CallTree {
@@ -36,6 +37,7 @@ class SlowestCalls : public SpanSink {
   // Null if no whole call of the function was seen.
   const CallTree* Find(FunctionId function) const;
 
+  void OnBegin(const Run& run) override { samples_muted_functions_ = run.samples_muted_functions; }
   void OnTrack(TrackId id, const Track& track) override;
 
  private:
@@ -55,6 +57,7 @@ class SlowestCalls : public SpanSink {
   void Thin(std::vector<KeptCall>& calls, size_t first) const;
 
   size_t kept_;
+  bool samples_muted_functions_ = false;
   std::vector<TrackCalls> tracks_;
   std::unordered_map<FunctionId, CallTree> slowest_;
 };

@@ -35,7 +35,7 @@ async function checkTable(page) {
   const calls = await page.locator("#rows td:nth-child(4)").allTextContents();
   (await names()).forEach((name, index) => {
     const row = functions.find((known) => known.name === name);
-    assert.equal(calls[index], `${row.estimated ? "~" : ""}${row.calls}`);
+    assert.equal(calls[index].split(" ")[0], `${row.estimated ? "~" : ""}${row.calls}`);
   });
 
   await press(page, "/");

@@ -9,44 +9,12 @@
 #include "exporters/graph_text.h"
 #include "exporters/replay_text.h"
 #include "exporters/summary_json.h"
-#include "tests/support/call_script.h"
-#include "userspace/analysis/aggregation/aggregator.h"
-#include "userspace/analysis/tee.h"
+#include "tests/unit/exporters/text_views.h"
 
 namespace bg {
 namespace {
 
 using testing::HasSubstr;
-
-std::string TimesOver(int times, const std::string& script) {
-  std::string all;
-  for (int i = 0; i < times; ++i) all += script + " ";
-  return all;
-}
-
-// Every view starts with a line break here, so that an expected text can start on its own line.
-struct TextViews {
-  explicit TextViews(const std::string& script, const ReplayOptions& options = {}) {
-    Output output;
-    ReplayPrinter printer(catalog, options, output);
-    Aggregator aggregator(catalog);
-    Tee both(printer, aggregator);
-    PlayScript(script, catalog, both);
-    replay = "\n" + output.text();
-    profile = aggregator.Snapshot();
-  }
-
-  template <typename Write, typename... Arguments>
-  std::string Text(Write write, const Arguments&... arguments) const {
-    Output output;
-    write(profile, arguments..., output);
-    return "\n" + output.text();
-  }
-
-  Catalog catalog;
-  Profile profile;
-  std::string replay;
-};
 
 TEST(ReplayText, FoldsRepeatedCallsAndSequences) {
   EXPECT_EQ(TextViews("main{ " + TimesOver(1000, "a{ b{ +1us } }") +

@@ -57,6 +57,22 @@ TEST(Browser, KeepsTheCursorAndTheFoldsWhenALiveRunReordersTheRows) {
   EXPECT_THAT(stream.Screen(true), EndsWith("third"));
 }
 
+TEST(Browser, UnfoldsTheCpuTimeBesideAWaitAndMarksEstimates) {
+  BrowsedStream stream;
+  stream.Show(
+      "sampled mute:main mute:wait mute:get mute:hash +4s sample:main/get/hash=30ms "
+      "sample:main/wait/[off-cpu]=3s estimate:get=105021,102000,108100");
+  EXPECT_THAT(stream.Screen(), HasSubstr("~30 ms    ~105,000  │ ▾ get\n"));
+  EXPECT_THAT(stream.Screen(), HasSubstr("~30 ms           ?  │ │ · hash\n"));
+}
+
+TEST(Browser, GivesAMutedCallerInsideTheSlowestCallNoTimes) {
+  BrowsedStream stream;
+  stream.Show("sampled mute:between f{ ^between{ g{ +5us } +9us }? }");
+  stream.Type("wj");
+  EXPECT_THAT(stream.Screen(true), testing::MatchesRegex("[^0-9]* between \\(muted\\)"));
+}
+
 TEST(Browser, GoesFromAFunctionToItsWeightiestPath) {
   BrowsedStream stream;
   stream.Show("main{ +1s a{ leaf{ +1us } } b{ leaf{ +7us } } }");
