@@ -112,6 +112,7 @@ struct return_instance {
 };
 
 struct uprobe_task {
+  void* active_uprobe;
   unsigned long vaddr;
   unsigned long xol_vaddr;
   struct return_instance* return_instances;
@@ -125,7 +126,18 @@ struct uprobe_dispatch_data {
   struct trace_uprobe* tu;
 };
 
+struct sched_entity {
+  __u64 sum_exec_runtime;
+};
+
+struct sched_info {
+  __u64 run_delay;
+};
+
 struct task_struct {
+  int prio;
+  struct sched_entity se;
+  struct sched_info sched_info;
   struct thread_info thread_info;
   void* stack;
   __u64 start_time;

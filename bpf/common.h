@@ -20,6 +20,8 @@ struct bg_thread {
   __u64 stack_high;
   __u64 goroutine; /* That of its last hit. */
   __u64 last_cookie;
+  __u64 last_trap; /* When a probe of ours last ran in it, under a budget. */
+  struct bg_call_draw draw;
   __u32 last_site; /* That of `last_cookie`. */
   __u32 pid;       /* Zero until it is known. */
   __u32 tid;
@@ -258,4 +260,20 @@ static __noinline __attribute__((unused)) void tell_tracer(__u32 kind, __u32 pid
   if (bpf_ktime_get_ns() > hold.deadline) __sync_fetch_and_add(&state->unanswered_holds, 1);
   /* Tells a tracer that comes later that the task has gone on. */
   state->released[hold.number % BG_HOLD_SLOTS] = ~hold.number;
+}
+
+static __always_inline void raise_alarm(void) {
+  enum { FIRST_ORDINARY_PRIORITY = 100 };
+  tell_tracer(BG_CONTROL_ALARM, 0, bpf_get_current_task_btf()->prio < FIRST_ORDINARY_PRIORITY,
+              false);
+}
+
+/* Adds what the thread's hits have cost to the shared bill. */
+static __noinline __attribute__((unused)) void bill(struct bg_thread* thread,
+                                                    struct bg_shared* state) {
+  const __u64 amount = thread->unbilled_ns;
+  thread->unbilled_ns = 0;
+  const __u64 before = __sync_fetch_and_add(&state->spent_ns, amount);
+  const __u64 alarm_at = *(volatile __u64*)&state->alarm_at;
+  if (before < alarm_at && before + amount >= alarm_at) raise_alarm();
 }

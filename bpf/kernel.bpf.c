@@ -101,7 +101,7 @@ static __noinline int find_place(struct bg_thread* thread, struct bg_place* plac
   struct task_struct* task = bpf_get_current_task_btf();
   const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
   if (!announce(task, thread)) return -1;
-  __u8 flags = thread->is_partial ? BG_PARTIAL : 0;
+  __u8 flags = 0;
   if (!runs_go(thread) || !find_goroutine(registers, place)) {
     flags |= find_native_stack(task, registers->sp, place);
   }

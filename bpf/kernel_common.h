@@ -49,7 +49,7 @@ static __always_inline struct bg_kernel_record* begin_kernel_record(struct bg_th
   struct bg_kernel_record* record = begin_record(thread, BG_RECORD_KERNEL, sizeof *record + extra);
   if (!record) return 0;
   record->head.detail = event;
-  record->head.flags = BG_IN_CALL | (thread->is_partial ? BG_PARTIAL : 0);
+  record->head.flags = BG_IN_CALL;
   record->time = record->head.time;
   record->position = record->goroutine = record->value = record->number = 0;
   record->weight = 1;

@@ -51,7 +51,7 @@ enum bg_kernel_event {
   BG_KERNEL_TICK, /* As BG_BLOCKED. */
 };
 
-/* Beside BG_PARTIAL and BG_SIGNAL_STACK. */
+/* Beside BG_SIGNAL_STACK. */
 enum bg_kernel_flag {
   BG_IN_CALL = 4, /* It belongs to the kernel call that began last, and has no place of its own. */
   BG_MID_PROBE = 8, /* A probe may have fired for an instruction that is yet to run. */

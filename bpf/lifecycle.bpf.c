@@ -62,8 +62,10 @@ int BPF_PROG(on_exit, struct task_struct* task) {
   struct bg_thread* thread = state ? target_thread(task, state) : 0;
   if (!thread) return 0;
   const bool is_last = task->signal->live.counter == 0;
+  if (thread->unbilled_ns) bill(thread, state);
   thread->is_in_probe = true;
-  struct bg_head* record = begin_record(thread, BG_RECORD_EXIT, sizeof *record);
+  struct bg_head* record =
+      thread->is_known || is_last ? begin_record(thread, BG_RECORD_EXIT, sizeof *record) : 0;
   if (record) {
     record->flags = is_last ? BG_LAST : 0;
     record->detail = task->exit_code;

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // What runs at a probe site. It reports where the thread is and leaves the meaning to user space.
-#include "bpf/snapshot.h"
+#include "bpf/slices.h"
 #include "bpf/tracefs_cookie.h"
 #include "bpf/values.h"
 
 #include <bpf/bpf_tracing.h>
 
 enum {
-  // What a snapshot is taken to cost the target.
-  SNAPSHOT_COST_NS = 1500,
+  // What a thread's first hit costs it: the kernel's state and ours are made, and freed at its end.
+  NEW_THREAD_COST_NS = 12000,
+  // A hit in the loader also wakes the tracer.
+  LOADER_COST_NS = 6000,
   // A thread adds to the shared bill in steps of this size, which keeps its cache line quiet.
   BILLING_STEP_NS = 50000,
 };
@@ -28,14 +30,6 @@ struct {
   __type(key, __u64);
   __type(value, __u64);
 } goroutines SEC(".maps");
-
-static __noinline void bill(struct bg_thread* thread, struct bg_shared* state) {
-  const __u64 amount = thread->unbilled_ns;
-  thread->unbilled_ns = 0;
-  const __u64 before = __sync_fetch_and_add(&state->spent_ns, amount);
-  const __u64 alarm_at = *(volatile __u64*)&state->alarm_at;
-  if (before < alarm_at && before + amount >= alarm_at) tell_tracer(BG_CONTROL_ALARM, 0, 0, false);
-}
 
 // Any thread's loss may have been this goroutine's, so every loss calls for a new snapshot.
 static __noinline void switch_goroutine(struct bg_thread* thread, struct bg_shared* state,
@@ -63,8 +57,7 @@ static __always_inline void write_hit_with_room(
     const struct bg_place* place, const struct bg_fetch_list* list, const __u64 room) {
   struct bg_hit_record* record = begin_record(thread, BG_RECORD_HIT, sizeof *record + room);
   if (!record) return;
-  record->head.flags = (thread->is_partial ? BG_PARTIAL : 0) |
-                       (place->bias && !place->goroutine ? BG_SIGNAL_STACK : 0);
+  record->head.flags = place->bias && !place->goroutine ? BG_SIGNAL_STACK : 0;
   record->head.detail = pack_conditions(registers->flags);
   record->head.subject = thread->last_site;
   record->position = registers->sp - place->bias;
@@ -98,9 +91,25 @@ static __noinline void write_hit_with_values(const struct pt_regs* registers,
   }
 }
 
+// For what a hit costs beyond the trap and its record.
+static __noinline void surcharge(struct bg_thread* thread, const struct bg_site* site,
+                                 struct bg_shared* state, __u32 amount) {
+  if (!state->counts_hits) return;
+  __sync_fetch_and_add(&state->unrecorded_ns, amount);
+  if (site->cost_ns && !(site->flags & BG_SITE_TIMED)) thread->unbilled_ns += amount;
+}
+
+static __noinline void bill_timing(const struct bg_site* site, struct bg_shared* state) {
+  const __u64 amount = site->cost_ns + (site->flags & BG_SITE_NEEDS_CALLERS ? SNAPSHOT_COST_NS : 0);
+  const __u64 before = __sync_fetch_and_add(&state->timed_ns, amount);
+  const __u64 alarm_at = *(volatile __u64*)&state->timed_alarm_at;
+  if (before < alarm_at && before + amount >= alarm_at) raise_alarm();
+}
+
 static __noinline void report_hit(const struct pt_regs* registers, struct bg_thread* thread,
                                   const struct bg_site* site, struct bg_shared* state) {
   struct task_struct* task = bpf_get_current_task_btf();
+  if (!thread->is_known) surcharge(thread, site, state, NEW_THREAD_COST_NS);
   if (!announce(task, thread)) return;
   struct bg_place place = {};
   __u8 flags = 0;
@@ -113,7 +122,7 @@ static __noinline void report_hit(const struct pt_regs* registers, struct bg_thr
     // Without its snapshot the hit would have no place, so the two are lost together.
     if (!write_snapshot(thread, &place, flags)) return;
     thread->has_snapshot = true;
-    if (state->counts_hits) thread->unbilled_ns += SNAPSHOT_COST_NS;
+    surcharge(thread, site, state, SNAPSHOT_COST_NS);
   }
   if (site->flags & BG_SITE_HAS_VALUES) {
     write_hit_with_values(registers, thread, site, &place);
@@ -138,13 +147,34 @@ int on_probe(struct pt_regs* registers) {
 
   if (state->counts_hits) {
     __sync_fetch_and_add(&site->hits, 1);
-    if (thread->is_partial && site->flags & BG_SITE_MUTED) return 0;
-    thread->unbilled_ns += site->cost_ns;
-    if (thread->unbilled_ns >= BILLING_STEP_NS) bill(thread, state);
+    if (site->flags & BG_SITE_MUTED) return 0;
+    if (!(site->flags & BG_SITE_TIMED)) {
+      thread->unbilled_ns += site->cost_ns;
+      if (thread->unbilled_ns >= BILLING_STEP_NS) bill(thread, state);
+    } else if (state->timed_pid && state->timed_pid != thread->pid) {
+      return 0;
+    } else {
+      bill_timing(site, state);
+    }
   }
   thread->is_in_probe = true;
   report_hit(registers, thread, site, state);
   thread->is_in_probe = false;
+  if (thread->is_partial) thread->last_trap = bpf_ktime_get_ns();
+  return 0;
+}
+
+SEC("uprobe")
+int on_count(struct pt_regs* registers) {
+  const __u64 cookie = cookie_of_probe(registers);
+  __u32 slot = (cookie & ((1 << BG_SITE_BITS) - 1)) / BG_SLICE_SITES;
+  struct bg_slice* slice = bpf_map_lookup_elem(&slices, &slot);
+  struct bg_shared* state = shared_state();
+  if (!slice || !state || cookie >> BG_SITE_BITS < slice->first_tag) return 0;
+  struct bg_thread* thread = target_thread(bpf_get_current_task_btf(), state);
+  if (!thread || !is_in_slice(slice, thread->pid)) return 0;
+  count_hit(slice, thread, &slice->sites[cookie % BG_SLICE_SITES],
+            pack_conditions(registers->flags));
   return 0;
 }
 
@@ -154,7 +184,9 @@ SEC("uprobe")
 int on_loader(struct pt_regs* registers) {
   struct bg_shared* state = shared_state();
   const struct bg_thread* thread = state ? target_thread(bpf_get_current_task_btf(), state) : 0;
-  if (thread) tell_tracer(BG_CONTROL_LOADER, thread->pid, 0, true);
+  if (!thread) return 0;
+  __sync_fetch_and_add(&state->unrecorded_ns, LOADER_COST_NS);
+  tell_tracer(BG_CONTROL_LOADER, thread->pid, 0, true);
   return 0;
 }
 

@@ -26,12 +26,16 @@ struct bg_shared {
   __u8 running;
   __u8 follows_all; /* Every process of the namespace is a target. */
   __u8 counts_hits;
-  __u64 hold_ns;  /* How long a process may spin until the tracer has stopped it. */
-  __u64 alarm_at; /* A value of `spent_ns`. */
+  __u32 timed_pid;      /* The process in which sites with BG_SITE_TIMED are recorded. */
+  __u64 hold_ns;        /* How long a process may spin until the tracer has stopped it. */
+  __u64 alarm_at;       /* A value of `spent_ns`. */
+  __u64 timed_alarm_at; /* And one of `timed_ns`. */
   __u32 released[BG_HOLD_SLOTS];
 
   /* Written by BPF, in a cache line of their own. */
-  __u64 spent_ns __attribute__((aligned(64)));
+  __u64 spent_ns __attribute__((aligned(64))); /* On armed functions, but for pinned ones. */
+  __u64 timed_ns;                              /* On timing slices. */
+  __u64 unrecorded_ns; /* All that no record accounts for: snapshots, new threads, the loader. */
   __u64 lost_records;
   __u32 holds;
   __u32 lost_controls;
@@ -52,7 +56,8 @@ enum bg_site_flag {
   BG_SITE_CALLS = 2,  /* The return address is `return_depth` past the instruction. */
   BG_SITE_GOROUTINE = 4,
   BG_SITE_NEEDS_CALLERS = 8, /* While probes are muted, take a snapshot here. */
-  BG_SITE_MUTED = 16,        /* While probes are muted, only count its hits. */
+  BG_SITE_MUTED = 16,        /* Its probe is on its way in or out, and records nothing. */
+  BG_SITE_TIMED = 32,        /* It is in a timing slice. */
   BG_SITE_HAS_VALUES = 128,  /* Readings follow its hits: see bpf/value_records.h. */
 };
 
@@ -90,12 +95,12 @@ enum bg_record_kind {
 };
 
 enum bg_record_flag {
-  BG_FIRST = 1,   /* Thread: the first record of a new thread or program. */
-  BG_LAST = 1,    /* Exit: the whole process has ended. */
-  BG_PARTIAL = 1, /* Hit and snapshot: probes are muted. */
+  BG_FIRST = 1, /* Thread: the first record of a new thread or program. */
+  BG_LAST = 1,  /* Exit: the whole process has ended. */
   BG_SIGNAL_STACK = 2,
   BG_STANDS_ALONE = 4, /* Snapshot: no hit follows. */
   BG_AT_FAULT = 8,
+  BG_CALL_SAMPLE = 16, /* Snapshot: it was drawn in a counting slice, and no hit follows. */
 };
 
 /* Starts every record in the per-CPU rings. */
@@ -136,10 +141,17 @@ struct bg_stack {
   __u64 size;
 };
 
+struct bg_call_draw {
+  __u32 site : 31;
+  __u32 enters_next : 1; /* The call is the one that the site is about to make. */
+  __u32 weight;
+};
+
 struct bg_snapshot_record {
   struct bg_head head;
   __u64 position_bias; /* An address less this is its position. */
   __u64 goroutine;
+  struct bg_call_draw draw; /* With BG_CALL_SAMPLE. */
   struct bg_stack stack;
 };
 
@@ -156,7 +168,7 @@ enum bg_control_kind {
   BG_CONTROL_EXEC,
   BG_CONTROL_LOADER, /* The dynamic loader is changing what is mapped. */
   BG_CONTROL_EXIT,
-  BG_CONTROL_ALARM,
+  BG_CONTROL_ALARM,            /* `parent` is 1 if a real-time thread raised it. */
   BG_CONTROL_MAIN_THREAD_EXIT, /* The other threads go on. */
 };
 

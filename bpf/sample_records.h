@@ -15,7 +15,12 @@ enum {
 struct bg_sampler_state {
   __u64 sweep_span; /* The time that the sweep under way stands for. */
   __u64 lost_samples;
-  __u8 between_windows; /* Only while probes are muted, and without kernel frames. */
+  __u64 sent_samples;
+  __u64 tick_span; /* The time that a tick stands for. Ticks are ignored while it is zero. */
+  /* Beside probes, samples have no kernel frames, and account for all of a thread's time from
+   * `sampling_since` on. */
+  __u8 is_beside_probes;
+  __u64 sampling_since;
 };
 
 enum bg_sample_kind {
@@ -31,7 +36,7 @@ enum bg_sample_flag {
 
 struct bg_sample_head {
   __u64 time;
-  __u64 span; /* Zero on the CPU. */
+  __u64 span;
   __u32 pid;
   __u32 tid;
   __u32 kind;

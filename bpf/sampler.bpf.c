@@ -24,13 +24,21 @@ struct {
   __type(value, struct bg_draft);
 } drafts SEC(".maps");
 
-// One more than the count of context switches at which a thread's stack was last sent.
+struct bg_swept {
+  __u64 sent_at;  // One more than the count of context switches when its stack was last sent.
+  // From `since` on, how much of its time waiting for a CPU and asleep has been told.
+  __u64 since;
+  __u64 awake_ns;  // Its time on a CPU and waiting for one, at `since`.
+  __u64 waited_ns;
+  __u64 slept_ns;
+};
+
 struct {
   __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
   __uint(map_flags, BPF_F_NO_PREALLOC);
   __type(key, int);
-  __type(value, __u64);
-} sent_at SEC(".maps");
+  __type(value, struct bg_swept);
+} swept_threads SEC(".maps");
 
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -70,13 +78,13 @@ static __always_inline void start_sample(struct bg_sample* sample, struct task_s
 
 static __always_inline bool send(void* record, __u64 size) {
   barrier_var(size);
-  if (size <= sizeof(struct bg_draft) &&
-      bpf_ringbuf_output(&samples, record, size, BPF_RB_NO_WAKEUP) == 0) {
-    return true;
-  }
+  const bool is_sent = size <= sizeof(struct bg_draft) &&
+                       bpf_ringbuf_output(&samples, record, size, BPF_RB_NO_WAKEUP) == 0;
   struct bg_sampler_state* own = own_state();
-  if (own) __sync_fetch_and_add(&own->lost_samples, 1);
-  return false;
+  if (!own) return is_sent;
+  if (is_sent) __sync_fetch_and_add(&own->sent_samples, 1);
+  if (!is_sent) __sync_fetch_and_add(&own->lost_samples, 1);
+  return is_sent;
 }
 
 static __always_inline bool send_sample(struct bg_sample* sample) {
@@ -102,23 +110,42 @@ static __always_inline bool identify_target(struct task_struct* task, const stru
   return thread->pid != 0;
 }
 
+// Whether the tick has found the thread in one of our own traps. One that came while interrupts
+// were off is taken just after the trap, at the instruction that follows the probed one.
+static __noinline bool is_in_our_trap(struct task_struct* task, bool is_in_kernel) {
+  enum { BREAKPOINT = 0xcc, WAY_OUT_NS = 12000 };
+  struct uprobe_task* probed = BPF_CORE_READ(task, utask);
+  if (!probed) return false;
+  if (BPF_CORE_READ(probed, active_uprobe)) return true;
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  const struct bg_thread* thread = bpf_task_storage_get(&threads, task, 0, 0);
+  const bool has_just_hit = thread && bpf_ktime_get_ns() - thread->last_trap < WAY_OUT_NS;
+  __u8 code[3] = {};
+  bpf_probe_read_user(code, sizeof code, (void*)registers->ip - 2);
+  if (!is_in_kernel) return has_just_hit && (code[0] == BREAKPOINT || code[1] == BREAKPOINT);
+  const bool is_exception = (long)registers->orig_ax < 0;
+  return is_exception && (has_just_hit || code[1] == BREAKPOINT || code[2] == BREAKPOINT);
+}
+
 SEC("perf_event")
-int on_tick(void* context) {
+int on_tick(struct pt_regs* context) {
   struct bg_shared* state = shared_state();
   struct task_struct* task = bpf_get_current_task_btf();
   if (!state || !state->running || task->pid == 0) return 0;
   const struct bg_sampler_state* own = own_state();
-  if (!own || (own->between_windows && !(state->generation & 1))) return 0;
+  const __u64 span = own ? *(volatile __u64*)&own->tick_span : 0;
+  if (!own || !span) return 0;
   struct bg_thread thread = {};
   const __u32 slot = bpf_get_smp_processor_id() + 1;
   struct bg_draft* draft = bpf_map_lookup_elem(&drafts, &slot);
   if (!draft || !identify_target(task, state, &thread)) return 0;
+  if (own->is_beside_probes && is_in_our_trap(task, (context->cs & 3) == 0)) return 0;
 
   struct bg_sample* sample = &draft->sample;
-  const struct bg_sample_head head = {bpf_ktime_get_ns(), 0, thread.pid, thread.tid,
+  const struct bg_sample_head head = {bpf_ktime_get_ns(), span, thread.pid, thread.tid,
                                       BG_SAMPLE_ON_CPU};
   long kernel_bytes = 0;
-  if (!own->between_windows) {
+  if (!own->is_beside_probes) {
     kernel_bytes = bpf_get_stack(context, sample->kernel_frames, sizeof sample->kernel_frames, 0);
   }
   start_sample(sample, task, &head, kernel_bytes);
@@ -131,13 +158,44 @@ int on_tick(void* context) {
   return 0;
 }
 
-// Zero unless the task is blocked. Otherwise a number that changes each time it runs. A stop
-// under ptrace does not count: that is how we hold a launched command.
-static __always_inline __u64 current_block(struct task_struct* task) {
+// Zero unless the task is blocked or, `or_waits`, is waiting for a CPU. Otherwise a number that
+// changes each time it runs. A stop under ptrace does not count: that is how we hold a launched
+// command.
+static __always_inline __u64 current_block(struct task_struct* task, bool or_waits) {
   const __u32 state = BPF_CORE_READ(task, __state);
-  if (state == TASK_RUNNING || (state & TASK_TRACED)) return 0;
+  if ((state == TASK_RUNNING && !or_waits) || (state & TASK_TRACED)) return 0;
   if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu)) return 0;
   return BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) + 1;
+}
+
+// The scheduler knows how long a thread has slept and how long it has waited for a CPU. A sweep
+// that finds it doing either tells where, and stands for all of that time not yet told. So the sums
+// are right however seldom a sweep comes, and although it may itself have taken the thread's CPU.
+static __noinline __u64 untold_time(struct task_struct* task, struct bg_swept* swept,
+                                    __u64 sampling_since, bool is_off_cpu) {
+  const __u64 now = bpf_ktime_get_ns();
+  const __u64 ran = BPF_CORE_READ(task, se.sum_exec_runtime);
+  const __u64 waited = bpf_core_field_exists(task->sched_info.run_delay)
+                           ? BPF_CORE_READ(task, sched_info.run_delay)
+                           : 0;
+  if (swept->since < sampling_since) {
+    const __u64 born = BPF_CORE_READ(task, start_time);
+    const bool is_new = born > sampling_since;
+    swept->since = is_new ? born : now;
+    swept->awake_ns = is_new ? 0 : ran + waited;
+    swept->waited_ns = is_new ? 0 : waited;
+    swept->slept_ns = 0;
+  }
+  if (!is_off_cpu) return 0;
+  if (BPF_CORE_READ(task, __state) == TASK_RUNNING) {
+    const __u64 untold = waited - swept->waited_ns;
+    swept->waited_ns = waited;
+    return untold;
+  }
+  const __s64 untold = now - swept->since - (ran + waited - swept->awake_ns) - swept->slept_ns;
+  if (untold <= 0) return 0;
+  swept->slept_ns += untold;
+  return untold;
 }
 
 SEC("iter.s/task")
@@ -146,26 +204,34 @@ int sweep(struct bpf_iter__task* context) {
   struct bg_shared* state = shared_state();
   if (!task || !state || !has_user_stack(task)) return 0;
   struct bg_thread* thread = target_thread(task, state);
-  const __u64 block = thread ? current_block(task) : 0;
-  if (!thread || !block) return 0;
+  if (!thread) return 0;
   const __u32 slot = 0;
   struct bg_draft* draft = bpf_map_lookup_elem(&drafts, &slot);
-  __u64* sent = bpf_task_storage_get(&sent_at, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+  struct bg_swept* swept =
+      bpf_task_storage_get(&swept_threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
   const struct bg_sampler_state* own = own_state();
-  if (!draft || !sent || !own) return 0;
+  if (!draft || !swept || !own) return 0;
+  const __u64 block = current_block(task, own->is_beside_probes);
+  const __u64 span = own->is_beside_probes
+                         ? untold_time(task, swept, own->sampling_since, block != 0)
+                         : own->sweep_span;
+  if (!block || !span) return 0;
 
-  struct bg_sample_head head = {bpf_ktime_get_ns(), own->sweep_span, thread->pid, thread->tid,
+  struct bg_sample_head head = {bpf_ktime_get_ns(), span, thread->pid, thread->tid,
                                 BG_SAMPLE_BLOCKED};
-  if (*sent == block) {
+  if (swept->sent_at == block) {
     head.kind = BG_SAMPLE_STILL_BLOCKED;
     send(&head, sizeof head);
     return 0;
   }
   struct bg_sample* sample = &draft->sample;
   start_sample(sample, task, &head,
-               bpf_get_task_stack(task, sample->kernel_frames, sizeof sample->kernel_frames, 0));
+               own->is_beside_probes ? 0
+                                     : bpf_get_task_stack(task, sample->kernel_frames,
+                                                          sizeof sample->kernel_frames, 0));
   copy_user_stacks(task, task, thread, draft);
   // If it has run meanwhile, the copy is of no one moment.
-  if (current_block(task) == block && send_sample(sample)) *sent = block;
+  if (current_block(task, own->is_beside_probes) == block && send_sample(sample))
+    swept->sent_at = block;
   return 0;
 }

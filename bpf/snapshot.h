@@ -10,6 +10,9 @@
 /* Some runtimes fault all the time, and whole stacks would flood the ring. */
 #define INNERMOST_FRAMES_SIZE (48 << 10)
 
+/* What a snapshot is taken to cost the target, beyond its hit. */
+#define SNAPSHOT_COST_NS 2500
+
 struct bg_place {
   __u64 bias; /* An address less this is its position. */
   __u64 goroutine;
@@ -46,6 +49,7 @@ static __always_inline bool write_snapshot_of_size(struct bg_thread* thread,
   record->head.flags = flags;
   record->position_bias = place->bias;
   record->goroutine = place->goroutine;
+  record->draw = thread->draw;
   copy_registers(&record->stack, (void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
   record->stack.start = record->stack.registers[7] - BG_RED_ZONE;
   copy_stack(&record->stack, size, capacity);
@@ -63,7 +67,6 @@ static __noinline bool write_snapshot(struct bg_thread* thread, const struct bg_
   __u64 size = top - pointer + BG_RED_ZONE;
   const bool knows_callers = flags & BG_AT_FAULT && thread->has_snapshot && !thread->is_partial;
   if (knows_callers && size > INNERMOST_FRAMES_SIZE) size = INNERMOST_FRAMES_SIZE;
-  if (thread->is_partial) flags |= BG_PARTIAL;
 #define WRITE_SNAPSHOT(capacity) write_snapshot_of_size(thread, place, flags, size, capacity)
   return WITH_STACK_CAPACITY(size, WRITE_SNAPSHOT);
 #undef WRITE_SNAPSHOT

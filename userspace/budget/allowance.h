@@ -23,7 +23,12 @@ class Allowance {
     updated_ = now;
   }
   void Spend(Duration cost) { level_ -= cost; }
-  void Fill() { level_ = capacity_; }
+  void Refill(Duration level) { level_ = level; }
+  void SetTerms(double share, Duration capacity) {
+    share_ = share;
+    capacity_ = capacity;
+    level_ = std::min(level_, capacity);
+  }
 
  private:
   double share_;

@@ -25,7 +25,6 @@ class RecordCommand : public Command {
     BG_ASSIGN(LiveRequest request, RequestFor(target_, filters_));
     for (const LatencyLimit& limit : flight_.slow_calls) BG_TRY(trace_.Pin(limit.function.text()));
     BG_TRY(trace_.AddTo(request));
-    trace_.AddSampling(request);
     return RecordRun(std::move(request), path_, flight_);
   }
 

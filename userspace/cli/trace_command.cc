@@ -25,7 +25,6 @@ class TraceCommand : public Command {
   Result<int> Execute() override {
     BG_ASSIGN(LiveRequest request, RequestFor(target_, filters_));
     BG_TRY(trace_.AddTo(request));
-    trace_.AddSampling(request);
     view_.WarnOfUnused(streams_);
     if (!streams_) trace_.WarnOfValues("on a graph; pass --stream, or use `record` and `replay`");
     Catalog catalog;

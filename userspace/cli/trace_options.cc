@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <charconv>
 
-#include "userspace/capture/sampler/sampler.h"
 #include "userspace/cli/warnings.h"
 #include "userspace/plan/values/value_selection.h"
 #include "userspace/process/launcher.h"
@@ -104,21 +103,17 @@ void TraceOptions::WarnOfValues(std::string_view circumstance) const {
   if (selection_.auto_values) WarnOfNoEffect("--auto-args", circumstance);
 }
 
-void TraceOptions::AddSampling(LiveRequest& request) const {
-  // These filters choose among calls by their length, which says nothing of a sample.
-  if (exact_ || request.filters.slower_than || request.filters.min_time) return;
-  // -K may take samples of its own, and a run has one sampling period.
-  if (!kernel_.functions.empty()) return;
-  request.instruments.push_back(
-      MakeSampler({.between_windows = true, .dwarf_limit = 0, .buffer_size = 1 << 20}));
-}
-
 Status TraceOptions::AddTo(LiveRequest& request) const {
   if (exact_ && overhead_)
     return FailUsage("--exact and --overhead contradict each other", "give one of them");
   const std::vector<std::string>& command = request.session.target.command;
   TraceOptions pinned = *this;
   for (const NamePattern& pattern : request.filters.only) BG_TRY(pinned.Pin(pattern.text()));
+  pinned.selection_.keeps_only_pinned = !request.filters.only.empty();
+  if (selection_.included.empty())
+    request.shows_library = [](const Module& module) {
+      return module.path.starts_with('/') && !IsRuntimeLibrary(module.name);
+    };
   if (!command.empty()) BG_TRY(CheckProgram(command[0], selection_));
   if (!kernel_.method.empty() && kernel_.functions.empty())
     return FailUsage("--kernel-probes has no effect without -K", "name kernel functions with -K");
@@ -127,8 +122,8 @@ Status TraceOptions::AddTo(LiveRequest& request) const {
   const bool shows_kernel = shows_kernel_ || !kernel_.functions.empty();
   KernelTracerOptions kernel = kernel_;
   kernel.overhead_percent = shows_kernel ? overhead * kKernelPart : 0;
-  request.instruments.push_back(
-      MakeTracer({pinned.selection_, overhead - kernel.overhead_percent}));
+  request.instruments.push_back(MakeTracer(
+      {pinned.selection_, overhead - kernel.overhead_percent, !request.filters.slower_than}));
   if (shows_kernel) request.instruments.push_back(MakeKernelTracer(std::move(kernel)));
   return {};
 }

@@ -25,8 +25,6 @@ class TraceOptions {
   void WarnOfValues(std::string_view circumstance) const;
 
   const Selection& selection() const { return selection_; }
-  // With a budget, also samples the stacks while hot functions are muted.
-  void AddSampling(LiveRequest& request) const;
 
  private:
   Selection selection_;

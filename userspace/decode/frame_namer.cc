@@ -19,7 +19,7 @@ std::string_view SystemCallAround(std::string_view name) {
 
 }  // namespace
 
-FrameNamer::FrameNamer(Catalog& catalog, uint64_t dwarf_limit)
+FrameNamer::FrameNamer(Catalog& catalog, std::optional<uint64_t> dwarf_limit)
     : catalog_(catalog), dwarf_left_(dwarf_limit) {}
 
 void FrameNamer::LoadKernelSymbols() {
@@ -45,11 +45,11 @@ FrameNamer::File& FrameNamer::FileOf(const Binary& binary) {
       catalog_.Intern(Module{std::string(binary.name()), binary.path(), binary.build_id()});
   const auto [entry, is_new] = files_.try_emplace(module, File{module});
   File& file = entry->second;
-  if (!is_new) return file;
+  if (!is_new || !dwarf_left_) return file;
   const uint64_t size = binary.DwarfSize();
-  file.has_lines = size <= dwarf_left_;
+  file.has_lines = size <= *dwarf_left_;
   if (file.has_lines) {
-    dwarf_left_ -= size;
+    *dwarf_left_ -= size;
   } else {
     notices_.push_back({.anomaly = Anomaly::kDwarfSkipped,
                         .time = Now(),
@@ -64,7 +64,8 @@ std::vector<SampledFrame> FrameNamer::NameCode(const Binary& binary, Address add
   if (!symbol) return {{InternOnce({"[" + std::string(binary.name()) + "]", file.module})}};
 
   Function outer{.name = binary.DisplayName(*symbol), .module = file.module};
-  if (symbol->kind != SymbolKind::kColdPart) outer.address = symbol->address;
+  if (symbol->kind != SymbolKind::kColdPart || !dwarf_left_) outer.address = symbol->address;
+  if (!dwarf_left_) return {{catalog_.Intern(outer)}};
   const std::vector<SourceFrame> sources =
       file.has_lines ? binary.SourceFramesAt(address) : std::vector<SourceFrame>();
   if (sources.empty()) return {{InternOnce(outer)}};

@@ -16,7 +16,9 @@ namespace bg {
 class FrameNamer {
  public:
   // Lines and inlined frames come from DWARF until `dwarf_limit` bytes of it have been loaded.
-  FrameNamer(Catalog& catalog, uint64_t dwarf_limit);
+  // With no limit given, each symbol is a function of its own, at its own address and with no
+  // lines.
+  FrameNamer(Catalog& catalog, std::optional<uint64_t> dwarf_limit);
 
   void AppendCode(const Location& location, std::vector<SampledFrame>& frames);
   void AppendKernel(Address address, std::vector<SampledFrame>& frames);
@@ -50,7 +52,7 @@ class FrameNamer {
   FunctionId InternOnce(const Function& function);
 
   Catalog& catalog_;
-  uint64_t dwarf_left_;
+  std::optional<uint64_t> dwarf_left_;
   std::optional<KernelSymbols> kernel_;
   bool has_tried_kernel_ = false;
   std::vector<Notice> notices_;

@@ -12,6 +12,7 @@ namespace {
 constexpr size_t kMostReturnPlaces = 256 << 10;
 
 Snapshot::Entry EntrySeenFrom(const ProbePlan& plan, uint32_t function, Address address) {
+  if (function >= ProbeSet::kUnplanned) return Snapshot::Entry::kBehind;
   const PlannedFunction& planned = plan.functions[function];
   for (const uint32_t index : planned.sites) {
     const Site& site = plan.sites[index];
@@ -33,6 +34,10 @@ void HitReader::SetProcess(Pid pid, AddressSpace space, Files files) {
 
 void HitReader::SetCommonFiles(Files files) {
   common_files_ = std::move(files);
+  ForgetPlaces();
+}
+
+void HitReader::ForgetPlaces() {
   for (auto& [pid, process] : processes_) process.places.clear();
 }
 
@@ -48,7 +53,7 @@ HitReader::Process& HitReader::ProcessOf(Pid pid) {
 const PlannedFile* HitReader::FileOf(const Process& process, const Binary* binary) const {
   for (const Files* files : {&process.files, &common_files_}) {
     for (const auto& file : *files) {
-      if (file->file().binary.get() == binary) return file.get();
+      if (file->binary().get() == binary) return file.get();
     }
   }
   return nullptr;
@@ -57,8 +62,7 @@ const PlannedFile* HitReader::FileOf(const Process& process, const Binary* binar
 std::optional<TracedFunction> HitReader::FunctionAt(const Process& process,
                                                     const Location& location) const {
   const PlannedFile* file = FileOf(process, location.binary);
-  const auto function =
-      file != nullptr ? file->plan().FunctionAround(location.address) : std::nullopt;
+  const auto function = file != nullptr ? file->FunctionAround(location.address) : std::nullopt;
   return function ? std::optional(TracedFunction{file, *function}) : std::nullopt;
 }
 
@@ -102,7 +106,6 @@ void HitReader::Read(const bg_head& head, Bytes record, HitSink& sink) {
                 .at = {hit.position, hit.goroutine, (head.flags & BG_SIGNAL_STACK) != 0},
                 .return_address = hit.return_address,
                 .flags = static_cast<uint8_t>(head.detail),
-                .is_partial = (head.flags & BG_PARTIAL) != 0,
                 .readings = readings_});
   } else if (head.kind == BG_RECORD_SNAPSHOT) {
     const auto& snapshot = reinterpret_cast<const bg_snapshot_record&>(head);
@@ -127,10 +130,10 @@ void HitReader::ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitS
   std::copy_n(record.stack.registers, BG_REGISTER_COUNT, copy.registers.values.begin());
   const UnwoundStack unwound = unwinder_.Unwind(copy, process.space);
   const uint8_t flags = record.head.flags;
+  if ((flags & BG_CALL_SAMPLE) != 0) return ReadCallSample(record, unwound, process, sink);
   Snapshot snapshot{.at = {copy.registers.values[Registers::kStackPointer] - record.position_bias,
                            record.goroutine, (flags & BG_SIGNAL_STACK) != 0},
                     .complete = unwound.complete,
-                    .is_partial = (flags & BG_PARTIAL) != 0,
                     .stands_alone = (flags & BG_STANDS_ALONE) != 0};
 
   frames_.clear();
@@ -146,6 +149,34 @@ void HitReader::ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitS
   }
   snapshot.frames = frames_;
   sink.OnSnapshot(HeadOf(record.head), snapshot);
+}
+
+void HitReader::ReadCallSample(const bg_snapshot_record& record, const UnwoundStack& stack,
+                               const Process& process, HitSink& sink) {
+  const RecordHead head = HeadOf(record.head);
+  SeenStack seen{SeenStack::Kind::kCall, head.time, static_cast<Pid>(record.head.subject)};
+  seen.SetFrames(stack);
+  std::vector<TracedFunction> path;
+  for (auto frame = stack.frames.rbegin(); frame != stack.frames.rend(); ++frame) {
+    if (const auto function =
+            frame->location ? FunctionAt(process, *frame->location) : std::nullopt)
+      path.push_back(*function);
+  }
+  const std::optional<Location> here =
+      stack.frames.empty() ? std::nullopt : stack.frames[0].location;
+  const PlannedFile* file = here ? FileOf(process, here->binary) : nullptr;
+  const size_t site = file != nullptr ? record.draw.site - file->first_site() : SIZE_MAX;
+  if (file == nullptr || site >= file->plan().sites.size()) {
+    path.clear();
+  } else if (record.draw.enters_next != 0) {
+    const std::vector<Action>& actions = file->plan().sites[site].actions;
+    const uint32_t callee =
+        std::ranges::find(actions, ActionKind::kEnterNext, &Action::kind)->function;
+    path.push_back({file, callee});
+    seen.frames.push_back({here->binary->serial(), file->plan().functions[callee].address});
+  }
+  if (listener_ != nullptr) listener_->OnStack(std::move(seen));
+  sink.OnCallSample(head, path, stack.complete, record.draw.weight);
 }
 
 void HitReader::ReadSignal(const bg_signal_record& record, HitSink& sink) {

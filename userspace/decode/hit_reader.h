@@ -8,6 +8,7 @@
 
 #include "bpf/records.h"
 #include "symbolizer/unwinder.h"
+#include "userspace/decode/stack_listener.h"
 #include "userspace/plan/planned_file.h"
 
 namespace bg {
@@ -17,6 +18,10 @@ class HitReader final : public CodeMap {
   using Files = std::vector<std::shared_ptr<const PlannedFile>>;
 
   explicit HitReader(BinaryCache& binaries) : binaries_(binaries) {}
+
+  void SetListener(StackListener* listener) { listener_ = listener; }
+  // After a file's plan has been extended.
+  void ForgetPlaces();
 
   void SetProcess(Pid pid, AddressSpace space, Files files);
   void ForgetProcess(Pid pid) { processes_.erase(pid); }
@@ -39,9 +44,12 @@ class HitReader final : public CodeMap {
   const PlannedFile* FileOf(const Process& process, const Binary* binary) const;
   std::optional<TracedFunction> FunctionAt(const Process& process, const Location& location) const;
   void ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitSink& sink);
+  void ReadCallSample(const bg_snapshot_record& record, const UnwoundStack& stack,
+                      const Process& process, HitSink& sink);
   void ReadSignal(const bg_signal_record& record, HitSink& sink);
 
   BinaryCache& binaries_;
+  StackListener* listener_ = nullptr;
   Unwinder unwinder_;
   std::unordered_map<Pid, Process> processes_;
   Files common_files_;

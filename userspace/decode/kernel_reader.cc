@@ -212,7 +212,6 @@ void KernelReader::Read(const bg_head& head, Bytes record, HitSink& sink) {
   const auto& fields = reinterpret_cast<const bg_kernel_record&>(head);
   KernelEvent event{.time = TimestampFromNs(static_cast<int64_t>(fields.time)),
                     .is_mid_probe = (head.flags & BG_MID_PROBE) != 0,
-                    .is_partial = (head.flags & BG_PARTIAL) != 0,
                     .weight = static_cast<float>(fields.weight),
                     .cost = costs_.record};
   if ((head.flags & BG_IN_CALL) == 0) {

@@ -42,6 +42,13 @@ void SampleReader::AppendUserFrames(const bg_sample& sample, Bytes bytes, Timest
   processes_.AdvanceTo(time);
   SampledProcess& process = processes_.Get(static_cast<Pid>(sample.head.pid));
   const UnwoundStack stack = Unwind(sample, bytes, process);
+  if (listener_ != nullptr) {
+    SeenStack seen{
+        sample.head.kind == BG_SAMPLE_ON_CPU ? SeenStack::Kind::kOnCpu : SeenStack::Kind::kOffCpu,
+        time, process.pid, Duration(sample.head.span)};
+    seen.SetFrames(stack);
+    listener_->OnStack(std::move(seen));
+  }
   if (!stack.complete) {
     frames_.push_back({catalog_.InternMarker(kCutOffFrame)});
     ++cut_off_by_program_[SampledName(sample.program)];
@@ -59,10 +66,11 @@ void SampleReader::AppendUserFrames(const bg_sample& sample, Bytes bytes, Timest
 
 void SampleReader::Read(Bytes record, EventSink& sink) {
   const auto& head = *reinterpret_cast<const bg_sample_head*>(record.data());
-  const Duration span = head.kind == BG_SAMPLE_ON_CPU ? period_ : Duration(head.span);
+  const Duration span = Duration(head.span);
   const Timestamp time = TimestampFromNs(static_cast<int64_t>(head.time));
   if (head.kind == BG_SAMPLE_STILL_BLOCKED) {
     tracks_.AddStillBlocked(static_cast<Pid>(head.tid), time, span);
+    if (listener_ != nullptr) tracks_.Flush(static_cast<Pid>(head.tid), sink);
     return;
   }
   const auto& sample = *reinterpret_cast<const bg_sample*>(record.data());
@@ -85,6 +93,7 @@ void SampleReader::Read(Bytes record, EventSink& sink) {
   if (head.kind == BG_SAMPLE_BLOCKED) {
     frames_.push_back({catalog_.InternMarker(kOffCpuFrame, FunctionKind::kOffCpu)});
     tracks_.AddBlocked(track, {.time = time, .frames = frames_, .span = span}, sink);
+    if (listener_ != nullptr) tracks_.Flush(track.tid, sink);
   } else {
     tracks_.AddOnCpu(track, {.time = time, .frames = frames_, .span = span}, sink);
   }

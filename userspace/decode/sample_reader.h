@@ -4,6 +4,7 @@
 #include "symbolizer/unwinder.h"
 #include "userspace/decode/frame_namer.h"
 #include "userspace/decode/sample_tracks.h"
+#include "userspace/decode/stack_listener.h"
 #include "userspace/process/sampled_processes.h"
 
 struct bg_sample;
@@ -12,12 +13,14 @@ namespace bg {
 
 class SampleReader {
  public:
-  SampleReader(ProcessJournal& journal, BinaryCache& binaries, Catalog& catalog, Duration period,
-               uint64_t dwarf_limit)
+  // With a listener it reads beside probes: the listener hears of each stack, frames have no lines,
+  // and no sample is held back.
+  SampleReader(ProcessJournal& journal, BinaryCache& binaries, Catalog& catalog,
+               uint64_t dwarf_limit, StackListener* listener)
       : processes_(journal, binaries),
         catalog_(catalog),
-        period_(period),
-        namer_(catalog, dwarf_limit) {}
+        listener_(listener),
+        namer_(catalog, listener == nullptr ? std::optional(dwarf_limit) : std::nullopt) {}
 
   void Read(Bytes record, EventSink& sink);
   // No record from before `time` is left.
@@ -33,7 +36,7 @@ class SampleReader {
 
   SampledProcesses processes_;
   Catalog& catalog_;
-  Duration period_;
+  StackListener* listener_;
   Unwinder unwinder_;
   FrameNamer namer_;
   SampleTracks tracks_;

@@ -66,6 +66,11 @@ void SampleTracks::Flush(EventSink& sink) {
   for (auto& [tid, thread] : threads_) SendBlocked(thread, sink);
 }
 
+void SampleTracks::Flush(Pid tid, EventSink& sink) {
+  if (const auto found = threads_.find(tid); found != threads_.end())
+    SendBlocked(found->second, sink);
+}
+
 void SampleTracks::ForgetEnded(EventSink& sink) {
   EraseEnded(threads_, [&](Thread& thread) { End(thread, sink); });
 }

@@ -17,6 +17,7 @@ class SampleTracks {
 
   // Sends what was held back.
   void Flush(EventSink& sink);
+  void Flush(Pid tid, EventSink& sink);
   void ForgetEnded(EventSink& sink);
   void EndAll(EventSink& sink);
 

@@ -42,6 +42,9 @@ constexpr AnomalyInfo kAnomalies[] = {
      "parent under the tracer"},
     {"main_thread_exited", Severity::kNote,
      "a target's main thread has exited, so libraries that it loads afterwards are not traced"},
+    {"link_failed", Severity::kWarning,
+     "probes could not be put in, so more functions are muted or uncounted than the budget asks "
+     "for"},
 };
 
 constexpr AnomalyInfo kUnknownAnomaly = {"unknown", Severity::kWarning,

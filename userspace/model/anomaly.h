@@ -27,6 +27,7 @@ enum class Anomaly : uint8_t {
   kDwarfSkipped = 16,
   kProcessMissed = 17,
   kMainThreadExited = 18,
+  kLinkFailed = 19,
 };
 
 enum class Severity : uint8_t {

@@ -17,16 +17,31 @@ using SiteId = uint32_t;
 // others; those of a goroutine count from its stack's top, so that they survive a move.
 using StackPosition = uint64_t;
 
-// The plan of one file, with ids for its sites. It does not change.
+// The plan of one file, with ids for its sites. It may be extended, but keeps what it has.
 class ProbeSet {
  public:
-  virtual ~ProbeSet() = default;
+  // A function that is selected and has no plan yet has a number from this on.
+  static constexpr uint32_t kUnplanned = 1U << 31;
 
+  virtual ~ProbeSet() = default;
   virtual const ProbePlan& plan() const = 0;
   virtual SiteId first_site() const = 0;
+  // The most functions that its plan may come to have.
+  virtual size_t capacity() const { return plan().functions.size(); }
   virtual bool IsOf(const Module& /*module*/) const { return false; }
+  virtual std::optional<uint32_t> FunctionAround(Address address) const {
+    return plan().FunctionAround(address);
+  }
   // Names are worked out only for the functions that run.
   virtual FunctionId Intern(uint32_t function, Catalog& catalog) const = 0;
+};
+
+// Which of a function's calls are recorded.
+enum class Coverage : uint8_t {
+  kAll,
+  kAllFromStart,  // As kAll, and it was not muted before.
+  kNone,
+  kTimingSlice,  // Those of one process, for a moment.
 };
 
 struct TracedFunction {
@@ -65,7 +80,6 @@ struct Hit {
   StackPoint at;
   Address return_address = 0;         // Of the frame that the site enters, if it enters one.
   uint8_t flags = 0;                  // The condition flags, packed for a Condition.
-  bool is_partial = false;            // Muted functions have no probes at present.
   std::span<const Reading> readings;  // For the site's fetches, or the first of them.
 };
 
@@ -80,7 +94,6 @@ struct Snapshot {
   StackPoint at;
   std::span<const FoundFrame> frames;  // Innermost first.
   bool complete = false;
-  bool is_partial = false;  // As in Hit.
   // It was taken at a fault, or for some other reason that no Hit follows, so it applies at once.
   bool stands_alone = false;
   // Where the entry probe of the innermost frame's function lies, seen from the fault.
@@ -123,7 +136,6 @@ struct KernelEvent {
   bool is_fault = false;              // The call that begins is one.
   // A probe may have fired for a call or a return that is not complete.
   bool is_mid_probe = false;
-  bool is_partial = false;  // As in Hit.
   float weight = 1;
   Duration cost{};
   std::span<const Value> values;
@@ -162,14 +174,22 @@ class HitSink {
   virtual void OnExec(const RecordHead& head, Pid pid) = 0;
   virtual void OnThreadEnd(const RecordHead& head, Pid pid, bool process_ended) = 0;
 
+  // `path` is outermost first, and ends in the function that was called.
+  virtual void OnCallSample(const RecordHead& head, std::span<const TracedFunction> path,
+                            bool is_whole, uint32_t weight) = 0;
+
   // From the tracer itself.
-  virtual void OnProbesAdded(std::shared_ptr<const ProbeSet> set, CodeMap& code) = 0;
+  // Takes the stream of a sampler that runs beside the probes.
+  virtual EventSink& samples() = 0;
+  virtual void OnProbesAdded(std::shared_ptr<const ProbeSet> set, CodeMap& code,
+                             Coverage coverage) = 0;
+  // Its new functions are muted.
+  virtual void OnProbesExtended(const ProbeSet& set) = 0;
   virtual void OnProbesRemoved(const ProbeSet& set) = 0;
-  virtual void OnMuted(TracedFunction function, Timestamp time) = 0;
-  // Muted functions lose their probes from here on. What they did since `sample_start` stands for
-  // the time until the OnWindowWeight that follows.
-  virtual void OnWindowEnd(Timestamp sample_start, Timestamp time) = 0;
-  virtual void OnWindowWeight(float weight, Timestamp time) = 0;
+  virtual void OnCoverage(const ProbeSet& set, std::span<const uint32_t> functions,
+                          Coverage coverage, Timestamp time) = 0;
+  // The estimate's own `function` and its figures of call samples are still to be filled in.
+  virtual void OnEstimate(TracedFunction function, Estimate estimate) = 0;
   // From here on, only some calls of this kernel function are recorded, each with its weight.
   virtual void OnThinned(FunctionId function, Timestamp time) = 0;
   virtual void OnNotice(const Notice& notice) = 0;

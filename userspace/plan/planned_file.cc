@@ -8,28 +8,46 @@ constexpr uint64_t kLargestDwarf = 16 << 20;
 
 }  // namespace
 
-PlannedFile::PlannedFile(FilePlan file, SiteId first_site)
+std::optional<uint32_t> DeferredFunctionAround(const FilePlan& file, Address address) {
+  const Symbol* symbol = file.deferred ? file.binary->SymbolAt(address) : nullptr;
+  if (symbol == nullptr) return std::nullopt;
+  const auto found = std::ranges::lower_bound(*file.deferred, symbol);
+  if (found == file.deferred->end() || *found != symbol) return std::nullopt;
+  return found - file.deferred->begin();
+}
+
+PlannedFile::PlannedFile(std::shared_ptr<const FilePlan> file, SiteId first_site, size_t capacity)
     : file_(std::move(file)),
+      binary_(file_->binary),
       first_site_(first_site),
-      has_sources_(file_.binary->DwarfSize() <= kLargestDwarf &&
-                   file_.binary->debug_info() != nullptr) {}
+      capacity_(capacity),
+      has_sources_(binary_->DwarfSize() <= kLargestDwarf && binary_->debug_info() != nullptr) {}
 
 bool PlannedFile::IsOf(const Module& module) const {
-  return module.path == file_.binary->path() && module.build_id == file_.binary->build_id();
+  return module.path == binary_->path() && module.build_id == binary_->build_id();
+}
+
+std::optional<uint32_t> PlannedFile::FunctionAround(Address address) const {
+  if (const auto planned = plan().FunctionAround(address)) return planned;
+  const auto deferred = DeferredFunctionAround(*file_, address);
+  return deferred ? std::optional(kUnplanned + *deferred) : std::nullopt;
 }
 
 FunctionId PlannedFile::Intern(uint32_t function, Catalog& catalog) const {
-  const Binary& binary = *file_.binary;
-  const Symbol* symbol = file_.plan.origins[function].symbol;
+  const bool is_planned = function < kUnplanned;
+  const Symbol* symbol =
+      is_planned ? file_->plan.origins[function].symbol : (*file_->deferred)[function - kUnplanned];
   if (symbol == nullptr) {
-    return catalog.Intern(Function{.name = file_.NameOf(function),
+    return catalog.Intern(Function{.name = file_->NameOf(function),
                                    .module = catalog.Intern(Module{.name = "[library]"})});
   }
-  const Module module{std::string(binary.name()), binary.path(), binary.build_id()};
-  const Address address = file_.plan.origins[function].shown_at;
+  const Module module{std::string(binary_->name()), binary_->path(), binary_->build_id()};
+  // A deferred function may have been named before its clones were known, and must stay the same.
+  const bool was_deferred = DeferredFunctionAround(*file_, symbol->address).has_value();
+  const Address address = was_deferred ? symbol->address : file_->plan.origins[function].shown_at;
   const SourceLine source =
-      (has_sources_ ? binary.SourceOf(address) : std::nullopt).value_or(SourceLine());
-  return catalog.Intern(Function{file_.NameOf(function), catalog.Intern(module),
+      (has_sources_ ? binary_->SourceOf(address) : std::nullopt).value_or(SourceLine());
+  return catalog.Intern(Function{binary_->DisplayName(*symbol), catalog.Intern(module),
                                  FunctionKind::kUser, address, source.file, source.line});
 }
 

@@ -9,6 +9,7 @@
 
 #include "symbolizer/binary.h"
 #include "userspace/model/probe.h"
+#include "userspace/plan/code/call_graph.h"
 #include "userspace/plan/placement/placement.h"
 #include "userspace/plan/placement/return_probes.h"
 
@@ -27,6 +28,10 @@ struct PlanOptions {
   // Lets one function's probe also tell that another has returned. That saves hits, but then the
   // one cannot be muted without the other.
   bool share_probes = true;
+  DecodingLimits limits;
+  // Whether unwinding is seen wherever in the file it lands, or only in the callers of what is
+  // traced.
+  bool sees_all_unwinding = true;
   // Untraced functions whose returns get no probe for the sake of one that jumps to them. May be
   // empty.
   std::function<bool(const Symbol&)> is_excluded;
@@ -47,6 +52,9 @@ struct Plan {
     std::string_view import;
     Cost cost = 0;
     Address shown_at = 0;  // A function and its clones share this, and so are shown as one.
+    std::vector<const Symbol*> callees;  // By direct calls and jumps within the file.
+    bool calls_unknown_code = false;     // Through a pointer, or in another file.
+    bool has_unknown_callers = false;
   };
   struct Skipped {
     const Symbol* symbol = nullptr;

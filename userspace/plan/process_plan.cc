@@ -95,11 +95,11 @@ std::vector<FilePlan> PlanFiles(std::span<const MappedFile> files,
     own.is_excluded = [&](const Symbol& symbol) {
       return AnyMatches(selection.excluded, *file.binary, file.binary->DisplayName(symbol));
     };
+    std::vector<const Symbol*> symbols;
+    if (plan.problem.empty())
+      symbols = file.only ? *file.only : SelectSymbols(selection, *file.binary, file.role);
     planners.push_back(std::make_unique<Planner>(
-        *file.binary,
-        plan.problem.empty() ? SelectFunctions(selection, *file.binary, file.role)
-                             : std::vector<WantedFunction>(),
-        std::move(own)));
+        *file.binary, WithSignatures(selection, *file.binary, symbols), std::move(own)));
     plan.escaping_exports = planners.back()->EscapingExports();
     context.escaping_imports.insert(plan.escaping_exports.begin(), plan.escaping_exports.end());
   }

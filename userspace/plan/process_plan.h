@@ -16,6 +16,8 @@ struct MappedFile {
   std::shared_ptr<const Binary> binary;
   FileRole role = FileRole::kProgram;
   std::set<Address> refused;  // Instructions that the kernel would not probe.
+  // If set, only these of the selected functions are planned. In order of address.
+  std::optional<std::vector<const Symbol*>> only;
 };
 
 struct ProcessCode {
@@ -38,6 +40,9 @@ struct FilePlan {
   std::string_view problem;  // Why the whole file is left alone.
   Plan plan;
   SymbolNames escaping_exports;
+  // Selected functions that were left to be planned when they are needed, in order of address. It
+  // stays as it is when some of them have been. Null if there are none.
+  std::shared_ptr<const std::vector<const Symbol*>> deferred;
 
   std::string NameOf(uint32_t function) const;
 };

@@ -48,6 +48,7 @@ void ProcessJournal::Add(MappingChange change) {
     const auto found = followed_.find(change.pid);
     if (found == followed_.end()) return;
     Followed& process = found->second;
+    if (remapped_ && change.mapping.is_file()) remapped_->insert(change.pid);
     entry.binary = binaries_.Open(change.pid, change.mapping).value_or(nullptr);
     // Even now it may be gone. In a container its files are then found through its elder's root.
     if (!entry.binary && process.elder != 0) {
@@ -59,6 +60,12 @@ void ProcessJournal::Add(MappingChange change) {
   }
   entry.change = std::move(change);
   entries_.push_back(std::move(entry));
+}
+
+std::vector<Pid> ProcessJournal::TakeRemapped() {
+  const std::lock_guard lock(mutex_);
+  const std::set<Pid> pids = std::exchange(remapped_, std::set<Pid>()).value_or(std::set<Pid>());
+  return {pids.begin(), pids.end()};
 }
 
 void ProcessJournal::Prune() {

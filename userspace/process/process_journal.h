@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <mutex>
+#include <set>
 #include <unordered_map>
 
 #include "symbolizer/perf_map.h"
@@ -34,6 +35,9 @@ class ProcessJournal {
   // Stops following those that have ended.
   void Prune();
 
+  // The processes that have mapped a file's code since the last call. It keeps track once it is
+  // asked.
+  std::vector<Pid> TakeRemapped();
   // The oldest entry, if it is from no later than `time`.
   std::optional<JournalEntry> TakeUpTo(Timestamp time);
 
@@ -52,6 +56,7 @@ class ProcessJournal {
   BinaryCache& binaries_;
   bool follows_newcomers_ = false;
   std::unordered_map<Pid, Followed> followed_;
+  std::optional<std::set<Pid>> remapped_;
   Timestamp collected_at_;
   std::deque<JournalEntry> entries_;
 };

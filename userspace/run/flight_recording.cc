@@ -47,6 +47,12 @@ void FlightRecording::OnBegin(const Run& run) {
   action.sa_flags = SA_RESTART;
   ::sigaction(SIGUSR1, &action, nullptr);
   recorder_.OnBegin(run);
+  if (watch_) watch_->OnBegin(run);
+}
+
+void FlightRecording::OnMuting(const Muting& muting) {
+  recorder_.OnMuting(muting);
+  if (watch_) watch_->OnMuting(muting);
 }
 
 void FlightRecording::OnEnter(const Enter& enter) {

@@ -44,7 +44,7 @@ class FlightRecording final : public EventSink {
   void OnCallSample(const CallSample& sample) override { recorder_.OnCallSample(sample); }
   void OnEstimate(const Estimate& estimate) override { recorder_.OnEstimate(estimate); }
   void OnNotice(const Notice& notice) override;
-  void OnMuting(const Muting& muting) override { recorder_.OnMuting(muting); }
+  void OnMuting(const Muting& muting) override;
   void OnProgress(const Progress& progress) override;
   void OnEnd(const Outcome& outcome) override { recorder_.OnEnd(outcome); }
 

@@ -134,7 +134,8 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   run.command_line = request_.command_line;
   EventSink& first_stage = request_.is_interactive ? reporter : chain.input();
   // A call that is kept for being slow has the subtree that it really had.
-  StackBuilder builder(run, catalog_, first_stage, !request_.filters.slower_than);
+  StackBuilder builder(run, catalog_, first_stage,
+                       {!request_.filters.slower_than, request_.shows_library});
   EventSink& sample_sink = run.traces_calls ? builder.samples() : first_stage;
   session_->Start();
   if (request_.is_interactive && !is_launched) Announce(*session_);

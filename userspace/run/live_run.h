@@ -13,7 +13,8 @@ struct LiveRequest {
   std::vector<std::unique_ptr<Instrument>> instruments;
   Filters filters;
   std::optional<Duration> duration;
-  std::vector<std::string> command_line;  // Our own.
+  std::function<bool(const Module&)> shows_library;  // As in StackOptions.
+  std::vector<std::string> command_line;             // Our own.
   // Whether to end at SIGINT, SIGTERM and SIGHUP, and to say how the run goes on standard error.
   // One run at a time may.
   bool is_interactive = true;

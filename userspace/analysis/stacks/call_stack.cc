@@ -23,6 +23,12 @@ const Signature* SignatureOf(const CallStack::Frame& frame) {
   return frame.function != nullptr ? frame.function->planned->signature.get() : nullptr;
 }
 
+Beginning BeginningOf(const CallStack::Frame& frame) {
+  if (frame.is_under_way) return Beginning::kUnderWay;
+  return frame.function == nullptr || frame.function->is_armed() ? Beginning::kCalled
+                                                                 : Beginning::kInSlice;
+}
+
 bool HasResults(const CallStack::Frame& frame) {
   const Signature* signature = SignatureOf(frame);
   return signature != nullptr && !signature->results.empty();
@@ -32,7 +38,6 @@ bool HasResults(const CallStack::Frame& frame) {
 
 void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
                       const Snapshot* snapshot) {
-  is_partial_ = hit.is_partial;
   const Site& site = *entry.site;
   values_ = HitValues(site, hit, pid_, probes_.code());
   // Go repeats an entry to grow its stack, and then puts the arguments back.
@@ -54,7 +59,7 @@ void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
   const bool enters = action != end && action->kind == ActionKind::kEnter;
   if (snapshot != nullptr) {
     EndBelow(hit.at.pointer, Evidence::kNone);
-    const bool is_muted = enters && is_partial_ && entry.functions[action->function].is_muted;
+    const bool is_muted = enters && entry.functions[action->function].is_muted();
     Reconcile(*snapshot, enters && !is_muted ? SlotOf(*action, hit) + 1 : hit.at.pointer);
   }
   if (pending_gap_marker_) OpenGapMarker();
@@ -63,24 +68,25 @@ void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
     if (!Applies(*action, hit)) continue;
     FunctionState& function = entry.functions[action->function];
     if (action->kind == ActionKind::kExit) {
-      Exit(hit, *action, function);
-    } else if (is_partial_ && function.is_muted) {
+      // Two parts of a plan may each have an exit for the same return.
+      if (!cost_at_held_exit_ || action->depth != Action::kUnknownDepth)
+        Exit(hit, *action, function);
+    } else if (function.is_muted()) {
       continue;
     } else if (action->kind == ActionKind::kLeave) {
       Leave(hit, *action, function);
     } else if (action->kind == ActionKind::kHandOver) {
-      if (is_partial_ && entry.functions[action->destination].is_muted) LoseSight(hit, function);
+      if (entry.functions[action->destination].is_muted()) LoseSight(hit, function);
     } else {
       // A site that is a call and an entry at once reports the return address of the entry.
       const bool is_second = action->depth < 0 && enters;
       Enter(hit, *action, function, is_second ? 0 : hit.return_address);
     }
   }
-  if (is_partial_ && !cost_at_held_exit_) DropMutedFrames();
+  if (!cost_at_held_exit_) DropMutedFrames();
 }
 
 void CallStack::Apply(const Snapshot& snapshot) {
-  is_partial_ = snapshot.is_partial;
   values_ = HitValues();
   SettleLeftFrames();
   // A fault may come between a return and the probe that would have told of it.
@@ -101,6 +107,7 @@ void CallStack::Apply(const Snapshot& snapshot) {
         .return_address = early->return_address,
         .function = function,
         .id = probes_.IdOf(*function),
+        .is_under_way = !function->is_armed(),
         .awaits_entry = true});
 }
 
@@ -155,8 +162,8 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
   }
   frame.id = probes_.IdOf(function);
   if (function.planned->escapes && function.planned->exit == ExitMethod::kInside) {
-    frame.may_have_left = !frame.is_hijacked && return_address != 0 &&
-                          !probes_.IsWatched(pid_, frame.return_address, is_partial_);
+    frame.may_have_left =
+        !frame.is_hijacked && return_address != 0 && !probes_.IsWatched(pid_, frame.return_address);
   }
   // The first that is seen of a loop through the entry may be a later lap.
   Push(frame, is_first_sight_ && function.planned->entry_repeats ? nullptr : &action);
@@ -233,8 +240,8 @@ void CallStack::Reconcile(const Snapshot& snapshot, StackPosition lowest_slot) {
   // A frame whose entry was seen and whose exit is probed needs no second witness.
   while (!frames_.empty() && frames_.back().slot >= lowest_slot) {
     const Frame& top = frames_.back();
-    const bool is_in_doubt =
-        top.function == nullptr || top.is_under_way || top.may_have_left || top.function->is_muted;
+    const bool is_in_doubt = top.function == nullptr || top.is_under_way || top.may_have_left ||
+                             top.function->is_muted();
     if (!is_in_doubt || is_found(top) || (top.slot > highest_slot && !snapshot.complete)) break;
     Pop(Ending::kUnseen, now_);
   }
@@ -273,8 +280,7 @@ void CallStack::EndDeadFrames(StackPosition limit, Evidence evidence) {
 
 Ending CallStack::EndingOf(size_t index, Evidence evidence, Ending outer) {
   const Frame& frame = frames_[index];
-  if (frame.function == nullptr || (is_partial_ && frame.function->is_muted))
-    return Ending::kUnseen;
+  if (frame.function == nullptr || frame.function->is_muted()) return Ending::kUnseen;
   // It may have jumped away and returned long before an unwinding passed its slot.
   for (size_t i = index; i < frames_.size() && frames_[i].slot == frame.slot; ++i) {
     if (frames_[i].may_have_left && frames_[i].function->planned->leaves_unseen)
@@ -284,7 +290,7 @@ Ending CallStack::EndingOf(size_t index, Evidence evidence, Ending outer) {
   const PlannedFunction& planned = *frame.function->planned;
   if (frame.may_have_left || frame.is_returning) return Ending::kUnseen;
   // Its probes came too late, or have been away.
-  const bool may_be_missed = frame.is_under_way || frame.awaits_entry || frame.function->is_muted;
+  const bool may_be_missed = frame.is_under_way || frame.awaits_entry || frame.function->is_muted();
   if (planned.exit == ExitMethod::kInCallers) {
     if (evidence == Evidence::kArrival || !planned.always_arrives) return outer;
   } else if (planned.escapes) {
@@ -297,13 +303,6 @@ void CallStack::Inherit(std::span<const Frame> frames) {
   for (Frame frame : frames) {
     frame.is_under_way = true;
     Push(frame);
-  }
-}
-
-void CallStack::DropMutedFrames() {
-  while (!frames_.empty() && frames_.back().function != nullptr &&
-         frames_.back().function->is_muted) {
-    Pop(Ending::kUnseen, now_);
   }
 }
 
@@ -344,7 +343,7 @@ void CallStack::Push(const Frame& frame, const Action* entry) {
                  .function = frame.id,
                  .time = now_,
                  .probe_cost = probe_cost_,
-                 .beginning = frame.is_under_way ? Beginning::kUnderWay : Beginning::kCalled,
+                 .beginning = BeginningOf(frame),
                  .weight = frame.weight,
                  .values = arguments});
 }

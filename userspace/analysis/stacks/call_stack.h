@@ -71,7 +71,12 @@ class CallStack {
   // Makes the present a moment that no later event of the track goes behind.
   void Settle() { last_event_ = now_; }
   // Ends the innermost frames for as long as their functions are muted.
-  void DropMutedFrames();
+  void DropMutedFrames() {
+    while (!frames_.empty() && frames_.back().function != nullptr &&
+           frames_.back().function->is_muted()) {
+      Pop(Ending::kUnseen, now_);
+    }
+  }
   // Forgets the stack. Unless a snapshot comes first, later calls go under `gap_marker`.
   void LoseTrack(FunctionId gap_marker);
   void EndAll(Ending ending);
@@ -130,7 +135,6 @@ class CallStack {
   Timestamp last_event_;
   Duration probe_cost_{};
   std::optional<Duration> cost_at_held_exit_;
-  bool is_partial_ = false;
   bool told_of_long_chain_ = false;
 };
 

@@ -33,7 +33,7 @@ void CallStack::EndHeldExit() {
   const Duration cost = std::exchange(probe_cost_, *cost_at_held_exit_);
   cost_at_held_exit_.reset();
   EndChain(Ending::kReturned, now_);
-  if (is_partial_) DropMutedFrames();
+  DropMutedFrames();
   probe_cost_ = cost;
 }
 
@@ -58,7 +58,7 @@ void CallStack::Interrupt(const Interruption& signal) {
   Frame& top = frames_.back();
   top.handler = signal.handler ? probes_.StateOf(*signal.handler) : nullptr;
   // Unless the handler's return is sure to be seen, nothing might end the frame.
-  if (cost_at_held_exit_ && top.handler != nullptr && !top.handler->is_muted &&
+  if (cost_at_held_exit_ && top.handler != nullptr && !top.handler->is_muted() &&
       !top.handler->planned->jumps_away && top.handler->planned->signature == nullptr) {
     top.is_returning = true;
     cost_at_held_exit_.reset();

@@ -39,7 +39,7 @@ void StackBuilder::OnKernel(const RecordHead& head, const KernelEvent& event) {
   CallStack* stack = event.at ? &StackAt(*thread, *event.at, 0) : thread->current;
   if (stack == nullptr) return;
   KernelEvent weighed = event;
-  if (!scaler_) weighed.weight = 1;
+  if (!slow_calls_) weighed.weight = 1;
   stack->Apply(weighed, thread->snapshot ? &*thread->snapshot : nullptr, kernel_markers_);
   thread->snapshot.reset();
   stack->AddCost(event.cost);
@@ -47,15 +47,13 @@ void StackBuilder::OnKernel(const RecordHead& head, const KernelEvent& event) {
 }
 
 void StackBuilder::OnThinned(FunctionId function, Timestamp time) {
-  const Muting muting{.function = function, .time = time};
-  slow_calls_ ? slow_calls_->OnThinned(muting) : sink_.OnMuting(muting);
+  sink_.OnMuting({.function = function, .time = time});
 }
 
 void CallStack::Apply(const KernelEvent& event, const Snapshot* snapshot,
                       const KernelMarkers& markers) {
   ReleaseExit();  // Another thread may have left it, on a goroutine or a fiber.
   now_ = std::max(event.time, last_event_);
-  is_partial_ = event.is_partial;
   if (event.at) PlaceKernelEvent(event, snapshot);
   const size_t first = FirstKernelFrame(frames_);
   const auto open = std::span(frames_).subspan(first);
@@ -99,7 +97,7 @@ void CallStack::Apply(const KernelEvent& event, const Snapshot* snapshot,
     case KernelStep::kOurs:
       break;
   }
-  if (is_partial_) DropMutedFrames();
+  DropMutedFrames();
 }
 
 // Brings the user frames up to date, so that the innermost is the event's parent.

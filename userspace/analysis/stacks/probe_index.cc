@@ -16,47 +16,92 @@ Duration CalibratedCostOf(const ProbeCosts& costs, const Site& site) {
 
 }  // namespace
 
-void ProbeIndex::Add(std::shared_ptr<const ProbeSet> set, CodeMap& code) {
+void ProbeIndex::Add(std::shared_ptr<const ProbeSet> set, CodeMap& code, Coverage coverage) {
   code_ = &code;
-  const ProbePlan& plan = set->plan();
   SetEntry& entry = sets_[set.get()];
-  for (uint32_t index = 0; index < plan.functions.size(); ++index) {
-    entry.functions.push_back({.planned = &plan.functions[index], .traced = {set.get(), index}});
-  }
-  sites_.resize(std::max(sites_.size(), set->first_site() + plan.sites.size()));
-  for (size_t index = 0; index < plan.sites.size(); ++index) {
-    const Site& site = plan.sites[index];
-    sites_[set->first_site() + index] = {&site, entry.functions.data(),
-                                         SiteCost(CalibratedCostOf(costs_, site))};
-  }
+  entry.functions.reserve(set->capacity());
   entry.set = std::move(set);
+  Index(entry, coverage);
+}
+
+void ProbeIndex::Index(SetEntry& entry, Coverage coverage) {
+  ++version_;
+  const ProbeSet& set = *entry.set;
+  const ProbePlan& plan = set.plan();
+  BG_CHECK(plan.functions.size() <= entry.functions.capacity());
+  for (uint32_t index = 0; index < plan.functions.size(); ++index) {
+    if (index == entry.functions.size()) {
+      entry.functions.push_back({.traced = {&set, index}});
+      SetCoverage(entry.functions.back(), coverage, start_);
+    }
+    entry.functions[index].planned = &plan.functions[index];
+  }
+  sites_.resize(std::max(sites_.size(), set.first_site() + plan.sites.size()));
+  for (size_t index = 0; index < plan.sites.size(); ++index) {
+    SiteEntry& known = sites_[set.first_site() + index];
+    const Site& site = plan.sites[index];
+    known = {&site, entry.functions.data(),
+             known.site != nullptr ? known.cost : SiteCost(CalibratedCostOf(costs_, site))};
+  }
 }
 
 void ProbeIndex::Remove(const ProbeSet& set) {
+  ++version_;
   std::fill_n(sites_.begin() + set.first_site(), set.plan().sites.size(), SiteEntry{});
   sets_.erase(&set);
 }
 
+void ProbeIndex::Tell(FunctionId function, bool is_muted, Timestamp time) {
+  if (function >= is_told_muted_.size()) is_told_muted_.resize(catalog_.function_count());
+  if (is_told_muted_[function] == is_muted) return;
+  is_told_muted_[function] = is_muted;
+  sink_.OnMuting({function, time, is_muted});
+}
+
+void ProbeIndex::Name(FunctionState& function) {
+  function.id = function.traced.set->Intern(function.traced.index, catalog_);
+  if (function.muted_at) Tell(function.id, true, *function.muted_at);
+  // It may have been named, and muted, before it had a plan or in an earlier one.
+  if (function.is_armed()) Tell(function.id, false, std::max(function.armed_at, start_));
+}
+
+void ProbeIndex::SetCoverage(FunctionState& function, Coverage coverage, Timestamp time) {
+  const bool is_armed = coverage == Coverage::kAll || coverage == Coverage::kAllFromStart;
+  function.coverage = is_armed ? Coverage::kAll : coverage;
+  if (is_armed) function.armed_at = time;
+  if (coverage == Coverage::kAllFromStart) function.muted_at.reset();
+  if (!is_armed && !function.muted_at) function.muted_at = time;
+  if (function.id != FunctionState::kUnnamed) Tell(function.id, !is_armed, time);
+}
+
 FunctionState* ProbeIndex::StateOf(TracedFunction function) {
   const auto found = sets_.find(function.set);
-  return found != sets_.end() ? &found->second.functions[function.index] : nullptr;
+  if (found == sets_.end()) return nullptr;
+  if (function.index < ProbeSet::kUnplanned) return &found->second.functions[function.index];
+  static const PlannedFunction kNoPlan;
+  const FunctionState unplanned{
+      .planned = &kNoPlan, .traced = function, .coverage = Coverage::kNone, .muted_at = start_};
+  return &found->second.unplanned.try_emplace(function.index, unplanned).first->second;
 }
 
 FunctionState* ProbeIndex::StateOf(const Module& module, Address address) {
   for (auto& [set, entry] : sets_) {
-    const auto index = set->plan().FunctionAround(address);
-    if (index && set->IsOf(module)) return &entry.functions[*index];
+    const auto index = set->IsOf(module) ? set->FunctionAround(address) : std::nullopt;
+    if (index) return StateOf({set, *index});
   }
   return nullptr;
 }
 
-bool ProbeIndex::IsWatched(Pid pid, Address return_address, bool is_partial) {
+bool ProbeIndex::HasModule(const Module& module) const {
+  return std::ranges::any_of(sets_, [&](const auto& entry) { return entry.first->IsOf(module); });
+}
+
+bool ProbeIndex::IsWatched(Pid pid, Address return_address) {
   const ReturnPlace& place = Describe(pid, return_address);
-  if (!is_partial) return !place.watchers.empty();
   return std::any_of(place.watchers.begin(), place.watchers.end(),
                      [&](const WatchedReturn& watcher) {
                        const FunctionState* state = StateOf({place.watchers_set, watcher.function});
-                       return state != nullptr && !state->is_muted;
+                       return state != nullptr && !state->is_muted();
                      });
 }
 

@@ -13,11 +13,7 @@ namespace bg {
 
 class SlowKernelCalls final : public EventStage {
  public:
-  // `past_windows` is what follows the WindowScaler, which must not weigh these calls again.
-  SlowKernelCalls(const Catalog& catalog, EventSink& next, EventSink& past_windows)
-      : EventStage(next), catalog_(catalog), past_windows_(past_windows) {}
-
-  void OnThinned(const Muting& muting) { past_windows_.OnMuting(muting); }
+  SlowKernelCalls(const Catalog& catalog, EventSink& next) : EventStage(next), catalog_(catalog) {}
 
   void OnEnter(const Enter& enter) override;
   void OnExit(const Exit& exit) override;
@@ -35,7 +31,6 @@ class SlowKernelCalls final : public EventStage {
   HeldCall* HeldOn(TrackId track);
 
   const Catalog& catalog_;
-  EventSink& past_windows_;
   std::unordered_map<TrackId, HeldCall> held_;
 };
 

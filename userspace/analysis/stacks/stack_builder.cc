@@ -17,14 +17,15 @@ constexpr Duration kLongestWayToFault = std::chrono::milliseconds(100);
 
 }  // namespace
 
-StackBuilder::StackBuilder(const Run& run, Catalog& catalog, EventSink& sink, bool weighs_windows)
+StackBuilder::StackBuilder(const Run& run, Catalog& catalog, EventSink& sink, StackOptions options)
     : catalog_(catalog),
-      scaler_(run.overhead_percent > 0 && weighs_windows ? std::make_unique<WindowScaler>(sink)
-                                                         : nullptr),
-      slow_calls_(scaler_ ? std::make_unique<SlowKernelCalls>(catalog, *scaler_, sink) : nullptr),
+      slow_calls_(run.overhead_percent > 0 && options.weighs_kernel_calls
+                      ? std::make_unique<SlowKernelCalls>(catalog, sink)
+                      : nullptr),
       sink_(slow_calls_ ? *slow_calls_ : sink),
       kernel_markers_{catalog, run.sample_period},
-      probes_(catalog, run.costs) {
+      probes_(catalog, run, sink_),
+      samples_(catalog, probes_, tracks_, std::move(options.shows_library), sink_) {
   sink_.OnBegin(run);
 }
 
@@ -267,8 +268,9 @@ void StackBuilder::ForEachStack(Visit visit) {
   }
 }
 
-void StackBuilder::OnProbesAdded(std::shared_ptr<const ProbeSet> set, CodeMap& code) {
-  probes_.Add(std::move(set), code);
+void StackBuilder::OnProbesAdded(std::shared_ptr<const ProbeSet> set, CodeMap& code,
+                                 Coverage coverage) {
+  probes_.Add(std::move(set), code, coverage);
 }
 
 void StackBuilder::OnProbesRemoved(const ProbeSet& set) {
@@ -286,22 +288,51 @@ void StackBuilder::OnProbesRemoved(const ProbeSet& set) {
   probes_.Remove(set);
 }
 
-void StackBuilder::OnMuted(TracedFunction function, Timestamp time) {
-  FunctionState* state = probes_.StateOf(function);
-  if (state == nullptr || std::exchange(state->is_muted, true)) return;
-  sink_.OnMuting({.function = probes_.IdOf(*state), .time = time});
-}
-
-void StackBuilder::OnWindowEnd(Timestamp sample_start, Timestamp time) {
+void StackBuilder::OnCoverage(const ProbeSet& set, std::span<const uint32_t> functions,
+                              Coverage coverage, Timestamp time) {
+  // A call whose exit was seen has returned, whatever becomes of its function.
+  if (coverage == Coverage::kNone) ForEachStack([](CallStack& stack) { stack.ReleaseExit(); });
+  for (const uint32_t index : functions) {
+    if (FunctionState* state = probes_.StateOf({&set, index}))
+      probes_.SetCoverage(*state, coverage, time);
+  }
+  if (coverage != Coverage::kNone) return;
   ForEachStack([&](CallStack& stack) {
+    if (stack.frames().empty() || stack.frames().back().function == nullptr ||
+        !stack.frames().back().function->is_muted())
+      return;
     stack.Advance(time);
     stack.DropMutedFrames();
   });
-  if (scaler_) scaler_->EndWindow(sample_start);
 }
 
-void StackBuilder::OnWindowWeight(float weight, Timestamp time) {
-  if (scaler_) scaler_->Weigh(weight, time);
+void StackBuilder::OnCallSample(const RecordHead& head, std::span<const TracedFunction> path,
+                                bool is_whole, uint32_t weight) {
+  Thread* thread = Accept(head);
+  if (thread == nullptr || path.empty()) return;
+  std::vector<SampledFrame> frames;
+  if (!is_whole) frames.push_back({catalog_.InternMarker(kCutOffFrame)});
+  for (const TracedFunction& function : path) {
+    FunctionState* state = probes_.StateOf(function);
+    if (state == nullptr) return;
+    const FunctionId id = probes_.IdOf(*state);
+    // The part that the compiler split off a function is the rest of that function's call.
+    if (state->planned->is_split_off && !frames.empty() && frames.back().function == id) continue;
+    frames.push_back({id});
+  }
+  auto& [count, all_weight] = call_samples_[frames.back().function];
+  ++count;
+  all_weight += weight;
+  sink_.OnCallSample({OwnStack(*thread).track(), head.time, frames, weight});
+}
+
+void StackBuilder::OnEstimate(TracedFunction function, Estimate estimate) {
+  FunctionState* state = probes_.StateOf(function);
+  if (state == nullptr) return;
+  estimate.function = probes_.IdOf(*state);
+  if (const auto samples = call_samples_.extract(estimate.function))
+    std::tie(estimate.call_samples, estimate.call_sample_weight) = samples.mapped();
+  sink_.OnEstimate(estimate);
 }
 
 void StackBuilder::ReportProgress(Progress progress) {

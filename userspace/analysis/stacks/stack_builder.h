@@ -13,15 +13,21 @@
 #include "userspace/analysis/stacks/probe_index.h"
 #include "userspace/analysis/stacks/sample_joiner.h"
 #include "userspace/analysis/stacks/slow_kernel_calls.h"
-#include "userspace/analysis/stacks/window_scaler.h"
 #include "userspace/model/hit.h"
 
 namespace bg {
 
+struct StackOptions {
+  // Without this, a kernel call that was drawn from many stands only for itself.
+  bool weighs_kernel_calls = true;
+  // The files with no probes whose functions are shown below a muted one. May be empty.
+  std::function<bool(const Module&)> shows_library;
+};
+
 class StackBuilder final : public HitSink {
  public:
-  // Begins the stream. Without `weighs_windows`, each call of a muted function stands for itself.
-  StackBuilder(const Run& run, Catalog& catalog, EventSink& sink, bool weighs_windows = true);
+  // Begins the stream.
+  StackBuilder(const Run& run, Catalog& catalog, EventSink& sink, StackOptions options = {});
 
   void OnThread(const RecordHead& head, const ThreadFacts& facts) override;
   void OnHit(const RecordHead& head, const Hit& hit) override;
@@ -32,16 +38,19 @@ class StackBuilder final : public HitSink {
   void OnExec(const RecordHead& head, Pid pid) override;
   void OnThreadEnd(const RecordHead& head, Pid pid, bool process_ended) override;
 
-  void OnProbesAdded(std::shared_ptr<const ProbeSet> set, CodeMap& code) override;
+  void OnProbesAdded(std::shared_ptr<const ProbeSet> set, CodeMap& code,
+                     Coverage coverage) override;
+  void OnProbesExtended(const ProbeSet& set) override { probes_.Extend(set); }
   void OnProbesRemoved(const ProbeSet& set) override;
-  void OnMuted(TracedFunction function, Timestamp time) override;
-  void OnWindowEnd(Timestamp sample_start, Timestamp time) override;
-  void OnWindowWeight(float weight, Timestamp time) override;
+  void OnCoverage(const ProbeSet& set, std::span<const uint32_t> functions, Coverage coverage,
+                  Timestamp time) override;
+  void OnCallSample(const RecordHead& head, std::span<const TracedFunction> path, bool is_whole,
+                    uint32_t weight) override;
+  void OnEstimate(TracedFunction function, Estimate estimate) override;
   void OnThinned(FunctionId function, Timestamp time) override;
   void OnNotice(const Notice& notice) override { sink_.OnNotice(notice); }
 
-  // Takes the stream of a sampler that runs beside the probes.
-  EventSink& samples() { return samples_; }
+  EventSink& samples() override { return samples_; }
 
   // These add the hits and their cost to what they are given.
   void ReportProgress(Progress progress);
@@ -94,8 +103,7 @@ class StackBuilder final : public HitSink {
   void ForEachStack(Visit visit);
 
   Catalog& catalog_;
-  std::unique_ptr<WindowScaler> scaler_;         // Only under a budget.
-  std::unique_ptr<SlowKernelCalls> slow_calls_;  // Along with it.
+  std::unique_ptr<SlowKernelCalls> slow_calls_;  // Only under a budget.
   EventSink& sink_;
   KernelMarkers kernel_markers_;
   ProbeIndex probes_;
@@ -104,7 +112,9 @@ class StackBuilder final : public HitSink {
   std::unordered_map<Pid, std::vector<CallStack::Frame>> inherited_;  // By the child.
   Thread* last_thread_ = nullptr;
   TrackPool tracks_;
-  SampleJoiner samples_{catalog_, probes_, tracks_, sink_};
+  SampleJoiner samples_;
+  // For each function, the number and the weight of its call samples since its last estimate.
+  std::unordered_map<FunctionId, std::pair<uint64_t, uint64_t>> call_samples_;
   uint64_t hits_ = 0;
   uint64_t lost_in_gaps_ = 0;
   Duration probe_cost_{};

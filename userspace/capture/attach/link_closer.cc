@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "userspace/base/cpu_time.h"
+#include "userspace/base/thread_priority.h"
 
 namespace bg {
 namespace {
@@ -13,7 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr size_t kMostClosers = 128;
 // A link with fewer probes is closed without waiting for its turn.
-constexpr size_t kManyProbes = 32;
+constexpr size_t kManyProbes = 160;
 // A thread that has used less for each probe and is asleep has not begun to remove them.
 constexpr Duration kLeastTimeForProbe = 200ns;
 constexpr Duration kLongestWaitToBegin = 50ms;
@@ -46,6 +47,17 @@ void LinkCloser::Close(std::unique_ptr<ProbeLink> link) {
   has_work_.notify_one();
 }
 
+size_t LinkCloser::unfinished() {
+  const std::lock_guard lock(mutex_);
+  return unfinished_;
+}
+
+void LinkCloser::MakeRealTime() {
+  const std::lock_guard lock(mutex_);
+  is_real_time_ = true;
+  for (std::thread& worker : workers_) MakeThreadRealTime(worker.native_handle());
+}
+
 void LinkCloser::WaitUntilClosed() {
   std::unique_lock lock(mutex_);
   is_idle_.wait(lock, [this] { return unfinished_ == 0; });
@@ -70,6 +82,7 @@ uint64_t LinkCloser::TakeTurn(size_t probe_count) {
 
 void LinkCloser::Work() {
   std::unique_lock lock(mutex_);
+  is_real_time_ ? MakeThreadRealTime(pthread_self()) : MakeThreadUrgent();
   while (true) {
     has_work_.wait(lock, [this] { return is_ending_ || !waiting_.empty(); });
     if (waiting_.empty()) return;

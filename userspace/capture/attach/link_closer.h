@@ -19,6 +19,10 @@ class LinkCloser {
 
   void Close(std::unique_ptr<ProbeLink> link);
   void WaitUntilClosed();
+  // How many still hold their descriptors.
+  size_t unfinished();
+  // From now on, ahead of real-time targets too.
+  void MakeRealTime();
 
  private:
   // The latest large link to be closed.
@@ -44,6 +48,7 @@ class LinkCloser {
   std::vector<std::thread> workers_;
   size_t unfinished_ = 0;
   bool is_ending_ = false;
+  bool is_real_time_ = false;
 };
 
 }  // namespace bg

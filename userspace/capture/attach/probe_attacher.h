@@ -27,7 +27,8 @@ struct LinkRequest {
   std::span<const uint64_t> offsets;
   std::span<const uint64_t> cookies;
   bool is_return = false;
-  Pid pid = 0;  // 0 for every process that maps the file.
+  Pid pid = 0;                 // 0 for every process that maps the file.
+  bool is_single_use = false;  // The same set of probes is unlikely to be wanted again.
 };
 
 class ProbeAttacher {

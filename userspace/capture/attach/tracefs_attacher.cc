@@ -23,7 +23,7 @@ namespace {
 
 // The kernel compares each probe that is defined with all the others.
 constexpr size_t kMostTracefsProbes = 1 << 16;
-// Sets with no link are kept, as the governor attaches the same ones again and again.
+// Sets with no link are kept, as the same ones are often attached again.
 constexpr size_t kMostIdleSets = 40;
 // A set that is replaced is still there when its successor is defined.
 constexpr size_t kCookieCapacity = 3 * kMostTracefsProbes;
@@ -143,6 +143,7 @@ class TracefsAttacher final : public ProbeAttacher {
   struct Entry {
     std::unique_ptr<TracefsProbeSet> probes;
     size_t links = 0;
+    bool is_single_use = false;
   };
   using Sets = std::list<Entry>;
 
@@ -195,7 +196,7 @@ class TracefsAttacher final : public ProbeAttacher {
                                                     std::move(key), std::move(event), number);
     BG_TRY(probes->AttachProgram());
     lock.lock();
-    return sets_.insert(sets_.begin(), {std::move(probes), 1});
+    return sets_.insert(sets_.begin(), {std::move(probes), 1, request.is_single_use});
   }
 
   // Most links are closed in the background, so this is where removing a set delays least.
@@ -204,7 +205,8 @@ class TracefsAttacher final : public ProbeAttacher {
     const std::lock_guard lock(mutex_);
     if (--released->links > 0) return;
     // While a uretprobe is registered, any other probe at its address sets it off.
-    Sets& destination = released->probes->key().is_return ? dropped : sets_;
+    Sets& destination =
+        released->probes->key().is_return || released->is_single_use ? dropped : sets_;
     destination.splice(destination.begin(), sets_, released);
     size_t idle_sets = 0;
     size_t idle_probes = 0;

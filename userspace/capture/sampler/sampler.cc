@@ -3,13 +3,17 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 
+#include <sys/ioctl.h>
 #include <algorithm>
 #include <bit>
+#include <condition_variable>
+#include <random>
+#include <thread>
 
 #include "bpf/sample_records.h"
 #include "sampler.skel.h"
 #include "userspace/base/cpu_time.h"
-#include "userspace/capture/session/optional_instrument.h"
+#include "userspace/base/thread_priority.h"
 #include "userspace/decode/sample_reader.h"
 #include "userspace/process/perf_event.h"
 
@@ -21,8 +25,13 @@ constexpr auto kJournalPeriod = std::chrono::milliseconds(25);
 constexpr auto kSampleFlushInterval = std::chrono::seconds(1);
 // Samples may come faster than they are named, and the session has other things to do.
 constexpr auto kLongestDrain = std::chrono::milliseconds(100);
-// Where there are very many threads, sweeps are spaced out to take this share of a CPU at most.
-constexpr int kSweepShareDivisor = 10;
+// Where there are very many threads, a profile's sweeps are spaced out to take this share of a CPU.
+constexpr double kProfileSweepShare = 0.1;
+constexpr uint64_t kTraceFrequency = 997;
+// So that a wait of 20 ms is seldom missed.
+constexpr auto kTraceSweepPeriod = std::chrono::milliseconds(15);
+// The time over which pauses are added up, for the samples after it to make up for them.
+constexpr auto kPauseWindow = std::chrono::milliseconds(100);
 
 // The usual ring holds a few seconds of samples, as naming the first of a large binary is slow.
 // The smallest holds the largest sample.
@@ -37,21 +46,36 @@ uint64_t SampleRingSize(const SamplerOptions& options, uint64_t cpus) {
   return std::bit_ceil(std::clamp(asked, kMegabyte / 2, kLargest));
 }
 
-class Sampler : public Instrument {
+struct BesideProbes {
+  StackListener* listener = nullptr;
+  Duration sample_cost{};
+  double sweep_share = kProfileSweepShare;
+};
+
+class Sampler final : public TraceSampler, public RecordQueue {
  public:
-  explicit Sampler(const SamplerOptions& options)
-      : options_(options), period_(Duration(std::chrono::seconds(1)) / options.frequency) {}
+  Sampler(const SamplerOptions& options, const BesideProbes& beside)
+      : options_(options),
+        beside_(beside),
+        usual_period_(Duration(std::chrono::seconds(1)) / options.frequency) {}
+  ~Sampler() override { Stop(); }
 
   Status Load(const SessionParts& parts, Run& run) override {
-    run.sample_period = period_;
     cpus_ = libbpf_num_possible_cpus();
     BG_TRY(LoadPrograms(parts.maps));
-    state().between_windows = options_.between_windows ? 1 : 0;
+    state().is_beside_probes = is_beside_probes() ? 1 : 0;
     BG_ASSIGN(MappingFeed feed, MappingFeed::Open(cpus_));
     journal_ = std::make_unique<ProcessJournal>(std::move(feed), parts.binaries);
-    reader_ = std::make_unique<SampleReader>(*journal_, parts.binaries, parts.catalog, period_,
-                                             options_.dwarf_limit);
-    return parts.target.all ? journal_->FollowNewcomers() : Status();
+    reader_ = std::make_unique<SampleReader>(*journal_, parts.binaries, parts.catalog,
+                                             options_.dwarf_limit, beside_.listener);
+    if (parts.target.all) BG_TRY(journal_->FollowNewcomers());
+    for (int cpu = 0; cpu < cpus_; ++cpu) BG_TRY(OpenClock(cpu));
+    if (options_.off_cpu) {
+      sweep_.reset(bpf_program__attach_iter(skeleton_->progs.sweep, nullptr));
+      if (!sweep_) return FailBpf(errno, "cannot look at blocked threads");
+    }
+    run.sample_period = usual_period_;
+    return {};
   }
 
   // The journal has heard of a fork or an exec itself, and then only opens the new files.
@@ -60,24 +84,77 @@ class Sampler : public Instrument {
   }
 
   Status Start() override {
-    for (int cpu = 0; cpu < cpus_; ++cpu) BG_TRY(StartClock(cpu));
-    if (!options_.off_cpu) return {};
-    sweep_.reset(bpf_program__attach_iter(skeleton_->progs.sweep, nullptr));
-    if (!sweep_) return FailBpf(errno, "cannot look at blocked threads");
-    next_sweep_ = (swept_at_ = Now()) + period_;
+    if (!is_beside_probes()) SetPeriod(usual_period_);
+    if (sweep_)
+      sweeper_ = std::jthread([this](const std::stop_token& stop) { KeepSweeping(stop); });
     return {};
   }
 
   Timestamp OnTick() override {
-    if (Now() >= next_sweep_) Sweep();
     journal_->Collect();
-    return std::min(next_sweep_, Now() + kJournalPeriod);
+    return Now() + kJournalPeriod;
+  }
+
+  std::vector<Pid> TakeRemapped() override {
+    return is_beside_probes() ? journal_->TakeRemapped() : std::vector<Pid>();
   }
 
   void Stop() override {
+    sweeper_ = {};
     clocks_.clear();
     sweep_.reset();
-    next_sweep_ = Timestamp::max();
+  }
+
+  void SetPeriod(Duration period) override {
+    const Timestamp now = Now();
+    if (now - window_start_ >= kPauseWindow) {
+      const Duration window = now - std::exchange(window_start_, now);
+      paused_part_ =
+          std::min(std::exchange(paused_, {}) / std::chrono::duration<double>(window), 0.8);
+    }
+    const Duration before = std::exchange(period_, period);
+    if (pauses_ == 0) Resume();
+    if (period == before) return;
+    for (const Clock& clock : clocks_) {
+      uint64_t nanoseconds = period.count();
+      if (nanoseconds > 0) ioctl(clock.fd, PERF_EVENT_IOC_PERIOD, &nanoseconds);
+      ioctl(clock.fd, nanoseconds > 0 ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    }
+    const std::lock_guard lock(mutex_);
+    if (before == Duration()) state().sampling_since = ToNs(now);
+    is_sampling_ = period > Duration();
+    has_changed_.notify_all();
+  }
+
+  void Pause(bool pause) override {
+    pauses_ += pause ? 1 : -1;
+    if (pause && pauses_ == 1) {
+      state().tick_span = 0;
+      paused_at_ = Now();
+    } else if (pauses_ == 0) {
+      paused_ += Now() - paused_at_;
+      Resume();
+    }
+  }
+
+  Duration cost() const override {
+    return beside_.sample_cost * static_cast<int64_t>(state().sent_samples) +
+           Duration(sweep_cost_ns_);
+  }
+
+  RecordQueue* queue() override { return is_beside_probes() ? this : nullptr; }
+
+  Timestamp Peek() override {
+    const Ring::State state = ring_.Peek();
+    if (state != Ring::State::kReady) return state == Ring::State::kEmpty ? kEmpty : kBlocked;
+    return TimestampFromNs(
+        static_cast<int64_t>(reinterpret_cast<const bg_sample_head*>(ring_.front().data())->time));
+  }
+
+  Timestamp Deliver(HitSink& sink) override {
+    reader_->Read(ring_.front(), sink.samples());
+    ring_.Pop();
+    return Peek();
   }
 
   bool Reads(uint8_t /*kind*/) const override { return false; }
@@ -86,7 +163,8 @@ class Sampler : public Instrument {
   void Drain(EventSink& sink, bool is_last) override {
     const Timestamp now = Now();
     Ring::State state = ring_.Peek();
-    for (; state == Ring::State::kReady && (is_last || Now() - now < kLongestDrain);
+    for (; state == Ring::State::kReady &&
+           (is_last || (!is_beside_probes() && Now() - now < kLongestDrain));
          state = ring_.Peek()) {
       reader_->Read(ring_.front(), sink);
       ring_.Pop();
@@ -98,12 +176,23 @@ class Sampler : public Instrument {
     ReportLosses(sink);
     if (is_last) return reader_->Finish(sink);
     reader_->Flush(sink);
-    if (has_caught_up) reader_->ForgetEnded(sink);
+    // Beside probes the ring is read in step with the others, and so is never far behind.
+    if (has_caught_up || is_beside_probes()) reader_->ForgetEnded(sink);
   }
 
   void AddTo(Progress& progress) const override { progress.lost_events += reported_losses_; }
 
  private:
+  struct Clock {
+    BpfLink link;
+    int fd = -1;  // The link owns it.
+  };
+
+  bool is_beside_probes() const { return beside_.listener != nullptr; }
+  void Resume() {
+    state().tick_span = std::llround(static_cast<double>(period_.count()) / (1 - paused_part_));
+  }
+
   Status LoadPrograms(const SharedMaps& maps) {
     BG_ASSIGN(skeleton_, OpenSkeleton<sampler_bpf>());
     const uint64_t size = SampleRingSize(options_, cpus_);
@@ -120,32 +209,55 @@ class Sampler : public Instrument {
 
   // A clock for each CPU, not each thread: a thread's own would never tick for a process that runs
   // for less than a period.
-  Status StartClock(int cpu) {
+  Status OpenClock(int cpu) {
     perf_event_attr attributes{};
     attributes.config = PERF_COUNT_SW_CPU_CLOCK;
-    attributes.sample_period = period_.count();
+    attributes.sample_period = usual_period_.count();
     attributes.disabled = attributes.exclude_idle = 1;
     Result<UniqueFd> clock = OpenSoftwareEvent(attributes, kEveryTask, cpu);
     if (!clock) return clock.error().code == ENODEV ? Status() : Failure(std::move(clock.error()));
     bpf_link* link = bpf_program__attach_perf_event(skeleton_->progs.on_tick, clock->get());
     if (!link) return FailBpf(errno, "cannot attach to a CPU's clock");
-    clock->Release();  // The link closes it.
-    clocks_.emplace_back(link);
+    ioctl(clock->get(), PERF_EVENT_IOC_DISABLE, 0);
+    clocks_.push_back({BpfLink(link), clock->Release()});
     return {};
   }
 
+  void KeepSweeping(const std::stop_token& stop) {
+    RaiseThreadPriority();
+    const Duration period = is_beside_probes() ? kTraceSweepPeriod : usual_period_;
+    std::minstd_rand random(gettid());
+    Timestamp swept_at = Now();
+    Timestamp next = swept_at + (is_beside_probes() ? Duration() : period);
+    std::unique_lock lock(mutex_);
+    while (has_changed_.wait(lock, stop, [this] { return is_sampling_; })) {
+      has_changed_.wait_until(lock, stop, next, [] { return false; });
+      if (stop.stop_requested()) return;
+      lock.unlock();
+      const Timestamp now = Now();
+      const auto rest = std::chrono::duration_cast<Duration>(
+          Sweep(now - std::exchange(swept_at, now)) / beside_.sweep_share);
+      // A profile's samples each stand for one period. Others must not keep step with the target.
+      next = is_beside_probes()
+                 ? now + std::max(rest, period) * static_cast<int>(75 + random() % 50) / 100
+                 : std::max(next + period, now + std::max(rest, period / 2));
+      lock.lock();
+    }
+  }
+
   // Reading the iterator runs the program for each task. It writes to the ring, and nothing here.
-  void Sweep() {
-    const Timestamp now = Now();
+  // Returns what that has cost.
+  Duration Sweep(Duration span) {
+    const Duration before = cost();
     const Duration cpu_before = CpuTime();
-    state().sweep_span = (now - std::exchange(swept_at_, now)).count();
+    state().sweep_span = span.count();
     const UniqueFd iterator(bpf_iter_create(bpf_link__fd(sweep_.get())));
     char nothing = 0;
     if (!iterator || ::read(iterator.get(), &nothing, 1) < 0) {
       __atomic_add_fetch(&state().lost_samples, 1, __ATOMIC_RELAXED);
     }
-    const Duration rest = (CpuTime() - cpu_before) * kSweepShareDivisor;
-    next_sweep_ = std::max(next_sweep_ + period_, now + std::max(rest, period_ / 2));
+    sweep_cost_ns_ += (CpuTime() - cpu_before).count();
+    return cost() - before;
   }
 
   void ReportLosses(EventSink& sink) {
@@ -158,17 +270,29 @@ class Sampler : public Instrument {
   volatile bg_sampler_state& state() const { return *state_.as<volatile bg_sampler_state>(); }
 
   const SamplerOptions options_;
-  const Duration period_;
+  const BesideProbes beside_;
+  const Duration usual_period_;
   int cpus_ = 0;
   Skeleton<sampler_bpf> skeleton_;
   MapMemory state_;
   std::unique_ptr<ProcessJournal> journal_;
 
-  // The control thread's.
-  std::vector<BpfLink> clocks_;
+  std::vector<Clock> clocks_;
   BpfLink sweep_;
-  Timestamp swept_at_;
-  Timestamp next_sweep_ = Timestamp::max();
+
+  // The budget's thread's, where there is one.
+  Duration period_{};
+  int pauses_ = 0;
+  Timestamp paused_at_;
+  Timestamp window_start_;
+  Duration paused_{};
+  double paused_part_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable_any has_changed_;
+  bool is_sampling_ = false;
+  std::atomic<int64_t> sweep_cost_ns_ = 0;
+  std::jthread sweeper_;
 
   // The reading thread's.
   Ring ring_;
@@ -181,8 +305,16 @@ class Sampler : public Instrument {
 
 std::unique_ptr<Instrument> MakeSampler(const SamplerOptions& options) {
   BG_CHECK(options.frequency >= 1 && options.frequency <= kMaxSampleFrequency);
-  auto sampler = std::make_unique<Sampler>(options);
-  return options.between_windows ? MakeOptional(std::move(sampler)) : std::move(sampler);
+  return std::make_unique<Sampler>(options, BesideProbes());
+}
+
+std::unique_ptr<TraceSampler> MakeTraceSampler(StackListener& listener, Duration sample_cost,
+                                               double sweep_share) {
+  // However many CPUs there are, the budget pays for about as many samples.
+  const SamplerOptions options{.frequency = kTraceFrequency,
+                               .off_cpu = true,
+                               .buffer_size = (8 << 20) / libbpf_num_possible_cpus()};
+  return std::make_unique<Sampler>(options, BesideProbes{&listener, sample_cost, sweep_share});
 }
 
 }  // namespace bg

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "userspace/capture/session/instrument.h"
+#include "userspace/decode/stack_listener.h"
 
 namespace bg {
 
@@ -15,15 +16,27 @@ inline constexpr uint64_t kMaxSampleFrequency = 10'000;
 struct SamplerOptions {
   uint64_t frequency = 99;  // Samples a second on each CPU: 1 to kMaxSampleFrequency.
   bool off_cpu = false;     // Sample blocked threads too.
-  // Only while a budget has muted probes, and only user frames. If the kernel refuses, the run
-  // goes on without samples.
-  bool between_windows = false;
   uint64_t dwarf_limit = 48 << 20;
   std::optional<uint64_t> buffer_size;  // Each CPU's share of the ring.
 };
 
 // Enough for SessionOptions::buffer_size, as the session's rings carry only forks and exits.
 inline constexpr uint64_t kSamplingSessionBufferSize = 256 << 10;
+
+// The sampler of a tracer under a budget. It takes no samples until it is given a period. They have
+// user frames only, and come through its queue.
+class TraceSampler : public Instrument {
+ public:
+  // These three are for the budget's thread. A period of zero ends the sampling.
+  virtual void SetPeriod(Duration period) = 0;
+  virtual void Pause(bool pause) = 0;
+  // So far, to the targets and to us.
+  virtual Duration cost() const = 0;
+};
+
+// `sweep_share` is that of a CPU which it may spend on threads that are off theirs.
+std::unique_ptr<TraceSampler> MakeTraceSampler(StackListener& listener, Duration sample_cost,
+                                               double sweep_share);
 
 std::unique_ptr<Instrument> MakeSampler(const SamplerOptions& options);
 

@@ -5,13 +5,16 @@
 #include <algorithm>
 
 #include "userspace/base/file.h"
+#include "userspace/base/thread_priority.h"
 
 namespace bg {
 namespace {
 
 using Kind = ProcessChange::Kind;
+using State = ProcessTable::State;
 
 constexpr Duration kSearchPeriod = std::chrono::milliseconds(250);
+constexpr Duration kAdmissionPeriod = std::chrono::milliseconds(25);
 constexpr Duration kExecTime = std::chrono::milliseconds(2);
 constexpr int kMostAdoptions = 200;
 
@@ -28,10 +31,8 @@ void Controller::Listen() {
   const bool holds = !parts_.target.command.empty() &&
                      std::any_of(instruments_.begin(), instruments_.end(),
                                  [](const Instrument* each) { return each->NeedsHolds(); });
-  const auto on_alarm = [this] {
-    const std::lock_guard lock(mutex_);
-    has_alarm_ = true;
-    wakeup_.notify_one();
+  const auto on_alarm = [this](bool is_real_time) {
+    for (Instrument* instrument : instruments_) instrument->OnAlarm(is_real_time);
   };
   watcher_ = std::make_unique<ProcessWatcher>(
       parts_.maps,
@@ -53,8 +54,6 @@ std::future<void> Controller::Enqueue(const ProcessChange& change) {
 }
 
 Status Controller::Adopt(const ProcessChange& change) {
-  // Those that came before must be paid for while this one is planned.
-  for (Instrument* instrument : instruments_) instrument->OnTick();
   BG_TRY(parts_.maps.AddProcess(change.pid));
   for (int tries = 1;; ++tries) {
     Status status = Apply(change);
@@ -75,18 +74,47 @@ void Controller::AdoptPresent() {
 
 Status Controller::Apply(const ProcessChange& change) {
   if (change.kind == Kind::kGone) {
-    known_.erase(change.pid);
-    unlisted_.erase(change.pid);
-  } else if (known_.insert(change.pid).second) {
-    ++processes_met_;
+    table_.Remove(change.pid);
+  } else if (!table_.IsAdopted(change.pid)) {
+    table_.Set(change.pid, State::kAdopted);
   }
   Status status;
   for (Instrument* instrument : instruments_) {
     if (Status own = instrument->OnProcess(change); !own && status) status = std::move(own);
   }
   // Not sooner, so that whoever waits for the count finds the probes in place.
-  process_count_ = known_.size();
+  process_count_ = table_.adopted_count();
+  processes_met_ = table_.met_count();
   return status;
+}
+
+bool Controller::Defer(const ProcessChange& change) {
+  if (change.is_held || change.kind == Kind::kGone || table_.IsAdopted(change.pid)) return false;
+  Duration patience{};
+  for (const Instrument* instrument : instruments_)
+    patience = std::max(patience, instrument->PatienceWithNewProcesses());
+  if (patience == Duration()) return false;
+  if (table_.StateOf(change.pid) == State::kUnknown)
+    table_.Set(change.pid, State::kWaiting, Now() + patience);
+  processes_met_ = table_.met_count();
+  return true;
+}
+
+Timestamp Controller::AdmitWaiting() {
+  for (Instrument* instrument : instruments_) {
+    for (const Pid pid : instrument->TakeRemapped()) {
+      if (table_.IsAdopted(pid)) Handle({Kind::kMapped, pid});
+    }
+  }
+  const Timestamp now = Now();
+  if (table_.has_waiting() && now >= next_admission_) {
+    next_admission_ = now + kAdmissionPeriod;
+    for (const Pid pid : table_.DoneWaiting(now)) {
+      Handle({Kind::kFound, pid});
+      if (!table_.IsAdopted(pid)) table_.Remove(pid);
+    }
+  }
+  return table_.has_waiting() ? next_admission_ : Timestamp::max();
 }
 
 void Controller::Handle(ProcessChange change) {
@@ -95,7 +123,7 @@ void Controller::Handle(ProcessChange change) {
     if (!parts_.target.all || !IsUserProcess(change.pid) || !parts_.maps.AddProcess(change.pid))
       return;
   }
-  if (change.kind == Kind::kGone && !known_.contains(change.pid)) return;
+  if (change.kind == Kind::kGone && !table_.IsAdopted(change.pid)) return table_.Remove(change.pid);
   const Status status = Apply(change);
   if (IsUserProcess(change.pid) && parts_.maps.HasProcess(change.pid)) {
     // An exec is under way, and will be told of.
@@ -117,16 +145,16 @@ void Controller::Reconcile() {
   std::erase(listed, getpid());
   std::sort(listed.begin(), listed.end());
   // A child is known before a search can list it, so it gets a second chance.
-  const std::set<Pid> missed_before = std::exchange(unlisted_, {});
-  for (const Pid pid : std::set<Pid>(known_)) {
-    if (std::binary_search(listed.begin(), listed.end(), pid)) continue;
-    unlisted_.insert(pid);
-    if (target.find && !missed_before.contains(pid)) continue;
+  for (const Pid pid : table_.Adopted()) {
+    const bool is_listed = std::binary_search(listed.begin(), listed.end(), pid);
+    const bool was_missed = table_.StateOf(pid) == State::kUnlisted;
+    table_.Set(pid, is_listed ? State::kAdopted : State::kUnlisted);
+    if (is_listed || (target.find && !was_missed)) continue;
     if (target.find) parts_.maps.RemoveProcess(pid);
     Handle({Kind::kGone, pid});
   }
   for (const Pid pid : listed) {
-    if (known_.contains(pid)) continue;
+    if (table_.StateOf(pid) != State::kUnknown) continue;
     if (!IsUserProcess(pid)) {
       // It ended before BPF knew of it, and the next owner of its id must not be followed.
       if (!target.find && !target.all) parts_.maps.RemoveProcess(pid);
@@ -134,16 +162,14 @@ void Controller::Reconcile() {
     }
     if ((target.find || target.all) && !parts_.maps.AddProcess(pid)) continue;
     Handle({Kind::kFound, pid});
-    // Probes that are in place must be paid for, however many processes are still to come.
-    for (Instrument* instrument : instruments_) instrument->OnTick();
   }
 }
 
 void Controller::Recover() {
-  const std::set<Pid> before = known_;
+  const std::vector<Pid> before = table_.Adopted();
   Reconcile();
   for (const Pid pid : before) {
-    if (known_.contains(pid))
+    if (table_.IsAdopted(pid))
       Handle({parts_.maps.IsProbed(pid) ? Kind::kMapped : Kind::kExeced, pid});
   }
 }
@@ -166,19 +192,18 @@ void Controller::Work() {
       parts_.binaries.Trim();
       next_search = Now() + kSearchPeriod;
     }
-    Timestamp next = next_search;
+    Timestamp next = std::min(next_search, AdmitWaiting());
     for (Instrument* instrument : instruments_) next = std::min(next, instrument->OnTick());
 
     std::unique_lock lock(mutex_);
-    wakeup_.wait_until(lock, next,
-                       [this] { return is_stopping_ || has_alarm_ || !tasks_.empty(); });
+    wakeup_.wait_until(lock, next, [this] { return is_stopping_ || !tasks_.empty(); });
     if (is_stopping_) return;
-    if (std::exchange(has_alarm_, false) || tasks_.empty()) continue;
+    if (tasks_.empty()) continue;
     Task task = std::move(tasks_.front());
     tasks_.pop_front();
     if (CanMerge(task.change)) queued_looks_.erase({task.change.pid, task.change.kind});
     lock.unlock();
-    Handle(task.change);
+    if (!Defer(task.change)) Handle(task.change);
     task.done.set_value();
   }
 }

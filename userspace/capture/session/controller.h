@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "userspace/capture/session/process_watcher.h"
+#include "userspace/process/process_table.h"
 
 namespace bg {
 
@@ -40,6 +41,10 @@ class Controller {
   std::future<void> Enqueue(const ProcessChange& change);
   void Work();
   void Handle(ProcessChange change);
+  // Returns whether the change is of a process that is left waiting.
+  bool Defer(const ProcessChange& change);
+  // Returns when to call it next.
+  Timestamp AdmitWaiting();
   Status Apply(const ProcessChange& change);
   // Makes the targets those that `Target::find` lists, or those that BPF knows of.
   void Reconcile();
@@ -48,8 +53,8 @@ class Controller {
 
   const SessionParts parts_;
   const std::vector<Instrument*> instruments_;
-  std::set<Pid> known_;
-  std::set<Pid> unlisted_;  // Known, but not found by the last search.
+  ProcessTable table_;
+  Timestamp next_admission_;
   uint32_t seen_lost_controls_ = 0;
   std::atomic<uint32_t> process_count_ = 0;
   std::atomic<uint32_t> processes_met_ = 0;
@@ -58,7 +63,6 @@ class Controller {
   std::condition_variable wakeup_;
   std::deque<Task> tasks_;
   std::set<std::pair<Pid, ProcessChange::Kind>> queued_looks_;  // Those of `tasks_` that can merge.
-  bool has_alarm_ = false;
   bool is_stopping_ = false;
   std::unique_ptr<ProcessWatcher> watcher_;
   std::thread thread_;

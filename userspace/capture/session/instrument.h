@@ -52,8 +52,15 @@ class Instrument {
   // process that the user named ends the run; for any other it becomes a notice.
   virtual Status OnProcess(const ProcessChange& /*change*/) { return {}; }
   virtual Status Start() { return {}; }
-  // Returns when it wants to be called next. It may be called sooner, as after BG_CONTROL_ALARM.
+  // Returns when it wants to be called next. It may be called sooner.
   virtual Timestamp OnTick() { return Timestamp::max(); }
+  // How long a new process may run before OnProcess hears of it. One that ends sooner costs
+  // nothing.
+  virtual Duration PatienceWithNewProcesses() const { return {}; }
+  // The processes that have mapped code without a word from their loader.
+  virtual std::vector<Pid> TakeRemapped() { return {}; }
+  // On a thread that must not be kept: BPF has raised BG_CONTROL_ALARM.
+  virtual void OnAlarm(bool /*is_real_time*/) {}
   // Last: takes away all that costs the targets anything. Records are still read afterwards.
   virtual void Stop() {}
 
@@ -62,6 +69,8 @@ class Instrument {
   virtual bool Reads(uint8_t kind) const = 0;
   // `record` starts with `head`.
   virtual void Read(const bg_head& head, Bytes record, HitSink& sink) = 0;
+  // Records of its own that are to be merged with those of the rings. May be null.
+  virtual RecordQueue* queue() { return nullptr; }
   // For an instrument with a ring of its own, whose events need no stack rebuilt. It is called
   // every few milliseconds, and a last time after Stop.
   virtual void Drain(EventSink& /*sink*/, bool /*is_last*/) {}

@@ -12,13 +12,13 @@
 #include <cstring>
 #include <system_error>
 
+#include "userspace/base/thread_priority.h"
 #include "userspace/process/task_hold.h"
 
 namespace bg {
 namespace {
 
 constexpr Duration kLongestSpin = std::chrono::milliseconds(50);
-constexpr int kRaisedNiceness = -10;
 
 cpu_set_t AllowedCpus() {
   cpu_set_t allowed{};
@@ -52,11 +52,6 @@ ProcessChange::Kind ChangeKindOf(uint32_t control_kind) {
 
 }  // namespace
 
-void RaiseThreadPriority() {
-  static const int kNiceness = std::min(getpriority(PRIO_PROCESS, 0), kRaisedNiceness);
-  setpriority(PRIO_PROCESS, gettid(), kNiceness);
-}
-
 ProcessWatcher::ProcessWatcher(SharedMaps& maps, Handlers handlers, bool holds)
     : maps_(maps), handlers_(std::move(handlers)), stop_(eventfd(0, EFD_CLOEXEC)) {
   for (const int cpu : holds ? TwoCpus() : std::vector<int>()) {
@@ -74,7 +69,9 @@ ProcessWatcher::~ProcessWatcher() {
 }
 
 void ProcessWatcher::Watch(std::optional<int> cpu) {
-  RaiseThreadPriority();
+  MakeThreadUrgent();
+  // A real-time target would keep it from hearing the alarm. The threads of holds must not be so.
+  if (!cpu) MakeThreadRealTime(pthread_self());
   if (cpu) {
     cpu_set_t only{};
     CPU_SET(*cpu, &only);
@@ -98,7 +95,7 @@ void ProcessWatcher::Watch(std::optional<int> cpu) {
 }
 
 void ProcessWatcher::Handle(const bg_control& message) {
-  if (message.kind == BG_CONTROL_ALARM) return handlers_.on_alarm();
+  if (message.kind == BG_CONTROL_ALARM) return handlers_.on_alarm(message.parent != 0);
   const ProcessChange change{ChangeKindOf(message.kind), static_cast<Pid>(message.pid),
                              static_cast<Pid>(message.parent), false,
                              message.kind == BG_CONTROL_MAIN_THREAD_EXIT};

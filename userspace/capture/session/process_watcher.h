@@ -19,7 +19,7 @@ class ProcessWatcher {
   struct Handlers {
     // For a change that is held, the process waits until the future is ready.
     std::function<std::future<void>(const ProcessChange&)> on_change;
-    std::function<void()> on_alarm;
+    std::function<void(bool is_real_time)> on_alarm;
   };
 
   // The handlers are called from threads of its own.
@@ -40,9 +40,5 @@ class ProcessWatcher {
   std::list<std::future<void>> holders_;
   std::vector<std::thread> watchers_;
 };
-
-// Makes the calling thread run ahead of the targets, if it may. The rings fill and probes stay hot
-// for as long as it waits for a CPU.
-void RaiseThreadPriority();
 
 }  // namespace bg

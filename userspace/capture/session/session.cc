@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "userspace/base/thread_priority.h"
 #include "userspace/base/version.h"
 #include "userspace/capture/attach/features.h"
 #include "userspace/capture/session/controller.h"
@@ -79,6 +80,7 @@ class LiveSession final : public Session {
       BG_TRY(instrument->Load(parts, run_));
       router_.Add(*instrument);
       instruments.push_back(instrument.get());
+      if (RecordQueue* queue = instrument->queue()) queues_.push_back(queue);
     }
     queues_.push_back(&mailbox_);
     for (Ring& ring : maps_->rings()) queues_.push_back(&ring_queues_.emplace_back(ring, router_));

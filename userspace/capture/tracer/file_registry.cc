@@ -12,27 +12,18 @@ namespace {
 
 constexpr size_t kMostUnusedFiles = 8;
 
-std::vector<uint32_t> FunctionsMatching(const std::vector<ProbePattern>& patterns,
-                                        const FilePlan& plan) {
-  std::vector<uint32_t> functions;
-  for (uint32_t id = 0; !patterns.empty() && id < plan.plan.origins.size(); ++id) {
-    if (AnyMatches(patterns, *plan.binary, plan.NameOf(id))) functions.push_back(id);
-  }
-  return functions;
-}
-
 bool MatchesAny(const ProbePattern& pattern, const FilePlan& plan) {
   if (!pattern.AppliesTo(*plan.binary)) return false;
+  const auto matches = [&](std::string_view name) { return pattern.Matches(name); };
+  const auto matches_symbol = [&](const Symbol* symbol) {
+    return matches(plan.binary->DisplayName(*symbol)) ||
+           std::ranges::any_of(symbol->aliases, matches);
+  };
   for (uint32_t id = 0; id < plan.plan.origins.size(); ++id) {
     const Symbol* symbol = plan.plan.origins[id].symbol;
-    const auto matches = [&](std::string_view name) { return pattern.Matches(name); };
-    if (matches(plan.NameOf(id)) ||
-        (symbol != nullptr &&
-         std::any_of(symbol->aliases.begin(), symbol->aliases.end(), matches))) {
-      return true;
-    }
+    if (symbol != nullptr ? matches_symbol(symbol) : matches(plan.NameOf(id))) return true;
   }
-  return false;
+  return plan.deferred && std::ranges::any_of(*plan.deferred, matches_symbol);
 }
 
 std::vector<std::string> TextsOutside(const std::set<std::string>& matched,
@@ -70,13 +61,14 @@ Result<std::vector<ProbedFile*>> FileRegistry::Find(std::span<const MappedFile> 
                                                     const PlanOptions& options,
                                                     std::span<ProbedFile* const> current) {
   std::vector<ProbedFile*> found;
+  std::vector<std::shared_ptr<const FilePlan>> known_plans;
   std::vector<const FilePlan*> neighbours;
   std::vector<MappedFile> fresh;
   for (const MappedFile& file : files) {
     if (!MaySelect(parts_.selection, *file.binary, file.role)) continue;
     if (ProbedFile* known = Known(file, options, current)) {
       found.push_back(known);
-      neighbours.push_back(&known->planned()->file());
+      neighbours.push_back(known_plans.emplace_back(known->plan()).get());
       continue;
     }
     fresh.push_back(file);
@@ -84,7 +76,10 @@ Result<std::vector<ProbedFile*>> FileRegistry::Find(std::span<const MappedFile> 
   }
   if (fresh.empty()) return found;
   const Timestamp start = Now();
-  std::vector<FilePlan> plans = PlanFiles(fresh, neighbours, parts_.selection, options);
+  std::vector<FilePlan> plans =
+      parts_.governor != nullptr
+          ? PlanWithinBounds(fresh, neighbours, parts_.selection, options, parts_.bounds)
+          : PlanFiles(fresh, neighbours, parts_.selection, options);
   LogDetail(fmt::format("planned {} in {}", CountOf(plans.size(), "file"),
                         FormatDuration(Now() - start)));
   for (size_t i = 0; i < plans.size(); ++i) {
@@ -104,18 +99,29 @@ Result<ProbedFile*> FileRegistry::Add(FilePlan plan, FileRole role, const PlanOp
       matched_exclusions_.insert(pattern.text());
   }
   const std::vector<Site>& sites = plan.plan.probes.sites;
-  const bool has_return_probes = std::any_of(
-      sites.begin(), sites.end(), [](const Site& site) { return site.kind == SiteKind::kReturn; });
-  const ProbedFile::Setup setup{parts_.costs, parts_.governor != nullptr,
-                                FunctionsMatching(parts_.selection.pinned, plan)};
+  const bool has_return_probes = (plan.deferred && options.return_probes != ReturnProbes::kNever) ||
+                                 std::ranges::count(sites, SiteKind::kReturn, &Site::kind) > 0;
+  const auto functions =
+      static_cast<uint32_t>(plan.plan.origins.size() + (plan.deferred ? plan.deferred->size() : 0));
+  const auto site_count = static_cast<uint32_t>(sites.size());
+  ProbedFile::Setup setup{parts_.costs, parts_.governor != nullptr, parts_.arms_new_files(),
+                          PinnedFunctions(plan, parts_.selection)};
+  // What lies above it is filtered out, and it may be very hot.
+  setup.pinned_need_callers = !parts_.selection.keeps_only_pinned || setup.pinned.size() > 1;
   BG_ASSIGN(auto file, ProbedFile::Create(std::move(plan), setup, parts_.programs));
-  function_count_ += file->planned()->plan().functions.size();
-  site_count_ += file->site_count();
-  if (parts_.governor != nullptr) parts_.governor->Add(*file);
-  parts_.mailbox.Post([set = file->planned(), reader = &parts_.reader](HitSink& sink) {
-    sink.OnProbesAdded(set, *reader);
+  function_count_ += functions;
+  site_count_ += site_count;
+  parts_.mailbox.Post([set = file->planned(), reader = &parts_.reader, setup](HitSink& sink) {
+    sink.OnProbesAdded(set, *reader, setup.is_armed ? Coverage::kAll : Coverage::kNone);
+    sink.OnCoverage(*set, setup.pinned, Coverage::kAllFromStart, {});
   });
-  entries_.push_front({std::move(file), role, options.rules.may_probe_calls, has_return_probes});
+  if (parts_.governor != nullptr) {
+    PlanOptions later = options;
+    later.rules.refused = refused_[file->planned()->binary()];
+    parts_.governor->Add(file, std::move(later));
+  }
+  entries_.push_front({std::move(file), role, options.rules.may_probe_calls, has_return_probes,
+                       functions, site_count});
   return entries_.front().file.get();
 }
 
@@ -125,7 +131,7 @@ void FileRegistry::Report(const FilePlan& plan) {
     first_obstacle_ = fmt::format("{}: {}", binary.name(), plan.problem);
     return parts_.mailbox.PostNotice(Anomaly::kModuleSkipped, first_obstacle_);
   }
-  if (binary.is_stripped() && !plan.plan.origins.empty()) {
+  if (binary.is_stripped() && (!plan.plan.origins.empty() || plan.deferred)) {
     parts_.mailbox.PostNotice(Anomaly::kNoSymbols, std::string(binary.name()));
   }
   std::map<std::string_view, std::pair<const Symbol*, uint64_t>> by_reason;
@@ -144,7 +150,7 @@ void FileRegistry::Report(const FilePlan& plan) {
 }
 
 void FileRegistry::Refuse(ProbedFile& file, const std::set<Address>& instructions) {
-  refused_[file.planned()->file().binary].insert(instructions.begin(), instructions.end());
+  refused_[file.planned()->binary()].insert(instructions.begin(), instructions.end());
   for (const Address address : instructions) {
     const Symbol* symbol = file.binary().SymbolAt(address);
     parts_.mailbox.PostNotice(
@@ -159,9 +165,12 @@ void FileRegistry::Refuse(ProbedFile& file, const std::set<Address>& instruction
 std::list<FileRegistry::Entry>::iterator FileRegistry::Drop(std::list<Entry>::iterator entry) {
   ProbedFile& file = *entry->file;
   parts_.on_drop(file);
-  function_count_ -= file.planned()->plan().functions.size();
-  site_count_ -= file.site_count();
-  if (parts_.governor != nullptr) parts_.governor->Remove(file);
+  function_count_ -= entry->function_count;
+  site_count_ -= entry->site_count;
+  if (const std::shared_ptr<const FilePlan> plan = file.plan(); !plan->deferred)
+    parts_.bounds.code_left += PlannedCodeOf(*plan);
+  if (parts_.governor != nullptr) parts_.governor->Remove(entry->file);
+  for (const Pid pid : file.processes()) file.Detach(pid);
   const std::shared_ptr<const PlannedFile> set = file.planned();
   entry = entries_.erase(entry);
   parts_.mailbox.Post([set](HitSink& sink) { sink.OnProbesRemoved(*set); });
@@ -212,9 +221,9 @@ bool FileRegistry::IsProbedEverywhere(const Binary& binary) const {
 
 void FileRegistry::Clear() { entries_.clear(); }
 
-std::vector<const FilePlan*> FileRegistry::Plans() const {
-  std::vector<const FilePlan*> plans;
-  for (const Entry& entry : entries_) plans.push_back(&entry.file->planned()->file());
+std::vector<std::shared_ptr<const FilePlan>> FileRegistry::Plans() const {
+  std::vector<std::shared_ptr<const FilePlan>> plans;
+  for (const Entry& entry : entries_) plans.push_back(entry.file->plan());
   return plans;
 }
 

@@ -5,9 +5,10 @@
 #include <atomic>
 #include <list>
 
+#include "userspace/capture/governor/governor.h"
 #include "userspace/capture/tracer/by_binary.h"
-#include "userspace/capture/tracer/governor.h"
 #include "userspace/decode/hit_reader.h"
+#include "userspace/plan/partial_plan.h"
 
 namespace bg {
 
@@ -20,6 +21,9 @@ class FileRegistry {
     Mailbox& mailbox;
     Governor* governor;  // Null without a budget.
     ProbeCosts costs;
+    PlanningBounds bounds;  // Only under a budget.
+    // Whether all that is planned of a new file is armed at once.
+    std::function<bool()> arms_new_files;
     // Sees each file before it is dropped, after which no pointer to it may be left.
     std::function<void(ProbedFile&)> on_drop;
   };
@@ -46,7 +50,7 @@ class FileRegistry {
   // gone.
   void DropChanged();
   bool IsProbedEverywhere(const Binary& binary) const;
-  std::vector<const FilePlan*> Plans() const;
+  std::vector<std::shared_ptr<const FilePlan>> Plans() const;
   // The texts of the -P, and of the -U, that have matched no function so far.
   std::vector<std::string> UnmatchedPatterns() const;
   std::vector<std::string> UnmatchedExclusions() const;
@@ -57,10 +61,12 @@ class FileRegistry {
 
  private:
   struct Entry {
-    std::unique_ptr<ProbedFile> file;
+    std::shared_ptr<ProbedFile> file;
     FileRole role;
     bool may_probe_calls;
     bool has_return_probes;
+    uint32_t function_count;
+    uint32_t site_count;
   };
 
   ProbedFile* Known(const MappedFile& file, const PlanOptions& options,
@@ -69,7 +75,7 @@ class FileRegistry {
   void Report(const FilePlan& plan);
   std::list<Entry>::iterator Drop(std::list<Entry>::iterator entry);
 
-  const Parts parts_;
+  Parts parts_;
   std::list<Entry> entries_;  // Latest used first.
   ByBinary<std::set<Address>> refused_;
   std::set<std::string> matched_;

@@ -25,12 +25,15 @@ Result<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(const SharedMaps& map
   BG_ASSIGN(programs->skeleton_, OpenSkeleton<probes_bpf>());
   probes_bpf& skeleton = *programs->skeleton_;
   programs->attacher_->Prepare(skeleton.progs.on_probe);
+  programs->attacher_->Prepare(skeleton.progs.on_count);
   programs->attacher_->Prepare(skeleton.progs.on_loader);
   if (reads_values) bpf_map__set_max_entries(skeleton.maps.fetch_lists, BG_MAX_SITES);
   programs->attacher_->PrepareMaps(skeleton.obj);
   BG_TRY(maps.Load(skeleton.obj));
   BG_ASSIGN(programs->sites_, MapMemory::Map(bpf_map__fd(skeleton.maps.sites),
                                              BG_MAX_SITES * sizeof(bg_site), 0, true));
+  BG_ASSIGN(programs->slices_, MapMemory::Map(bpf_map__fd(skeleton.maps.slices),
+                                              BG_SLICE_SLOTS * sizeof(bg_slice), 0, true));
   skeleton.links.on_signal = bpf_program__attach(skeleton.progs.on_signal);
   if (skeleton.links.on_signal == nullptr)
     return FailBpf(errno, "cannot attach to the signal tracepoint");
@@ -38,6 +41,7 @@ Result<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(const SharedMaps& map
 }
 
 Result<SiteId> ProbePrograms::ReserveSites(size_t count) {
+  const std::lock_guard lock(reserving_);
   SiteId first = 0;
   for (const auto& [start, size] : reserved_) {
     if (start - first >= count) break;
@@ -55,6 +59,7 @@ Result<SiteId> ProbePrograms::ReserveSites(size_t count) {
 }
 
 void ProbePrograms::FreeSites(SiteId first, size_t count) {
+  const std::lock_guard lock(reserving_);
   for (SiteId id = first; id < first + count; ++id) site(id).first_tag = kLastTag;
   if (count > 0) reserved_.erase(first);
 }
@@ -67,19 +72,38 @@ Status ProbePrograms::SetFetches(SiteId id, std::span<const Fetch> fetches) {
   return {};
 }
 
-Result<std::unique_ptr<ProbeLink>> ProbePrograms::Attach(int file, std::span<const Probe> probes,
-                                                         bool is_return, Pid pid) {
+Result<std::unique_ptr<ProbeLink>> ProbePrograms::Link(LinkRequest request,
+                                                       std::span<const Probe> probes,
+                                                       SiteId first) {
   const uint64_t tag = next_tag_++;
   std::vector<uint64_t> offsets;
   std::vector<uint64_t> cookies;
   for (const Probe& probe : probes) {
     offsets.push_back(static_cast<uint64_t>(probe.offset));
-    cookies.push_back(tag << BG_SITE_BITS | probe.site);
+    cookies.push_back(tag << BG_SITE_BITS | (first + probe.site));
   }
-  auto link =
-      attacher_->Attach({skeleton_->progs.on_probe, file, offsets, cookies, is_return, pid});
+  request.offsets = offsets;
+  request.cookies = cookies;
+  auto link = attacher_->Attach(request);
   if (link) (*link)->probe_count = probes.size();
   return link;
+}
+
+Result<std::unique_ptr<ProbeLink>> ProbePrograms::Attach(int file, std::span<const Probe> probes,
+                                                         bool is_return, Pid pid) {
+  return Link(
+      {.program = skeleton_->progs.on_probe, .file = file, .is_return = is_return, .pid = pid},
+      probes, 0);
+}
+
+Result<std::unique_ptr<ProbeLink>> ProbePrograms::AttachToSlice(int file,
+                                                                std::span<const Probe> probes,
+                                                                uint32_t slot, Pid pid) {
+  return Link({.program = skeleton_->progs.on_count,
+               .file = file,
+               .pid = pid,
+               .is_single_use = probes.size() > 1},
+              probes, slot * BG_SLICE_SITES);
 }
 
 Result<std::unique_ptr<ProbeLink>> ProbePrograms::AttachToLoader(int file,

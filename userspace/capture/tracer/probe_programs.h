@@ -1,9 +1,12 @@
 // The programs of bpf/probes.bpf.c, with their table of sites and the means to attach them.
 #pragma once
 
+#include <atomic>
 #include <map>
+#include <mutex>
 #include <vector>
 
+#include "bpf/slice_records.h"
 #include "userspace/capture/attach/link_closer.h"
 #include "userspace/capture/maps/shared_maps.h"
 #include "userspace/model/hit.h"
@@ -12,6 +15,7 @@ struct probes_bpf;
 
 namespace bg {
 
+// Safe to use from several threads.
 class ProbePrograms {
  public:
   static Result<std::unique_ptr<ProbePrograms>> Load(const SharedMaps& maps,
@@ -32,6 +36,12 @@ class ProbePrograms {
   // `pid` is as in LinkRequest.
   Result<std::unique_ptr<ProbeLink>> Attach(int file, std::span<const Probe> probes, bool is_return,
                                             Pid pid);
+  // The same for a counting slice. Each probe's `site` is its index in the slice's `sites`.
+  Result<std::unique_ptr<ProbeLink>> AttachToSlice(int file, std::span<const Probe> probes,
+                                                   uint32_t slot, Pid pid);
+  // From now on, the links that it had count for nothing. BPF uses it at the same time.
+  void RenewSlice(uint32_t slot) { slice(slot).first_tag = next_tag_; }
+  volatile bg_slice& slice(uint32_t slot) const { return slices_.as<volatile bg_slice>()[slot]; }
   // `hooks` are from LoaderHooksOf.
   Result<std::unique_ptr<ProbeLink>> AttachToLoader(int file, std::span<const FileOffset> hooks,
                                                     Pid pid);
@@ -40,12 +50,17 @@ class ProbePrograms {
  private:
   ProbePrograms();
 
+  Result<std::unique_ptr<ProbeLink>> Link(LinkRequest request, std::span<const Probe> probes,
+                                          SiteId first);
+
   Skeleton<probes_bpf> skeleton_;
   std::unique_ptr<ProbeAttacher> attacher_;
   MapMemory sites_;
+  MapMemory slices_;
+  std::mutex reserving_;
   std::map<SiteId, size_t> reserved_;
   // Every run crosses 32 bits at once, so that a tag that is cut short shows in any test.
-  uint64_t next_tag_ = UINT32_MAX - 2;
+  std::atomic<uint64_t> next_tag_ = UINT32_MAX - 2;
   LinkCloser closer_;
 };
 

@@ -1,29 +1,24 @@
 #include "userspace/capture/tracer/probed_file.h"
 
 #include <algorithm>
-#include <numeric>
+#include <thread>
 
 #include "userspace/decode/value_records.h"
 
 namespace bg {
 namespace {
 
-constexpr size_t kSitesInShard = 320;
-// More would make muting quicker, but if we are killed the kernel closes them one after another.
-constexpr size_t kMostShards = 40;
-// Most sites of a hot function lie in callers that are cold. Those with this many times fewer hits
-// than the hottest can wait.
-constexpr uint32_t kHeatSpread = 200;
+// A hot site is gone in the time that its shard takes to attach again and to close: 1 to 2 ms.
+constexpr size_t kSitesInShard = 256;
+constexpr size_t kSmallShard = 48;
+// Past this, a target that is slowed by its probes would wait too long for the others' new links.
+constexpr size_t kMostSitesRelinked = 1024;
+constexpr size_t kMostLinksRemade = 128;
+// Of a file that is planned in parts.
+constexpr size_t kMostAddedSites = 48 << 10;
 
-void DescribeSite(const Site& site, volatile bg_site& entry) {
-  uint8_t flags = site.on_goroutine ? BG_SITE_GOROUTINE : 0;
-  if (const Action* action = site.FirstEntry()) {
-    const bool is_call = action->depth < 0;
-    flags |= (is_call ? BG_SITE_CALLS : BG_SITE_ENTERS) | BG_SITE_NEEDS_CALLERS;
-    entry.return_depth = is_call ? site.length : action->depth;
-  }
-  entry.flags = flags;
-}
+// It has ended, and we are about to hear of that.
+bool IsGone(const Error& error) { return error.code == ESRCH; }
 
 }  // namespace
 
@@ -32,168 +27,350 @@ Duration CostOfHit(const ProbeCosts& costs, SiteKind kind) {
   return kind == SiteKind::kStepped ? costs.stepped : costs.emulated;
 }
 
-Result<std::unique_ptr<ProbedFile>> ProbedFile::Create(FilePlan plan, const Setup& setup,
-                                                       ProbePrograms& programs) {
-  BG_ASSIGN(const SiteId first, programs.ReserveSites(plan.plan.probes.sites.size()));
-  std::unique_ptr<ProbedFile> file(
-      new ProbedFile(std::make_shared<PlannedFile>(std::move(plan), first), setup, programs));
-  for (uint32_t index = 0; index < file->site_count(); ++index) {
-    const std::vector<Fetch>& fetches = file->planned_->plan().sites[index].fetches;
-    if (!fetches.empty()) BG_TRY(programs.SetFetches(first + index, fetches));
+std::vector<uint32_t> UnwindingSites(const ProbePlan& plan, uint32_t first) {
+  std::vector<uint32_t> sites;
+  for (uint32_t index = first; index < plan.sites.size(); ++index) {
+    if (std::ranges::count(plan.sites[index].actions, ActionKind::kUnwind, &Action::kind) > 0)
+      sites.push_back(index);
   }
+  return sites;
+}
+
+Result<std::shared_ptr<ProbedFile>> ProbedFile::Create(FilePlan plan, const Setup& setup,
+                                                       ProbePrograms& programs) {
+  const ProbePlan& probes = plan.plan.probes;
+  const size_t capacity =
+      std::max(probes.sites.size(), probes.functions.size()) +
+      (plan.deferred ? std::min(kMostAddedSites, 8 * plan.deferred->size()) : 0);
+  BG_ASSIGN(const SiteId first, programs.ReserveSites(capacity));
+  std::shared_ptr<ProbedFile> file(new ProbedFile(std::make_shared<FilePlan>(std::move(plan)),
+                                                  first, capacity, setup, programs));
+  BG_TRY(file->DescribeSites(nullptr));
+  file->ArmFromStart();
   return file;
 }
 
-ProbedFile::ProbedFile(std::shared_ptr<const PlannedFile> planned, const Setup& setup,
-                       ProbePrograms& programs)
-    : planned_(std::move(planned)), programs_(programs), muted_(planned_->plan(), setup.pinned) {
-  const size_t shards =
-      setup.has_budget ? std::clamp<size_t>(site_count() / kSitesInShard, 1, kMostShards) : 1;
-  groups_.resize(kFirstShard + shards);
-  for (uint32_t index = 0; index < site_count(); ++index) {
-    const Site& site = planned_->plan().sites[index];
-    volatile bg_site& entry = programs_.site(planned_->first_site() + index);
-    DescribeSite(site, entry);
-    if (!muted_.IsPinned(index)) {
-      entry.cost_ns = std::min<int64_t>(
-          (CostOfHit(setup.costs, site.kind) + CostOfFetches(site.fetches)).count(), UINT16_MAX);
-    } else if (setup.pinned.size() == 1) {
-      // What lies above it is filtered out, and it may be very hot.
-      entry.flags = entry.flags & ~BG_SITE_NEEDS_CALLERS;
-    }
-    group_of_.push_back(muted_.IsPinned(index) ? size_t{kPinnedGroup}
-                                               : kFirstShard + index * shards / site_count());
-    groups_[group_of_.back()].push_back(index);
-  }
-}
+ProbedFile::ProbedFile(std::shared_ptr<const FilePlan> plan, SiteId first_site, size_t capacity,
+                       const Setup& setup, ProbePrograms& programs)
+    : planned_(std::make_shared<PlannedFile>(plan, first_site, capacity)),
+      setup_(setup),
+      capacity_(capacity),
+      programs_(programs),
+      plan_(std::move(plan)) {}
 
 ProbedFile::~ProbedFile() {
-  while (!links_.empty()) Detach(links_.begin()->first);
-  programs_.FreeSites(planned_->first_site(), site_count());
+  for (Shard& shard : shards_) Close(shard.links);
+  programs_.FreeSites(planned_->first_site(), capacity_);
 }
 
-Result<ProbedFile::GroupLinks> ProbedFile::Link(std::span<const uint32_t> sites, Pid pid) {
-  std::array<std::vector<ProbePrograms::Probe>, 2> probes;
-  for (const uint32_t index : sites) {
-    const Site& site = planned_->plan().sites[index];
-    probes[site.kind == SiteKind::kReturn ? 1 : 0].push_back(
-        {site.offset, planned_->first_site() + index});
-  }
-  GroupLinks links;
-  for (size_t kind = 0; kind < probes.size(); ++kind) {
-    if (probes[kind].empty()) continue;
-    BG_ASSIGN(links[kind], programs_.Attach(binary().fd(), probes[kind], kind == 1, pid));
-  }
-  return links;
-}
-
-void ProbedFile::Close(GroupLinks& links) {
-  for (std::unique_ptr<ProbeLink>& link : links) programs_.closer().Close(std::move(link));
-}
-
-Status ProbedFile::Attach(Pid pid) {
-  Detach(pid);
-  std::vector<GroupLinks>& links = links_[pid];
-  links.resize(groups_.size());
-  for (size_t group = 0; group < groups_.size(); ++group) {
-    if (!IsOn(group)) continue;
-    Result<GroupLinks> made = Link(groups_[group], pid);
-    if (!made) {
-      Detach(pid);
-      return Failure(std::move(made.error()));
+Status ProbedFile::DescribeSites(const ProbePlan* earlier) {
+  const std::vector<Site>& sites = plan_->plan.probes.sites;
+  sites_.resize(sites.size());
+  for (uint32_t index = 0; index < sites.size(); ++index) {
+    const Site& site = sites[index];
+    const bool is_new = earlier == nullptr || index >= earlier->sites.size();
+    if (!is_new && earlier->sites[index].actions.size() == site.actions.size()) continue;
+    volatile bg_site& entry = Entry(index);
+    uint8_t flags = is_new ? BG_SITE_MUTED : entry.flags & ~(BG_SITE_CALLS | BG_SITE_ENTERS);
+    if (site.on_goroutine) flags |= BG_SITE_GOROUTINE;
+    if (const Action* action = site.FirstEntry()) {
+      const bool is_call = action->depth < 0;
+      flags |= (is_call ? BG_SITE_CALLS : BG_SITE_ENTERS) | BG_SITE_NEEDS_CALLERS;
+      entry.return_depth = is_call ? site.length : action->depth;
     }
-    links[group] = std::move(*made);
+    entry.flags = flags;
+    if (is_new)
+      entry.cost_ns = std::min<int64_t>(
+          (CostOfHit(setup_.costs, site.kind) + CostOfFetches(site.fetches)).count(), UINT16_MAX);
+    if (!site.fetches.empty())
+      BG_TRY(programs_.SetFetches(planned_->first_site() + index, site.fetches));
   }
   return {};
 }
 
-void ProbedFile::Detach(Pid pid) {
-  auto node = links_.extract(pid);
-  if (!node) return;
-  for (GroupLinks& links : node.mapped()) Close(links);
+void ProbedFile::ArmFromStart() {
+  const ProbePlan& plan = plan_->plan.probes;
+  const auto add = [&](std::span<const uint32_t> sites, bool is_pinned) {
+    for (const uint32_t site : sites) {
+      if (sites_[site].users++ > 0) continue;
+      const bool needs_shard =
+          shards_.empty() || shards_.back().is_pinned != is_pinned ||
+          (setup_.has_budget && !is_pinned && shards_.back().sites.size() >= kSitesInShard);
+      if (needs_shard) shards_.push_back({.is_pinned = is_pinned});
+      (sites_[site].shard = &shards_.back())->sites.push_back(site);
+      if (is_pinned) Entry(site).cost_ns = 0;
+    }
+    SetFlags(
+        sites, 0,
+        BG_SITE_MUTED | (is_pinned && !setup_.pinned_need_callers ? BG_SITE_NEEDS_CALLERS : 0));
+  };
+  for (const uint32_t id : setup_.pinned) add(plan.functions[id].sites, true);
+  if (!setup_.is_armed) return;
+  for (const PlannedFunction& function : plan.functions) add(function.sites, false);
+  add(UnwindingSites(plan), false);
 }
 
-std::set<Address> ProbedFile::FindRefused(Pid pid) {
-  std::vector<uint32_t> all(site_count());
-  std::iota(all.begin(), all.end(), 0);
+void ProbedFile::SetFlags(std::span<const uint32_t> sites, uint8_t set, uint8_t cleared) {
+  for (const uint32_t site : sites) Entry(site).flags = (Entry(site).flags & ~cleared) | set;
+}
+
+std::shared_ptr<const FilePlan> ProbedFile::plan() const {
+  const std::lock_guard lock(mutex_);
+  return plan_;
+}
+
+Status ProbedFile::Extend(std::shared_ptr<const FilePlan> plan) {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<const FilePlan> earlier = std::exchange(plan_, std::move(plan));
+  return DescribeSites(&earlier->plan.probes);
+}
+
+std::vector<Pid> ProbedFile::processes() const {
+  const std::lock_guard lock(mutex_);
+  return {processes_.begin(), processes_.end()};
+}
+
+size_t ProbedFile::process_count() const {
+  const std::lock_guard lock(mutex_);
+  return processes_.size();
+}
+
+bool ProbedFile::IsAttachedTo(Pid pid) const {
+  const std::lock_guard lock(mutex_);
+  return processes_.contains(pid);
+}
+
+size_t ProbedFile::link_count() const {
+  const std::lock_guard lock(mutex_);
+  return shards_.size() * processes_.size();
+}
+
+uint32_t ProbedFile::armed_site_count() const {
+  const std::lock_guard lock(mutex_);
+  size_t count = 0;
+  for (const Shard& shard : shards_) count += shard.sites.size();
+  return count;
+}
+
+Result<ProbedFile::Links> ProbedFile::Link(std::span<const uint32_t> sites, Pid pid) {
+  std::array<std::vector<ProbePrograms::Probe>, 2> probes;
+  for (const uint32_t index : sites) {
+    const Site& site = plan_->plan.probes.sites[index];
+    probes[site.kind == SiteKind::kReturn ? 1 : 0].push_back(
+        {site.offset, planned_->first_site() + index});
+  }
+  Links links;
+  for (size_t kind = 0; kind < probes.size(); ++kind) {
+    if (probes[kind].empty()) continue;
+    auto link = programs_.Attach(binary().fd(), probes[kind], kind == 1, pid);
+    if (!link) {
+      Close(links);
+      return Failure(std::move(link.error()));
+    }
+    links[kind] = std::move(*link);
+  }
+  return links;
+}
+
+Result<std::map<Pid, ProbedFile::Links>> ProbedFile::LinkEverywhere(
+    std::span<const uint32_t> sites) {
+  std::map<Pid, Links> all;
+  for (const Pid pid : processes_) {
+    Result<Links> links = Link(sites, pid);
+    if (!links && !IsGone(links.error())) {
+      Close(all);
+      return Failure(std::move(links.error()));
+    }
+    all[pid] = std::move(links).value_or(Links());
+  }
+  return all;
+}
+
+void ProbedFile::Close(Links& links) {
+  for (std::unique_ptr<ProbeLink>& link : links) programs_.closer().Close(std::move(link));
+}
+
+void ProbedFile::Close(std::map<Pid, Links>& links) {
+  for (auto& [pid, each] : links) Close(each);
+  links.clear();
+}
+
+// The lock is given up after each shard, so that a hot one can be shed meanwhile.
+Status ProbedFile::Attach(Pid pid) {
+  Detach(pid);
+  std::unique_lock lock(mutex_);
+  processes_.insert(pid);
+  while (true) {
+    const auto shard =
+        std::ranges::find_if(shards_, [&](const Shard& each) { return !each.links.contains(pid); });
+    if (shard == shards_.end()) return {};
+    Result<Links> links = Link(shard->sites, pid);
+    if (links) shard->links[pid] = std::move(*links);
+    lock.unlock();
+    if (!links) {
+      Detach(pid);
+      return Failure(std::move(links.error()));
+    }
+    std::this_thread::yield();
+    lock.lock();
+  }
+}
+
+void ProbedFile::Detach(Pid pid) {
+  const std::lock_guard lock(mutex_);
+  if (processes_.erase(pid) == 0) return;
+  for (Shard& shard : shards_) {
+    if (auto node = shard.links.extract(pid)) Close(node.mapped());
+  }
+}
+
+std::set<Address> ProbedFile::FindRefused(Pid pid, std::vector<uint32_t> sites) {
+  const std::lock_guard lock(mutex_);
+  if (sites.empty()) {
+    for (const Shard& shard : shards_)
+      sites.insert(sites.end(), shard.sites.begin(), shard.sites.end());
+  }
   std::set<Address> refused;
-  for (std::vector<std::span<const uint32_t>> pending = {all}; !pending.empty();) {
-    const std::span<const uint32_t> sites = pending.back();
+  for (std::vector<std::span<const uint32_t>> pending = {sites}; !pending.empty();) {
+    const std::span<const uint32_t> some = pending.back();
     pending.pop_back();
-    Result<GroupLinks> links = Link(sites, pid);
+    Result<Links> links = Link(some, pid);
     if (links) Close(*links);
     if (links || !IsRefusal(links.error())) continue;
-    if (sites.size() == 1) {
-      refused.insert(planned_->plan().sites[sites[0]].address);
+    if (some.size() == 1) {
+      refused.insert(plan_->plan.probes.sites[some[0]].address);
     } else {
-      pending.push_back(sites.first(sites.size() / 2));
-      pending.push_back(sites.subspan(sites.size() / 2));
+      pending.push_back(some.first(some.size() / 2));
+      pending.push_back(some.subspan(some.size() / 2));
     }
   }
   return refused;
 }
 
-// A process for which the new link fails has ended, or keeps the old one.
-// Closing comes last, as it would hold up the attaching.
-void ProbedFile::Relink(const std::vector<size_t>& groups) {
-  std::vector<GroupLinks> replaced;
-  for (const size_t group : groups) {
-    for (auto& [pid, links] : links_) {
-      Result<GroupLinks> made = IsOn(group) ? Link(groups_[group], pid) : GroupLinks();
-      if (made) replaced.push_back(std::exchange(links[group], std::move(*made)));
+Status ProbedFile::AddUsers(std::span<const uint32_t> sites) {
+  const std::lock_guard lock(mutex_);
+  std::vector<uint32_t> fresh;
+  // A small shard is made anew with them, or links would pile up.
+  auto small = std::ranges::find_if(shards_, [](const Shard& each) {
+    return !each.is_pinned && each.sites.size() < kSmallShard;
+  });
+  std::ranges::copy_if(sites, std::back_inserter(fresh),
+                       [&](uint32_t site) { return sites_[site].shard == nullptr; });
+  if (fresh.empty()) small = shards_.end();
+  if (small != shards_.end()) fresh.insert(fresh.end(), small->sites.begin(), small->sites.end());
+  std::sort(fresh.begin(), fresh.end());
+  fresh.erase(std::unique(fresh.begin(), fresh.end()), fresh.end());
+
+  std::list<Shard> made;
+  for (std::span<const uint32_t> rest = fresh; !rest.empty();) {
+    const std::span<const uint32_t> some = rest.first(std::min(rest.size(), kSitesInShard));
+    rest = rest.subspan(some.size());
+    auto links = LinkEverywhere(some);
+    if (!links) {
+      for (Shard& shard : made) Close(shard.links);
+      return Failure(std::move(links.error()));
     }
+    made.push_back({{some.begin(), some.end()}, std::move(*links)});
   }
-  for (GroupLinks& links : replaced) Close(links);
+  for (Shard& shard : made) {
+    for (const uint32_t site : shard.sites) sites_[site].shard = &shard;
+  }
+  shards_.splice(shards_.begin(), made);
+  for (const uint32_t site : sites) ++sites_[site].users;
+  if (small == shards_.end()) return {};
+  Close(small->links);
+  shards_.erase(small);
+  return {};
 }
 
-MutedSet::Change ProbedFile::Mute(std::span<const uint32_t> sites) {
-  MutedSet::Change change;
-  for (const uint32_t site : sites) muted_.Mute(site, change);
-  for (const uint32_t site : change.sites) {
-    volatile bg_site& entry = programs_.site(planned_->first_site() + site);
-    entry.flags = entry.flags | BG_SITE_MUTED;
-  }
-  return change;
+void ProbedFile::Enable(std::span<const uint32_t> sites) {
+  const std::lock_guard lock(mutex_);
+  SetFlags(sites, 0, BG_SITE_MUTED);
 }
 
-void ProbedFile::Shed(const MutedSet::Change& change) {
-  BG_CHECK(!is_window_open_);
-  uint32_t most_hits = 0;
-  for (const uint32_t site : change.sites) most_hits = std::max(most_hits, HitsOf(site));
-  std::vector<size_t> urgent;
-  for (const uint32_t site : change.sites) {
-    groups_[kMutedGroup].push_back(site);
-    const size_t group = group_of_[site];
-    std::erase(groups_[group], site);
-    stale_groups_.insert(group);
-    if (HitsOf(site) > most_hits / kHeatSpread &&
-        std::find(urgent.begin(), urgent.end(), group) == urgent.end()) {
-      urgent.push_back(group);
+void ProbedFile::RemoveUsers(std::span<const uint32_t> sites) {
+  const std::lock_guard lock(mutex_);
+  for (const uint32_t site : sites) {
+    SiteState& state = sites_[site];
+    if (--state.users > 0 || state.shard == nullptr) continue;
+    state.shard->has_unused_sites = true;
+    SetFlags({&site, 1}, BG_SITE_MUTED, 0);
+  }
+}
+
+Status ProbedFile::Shed(const std::function<void(std::span<const uint32_t>)>& on_loss) {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::pair<uint32_t, std::list<Shard>::iterator>> stale;
+  for (auto shard = shards_.begin(); shard != shards_.end(); ++shard) {
+    if (!std::exchange(shard->has_unused_sites, false)) continue;
+    uint32_t most_hits = 0;
+    std::erase_if(shard->sites, [&](uint32_t site) {
+      if (sites_[site].users > 0) return false;
+      sites_[site].shard = nullptr;
+      most_hits = std::max(most_hits, HitsOf(site));
+      return true;
+    });
+    stale.emplace_back(most_hits, shard);
+  }
+  std::ranges::sort(stale, std::greater(), [](const auto& entry) { return entry.first; });
+
+  // The shards that stay are the hottest, whose other functions are the likeliest to matter.
+  std::vector<std::list<Shard>::iterator> staying;
+  std::vector<std::list<Shard>::iterator> going;
+  size_t sites_relinked = 0;
+  for (const auto& [hits, shard] : stale) {
+    const size_t sites = shard->sites.size() * processes_.size();
+    const bool is_quick = sites_relinked + sites <= kMostSitesRelinked &&
+                          (staying.size() + 1) * processes_.size() <= kMostLinksRemade;
+    const bool stays = !shard->sites.empty() && is_quick;
+    (stays ? staying : going).push_back(shard);
+    sites_relinked += stays ? sites : 0;
+  }
+  const auto drop = [&](std::span<const std::list<Shard>::iterator> shards) {
+    std::vector<uint32_t> lost;
+    for (const auto& shard : shards)
+      lost.insert(lost.end(), shard->sites.begin(), shard->sites.end());
+    if (!lost.empty()) on_loss(lost);
+    SetFlags(lost, BG_SITE_MUTED, 0);
+    for (const uint32_t site : lost) sites_[site].shard = nullptr;
+    for (const auto& shard : shards) {
+      Close(shard->links);
+      shards_.erase(shard);
     }
+  };
+  Status status;
+  for (const auto& shard : staying) {
+    auto links = LinkEverywhere(shard->sites);
+    if (!links) {
+      status = Failure(std::move(links.error()));
+      going.push_back(shard);
+      continue;
+    }
+    shard->links.swap(*links);
+    Close(*links);
   }
-  for (const size_t group : urgent) stale_groups_.erase(group);
-  Relink(urgent);
+  drop(going);
+  return status;
 }
 
-void ProbedFile::FinishShedding() {
-  Relink({stale_groups_.begin(), stale_groups_.end()});
-  stale_groups_.clear();
+Result<ProbedFile::Links> ProbedFile::LinkForTiming(std::span<const uint32_t> sites, Pid pid) {
+  const std::lock_guard lock(mutex_);
+  // Other processes would report a part of each call there.
+  if (std::ranges::any_of(sites, [&](uint32_t site) { return sites_[site].shard != nullptr; }) ||
+      !processes_.contains(pid))
+    return FailSystem(EBUSY, "a probe is in use");
+  return Link(sites, pid);
 }
 
-void ProbedFile::SetWindow(bool is_open) {
-  if (std::exchange(is_window_open_, is_open) == is_open) return;
-  // The kernel removes them in this order, so the cost falls fastest with the hottest first.
-  std::vector<std::pair<uint32_t, uint32_t>> by_heat;
-  for (const uint32_t site : groups_[kMutedGroup]) by_heat.emplace_back(HitsOf(site), site);
-  std::sort(by_heat.rbegin(), by_heat.rend());
-  for (size_t i = 0; i < by_heat.size(); ++i) groups_[kMutedGroup][i] = by_heat[i].second;
-  Relink({kMutedGroup});
+void ProbedFile::EnableTiming(std::span<const uint32_t> sites) {
+  const std::lock_guard lock(mutex_);
+  SetFlags(sites, BG_SITE_TIMED, BG_SITE_MUTED);
 }
 
-void ProbedFile::SetAnchor(std::optional<uint32_t> site) {
-  groups_[kAnchorGroup].clear();
-  if (site) groups_[kAnchorGroup].push_back(*site);
-  Relink({kAnchorGroup});
+void ProbedFile::EndTiming(std::span<const uint32_t> sites, Links links) {
+  const std::lock_guard lock(mutex_);
+  SetFlags(sites, BG_SITE_MUTED, BG_SITE_TIMED);
+  Close(links);
 }
 
 }  // namespace bg

@@ -1,15 +1,17 @@
 // One planned file, and its probes in the processes that map it.
 //
-// A link can only be closed whole. So under a budget the sites are spread over several links, and
-// to take a few away, the others of their link are attached again before it is closed. The muted
-// sites then share one link, which comes and goes with the windows.
+// A link can only be closed whole. So under a budget the armed sites are spread over small links,
+// called shards, and to take a few away, the others of their shard are attached again before it is
+// closed. Every process has every shard.
 #pragma once
 
+#include <array>
+#include <list>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
-#include "userspace/budget/muting.h"
 #include "userspace/capture/tracer/probe_programs.h"
 #include "userspace/plan/planned_file.h"
 
@@ -17,68 +19,103 @@ namespace bg {
 
 Duration CostOfHit(const ProbeCosts& costs, SiteKind kind);
 
+// Safe to use from several threads.
 class ProbedFile {
  public:
   static constexpr Pid kEveryProcess = 0;
+  // Its ordinary probes, and its uretprobes.
+  using Links = std::array<std::unique_ptr<ProbeLink>, 2>;
 
   struct Setup {
     ProbeCosts costs;
     bool has_budget = false;
+    // Whether all that is planned is armed from the start. What is pinned always is.
+    bool is_armed = true;
     std::vector<uint32_t> pinned;  // Functions.
+    bool pinned_need_callers = true;
   };
 
-  static Result<std::unique_ptr<ProbedFile>> Create(FilePlan plan, const Setup& setup,
+  static Result<std::shared_ptr<ProbedFile>> Create(FilePlan plan, const Setup& setup,
                                                     ProbePrograms& programs);
   ~ProbedFile();
 
-  const std::shared_ptr<const PlannedFile>& planned() const { return planned_; }
-  const Binary& binary() const { return *planned_->file().binary; }
-  const MutedSet& muted() const { return muted_; }
-  uint32_t site_count() const { return planned_->plan().sites.size(); }
-  size_t process_count() const { return links_.size(); }
-  size_t muted_site_count() const { return groups_[kMutedGroup].size(); }
-  bool IsAttachedTo(Pid pid) const { return links_.contains(pid); }
-  // It wraps around.
-  uint32_t HitsOf(uint32_t site) const {
-    return programs_.site(planned_->first_site() + site).hits;
-  }
+  const std::shared_ptr<PlannedFile>& planned() const { return planned_; }
+  const Binary& binary() const { return *planned_->binary(); }
+  const Setup& setup() const { return setup_; }
+  std::shared_ptr<const FilePlan> plan() const;
+  // The new sites are not armed.
+  Status Extend(std::shared_ptr<const FilePlan> plan);
 
+  std::vector<Pid> processes() const;
+  size_t process_count() const;
+  bool IsAttachedTo(Pid pid) const;
+  size_t link_count() const;
+  uint32_t armed_site_count() const;
   Status Attach(Pid pid);
   void Detach(Pid pid);
-  // After Attach has failed with a refusal: the instructions that caused it.
-  std::set<Address> FindRefused(Pid pid);
+  // Of these sites, or with none given of all that are armed: the instructions that the kernel
+  // refuses to probe.
+  std::set<Address> FindRefused(Pid pid, std::vector<uint32_t> sites = {});
 
-  // Decides what goes with `sites`, which are in order of heat. Shed then takes the hot ones away,
-  // and FinishShedding the others.
-  MutedSet::Change Mute(std::span<const uint32_t> sites);
-  void Shed(const MutedSet::Change& change);
-  void FinishShedding();
-  // Puts the probes of the muted sites back, or takes them away again.
-  void SetWindow(bool is_open);
-  // Probes one muted site, only to count its hits; or none.
-  void SetAnchor(std::optional<uint32_t> site);
+  // A site is armed for as long as it has users, and each mention here is one. It records nothing
+  // before Enable. On failure nothing has changed.
+  Status AddUsers(std::span<const uint32_t> sites);
+  void Enable(std::span<const uint32_t> sites);
+  // Sites that have lost their last user record nothing more. Their probes go at Shed.
+  void RemoveUsers(std::span<const uint32_t> sites);
+  // `on_loss` hears of sites that still have users and must go too, before they do. Those users are
+  // then to be removed. It fails if that was for want of a link.
+  Status Shed(const std::function<void(std::span<const uint32_t>)>& on_loss);
+
+  // For sites that are not armed: records their hits in one process, until EndTiming.
+  Result<Links> LinkForTiming(std::span<const uint32_t> sites, Pid pid);
+  void EnableTiming(std::span<const uint32_t> sites);
+  void EndTiming(std::span<const uint32_t> sites, Links links);
+
+  // It wraps around.
+  uint32_t HitsOf(uint32_t site) const { return Entry(site).hits; }
+  // Of one hit; nothing if it is pinned.
+  Duration BilledCostOf(uint32_t site) const { return Duration(uint64_t{Entry(site).cost_ns}); }
 
  private:
-  // Its ordinary probes, and its uretprobes.
-  using GroupLinks = std::array<std::unique_ptr<ProbeLink>, 2>;
-  enum : uint8_t { kMutedGroup, kAnchorGroup, kPinnedGroup, kFirstShard };
+  struct Shard {
+    std::vector<uint32_t> sites;
+    std::map<Pid, Links> links;
+    bool is_pinned = false;
+    bool has_unused_sites = false;
+  };
+  struct SiteState {
+    Shard* shard = nullptr;
+    uint32_t users = 0;
+  };
 
-  ProbedFile(std::shared_ptr<const PlannedFile> planned, const Setup& setup,
-             ProbePrograms& programs);
+  ProbedFile(std::shared_ptr<const FilePlan> plan, SiteId first_site, size_t capacity,
+             const Setup& setup, ProbePrograms& programs);
 
-  Result<GroupLinks> Link(std::span<const uint32_t> sites, Pid pid);
-  void Close(GroupLinks& links);
-  void Relink(const std::vector<size_t>& groups);
-  bool IsOn(size_t group) const { return group != kMutedGroup || is_window_open_; }
+  volatile bg_site& Entry(uint32_t site) const {
+    return programs_.site(planned_->first_site() + site);
+  }
+  Status DescribeSites(const ProbePlan* earlier);
+  void ArmFromStart();
+  void SetFlags(std::span<const uint32_t> sites, uint8_t set, uint8_t cleared);
+  Result<Links> Link(std::span<const uint32_t> sites, Pid pid);
+  Result<std::map<Pid, Links>> LinkEverywhere(std::span<const uint32_t> sites);
+  void Close(Links& links);
+  void Close(std::map<Pid, Links>& links);
 
-  const std::shared_ptr<const PlannedFile> planned_;
+  const std::shared_ptr<PlannedFile> planned_;
+  const Setup setup_;
+  const size_t capacity_;
   ProbePrograms& programs_;
-  MutedSet muted_;
-  std::vector<std::vector<uint32_t>> groups_;
-  std::vector<uint8_t> group_of_;  // By site, until it is muted.
-  std::map<Pid, std::vector<GroupLinks>> links_;
-  std::set<size_t> stale_groups_;  // Their links still have muted sites.
-  bool is_window_open_ = true;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const FilePlan> plan_;
+  std::vector<SiteState> sites_;
+  std::list<Shard> shards_;
+  std::set<Pid> processes_;
 };
+
+// Those from `first` on that see unwinding, which serves every function.
+std::vector<uint32_t> UnwindingSites(const ProbePlan& plan, uint32_t first = 0);
 
 }  // namespace bg

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 
+#include "userspace/base/cpu_time.h"
 #include "userspace/base/log.h"
 #include "userspace/capture/tracer/calibration.h"
 #include "userspace/capture/tracer/file_registry.h"
 #include "userspace/capture/tracer/lost_main_thread.h"
 #include "userspace/plan/placement/loader_hook.h"
 #include "userspace/plan/values/value_selection.h"
+#include "userspace/process/cpu_meter.h"
 #include "userspace/process/file_sharing.h"
 
 namespace bg {
@@ -20,6 +22,19 @@ using ChangeKind = ProcessChange::Kind;
 // Each new plan avoids all that the kernel refused of the last.
 constexpr int kMostPlans = 8;
 constexpr Duration kCheckPeriod = std::chrono::milliseconds(100);
+// Under a budget, files with more selected code are planned in parts. Planning takes a second for
+// each 5 MB, and a launched command has yet to meet the functions that it will run.
+constexpr uint64_t kLargestWholePlan = 2500 << 10;
+constexpr uint64_t kLargestLaunchedWholePlan = 5 << 20;
+constexpr uint64_t kWholePlans = 6;
+// A probe in the loader is put in at the cost of every process on the machine. Past this many, we
+// hear of new libraries from the sampler, a little later.
+constexpr size_t kMostLoaderHooks = 8;
+// With nothing armed, a process that ends sooner than this is left to samples.
+constexpr Duration kPatience = std::chrono::milliseconds(150);
+// A sample costs the target an interrupt and a copy of its stack, and us the unwinding.
+constexpr int kHitsInSample = 6;
+constexpr double kSweepPart = 0.08;
 
 bool Holds(std::span<ProbedFile* const> files, const ProbedFile* file) {
   return std::find(files.begin(), files.end(), file) != files.end();
@@ -31,6 +46,7 @@ class Tracer final : public Instrument {
 
   Status Load(const SessionParts& parts, Run& run) override {
     parts_.emplace(parts);
+    if (options_.overhead_percent > 0) activity_.emplace(parts.target);
     BG_ASSIGN(programs_, ProbePrograms::Load(parts.maps, options_.selection.wants_values()));
     reader_ = std::make_unique<HitReader>(parts.binaries);
     const bool has_budget = options_.overhead_percent > 0;
@@ -38,13 +54,21 @@ class Tracer final : public Instrument {
     BG_ASSIGN(run.costs, Calibrate(parts.maps, *programs_));
     run.traces_calls = true;
     run.overhead_percent = options_.overhead_percent;
-    if (has_budget) {
-      governor_ = std::make_unique<Governor>(options_.overhead_percent, run.costs, parts.maps,
-                                             parts.mailbox);
-    }
-    files_ = std::make_unique<FileRegistry>(FileRegistry::Parts{
-        options_.selection, *programs_, *reader_, parts.mailbox, governor_.get(), run.costs,
-        [this](ProbedFile& file) { OnDrop(file); }});
+    if (has_budget) LoadBudget(run);
+    // A budget that is far above 100% is meant never to be reached.
+    const auto largest =
+        static_cast<uint64_t>(std::max(options_.overhead_percent / 100, 1.0) *
+                              (is_launched() ? kLargestLaunchedWholePlan : kLargestWholePlan));
+    files_ = std::make_unique<FileRegistry>(
+        FileRegistry::Parts{options_.selection,
+                            *programs_,
+                            *reader_,
+                            parts.mailbox,
+                            governor_.get(),
+                            run.costs,
+                            {largest, kWholePlans * largest, !is_launched()},
+                            [this] { return ArmsNewFiles(); },
+                            [this](ProbedFile& file) { OnDrop(file); }});
     plan_options_.share_probes = !has_budget;
     plan_options_.return_probes =
         is_launched() && !has_budget ? ReturnProbes::kWherePossible : ReturnProbes::kWithoutLoops;
@@ -55,8 +79,12 @@ class Tracer final : public Instrument {
   bool NeedsHolds() const override { return true; }
 
   Status OnProcess(const ProcessChange& change) override {
+    if (sampler_) (void)sampler_->OnProcess(change);
     if (!follows_processes_) return {};
     if (change.kind != ChangeKind::kMapped) Forget(change.pid);
+    arming_cost_ = {};
+    const Duration cpu_before = CpuTime();
+    const uint32_t functions_before = files_->function_count();
     Status status;
     if (change.kind == ChangeKind::kGone) {
       // What Publish sent may have come after the record of its end.
@@ -67,7 +95,32 @@ class Tracer final : public Instrument {
     }
     if (!is_launched()) DetachOrphans();
     files_->Trim();
+    if (!governor_) return status;
+    // The time to plan a file is no part of what each process costs.
+    const Duration looking = files_->function_count() == functions_before
+                                 ? CpuTime() - cpu_before - arming_cost_
+                                 : Duration();
+    const bool is_paid_for = is_started_ && change.kind != ChangeKind::kGone;
+    governor_->OnProcessesChanged(is_paid_for ? std::optional(looking + 2 * arming_cost_)
+                                              : std::nullopt);
     return status;
+  }
+
+  Duration PatienceWithNewProcesses() const override {
+    return sampler_ && !is_launched() && !governor_->has_armed_functions() ? kPatience : Duration();
+  }
+
+  std::vector<Pid> TakeRemapped() override {
+    std::vector<Pid> pids = sampler_ ? sampler_->TakeRemapped() : std::vector<Pid>();
+    std::erase_if(pids, [&](Pid pid) {
+      return !processes_.contains(pid) || processes_[pid].loader ||
+             !processes_[pid].has_main_thread;
+    });
+    return pids;
+  }
+
+  void OnAlarm(bool is_real_time) override {
+    if (governor_) governor_->OnAlarm(is_real_time);
   }
 
   Status Start() override {
@@ -85,23 +138,34 @@ class Tracer final : public Instrument {
     for (const std::string& pattern : files_->UnmatchedExclusions()) {
       LogWarning(fmt::format("-U '{}' matches no function so far", pattern));
     }
-    for (const std::string& sentence : FruitlessValueOptions(options_.selection, files_->Plans()))
+    const std::vector<std::shared_ptr<const FilePlan>> owned = files_->Plans();
+    std::vector<const FilePlan*> plans;
+    std::ranges::transform(owned, std::back_inserter(plans),
+                           [](const auto& plan) { return plan.get(); });
+    for (const std::string& sentence : FruitlessValueOptions(options_.selection, plans))
       LogWarning(sentence);
+    if (sampler_) BG_TRY(sampler_->Start());
+    if (governor_) governor_->Open(activity_->BusyCpus());
+    const bool were_held_back = HoldsBackHits();
     is_started_ = true;
+    for (const auto& [pid, process] : processes_) {
+      if (were_held_back) parts_->maps.SetProbed(pid, ChildrenInherit(process), true);
+    }
     return {};
   }
 
   Timestamp OnTick() override {
-    const Timestamp next = governor_ ? governor_->Tick() : Timestamp::max();
+    const Timestamp next = sampler_ ? sampler_->OnTick() : Timestamp::max();
     if (Now() >= next_check_) CheckForLosses();
     return next;
   }
 
   void Stop() override {
     if (!files_) return;
-    if (governor_) governor_->Finish();
-    CheckForLosses();
     const Timestamp start = Now();
+    if (governor_) governor_->Finish();
+    if (sampler_) sampler_->Stop();
+    CheckForLosses();
     while (!processes_.empty()) Forget(processes_.begin()->first);
     files_->Clear();
     programs_->closer().WaitUntilClosed();
@@ -117,12 +181,18 @@ class Tracer final : public Instrument {
     reader_->Read(head, record, sink);
   }
 
+  RecordQueue* queue() override { return sampler_ ? sampler_->queue() : nullptr; }
+
+  void Drain(EventSink& sink, bool is_last) override {
+    if (sampler_) sampler_->Drain(sink, is_last);
+  }
+
   void AddTo(Progress& progress) const override {
     progress.functions += files_->function_count();
     progress.probe_sites += files_->site_count();
-    if (!governor_) return;
-    progress.muted_functions += governor_->muted_functions();
-    progress.probe_cost += governor_->hidden_cost();
+    if (governor_) governor_->AddTo(progress);
+    progress.muted_functions = std::min(progress.muted_functions, progress.functions);
+    if (sampler_) progress.probe_cost += sampler_->cost();
   }
 
  private:
@@ -133,6 +203,45 @@ class Tracer final : public Instrument {
   };
 
   bool is_launched() const { return !parts_->target.command.empty(); }
+
+  // Until the budget has decided what is armed, no hit of a running target is recorded.
+  bool HoldsBackHits() const { return governor_ && !is_launched() && !is_started_; }
+
+  bool ArmsNewFiles() const {
+    if (!governor_) return true;
+    return is_launched() ? governor_->can_keep_up() : is_started_ && governor_->is_exact();
+  }
+
+  void LoadBudget(Run& run) {
+    const BudgetOptions budget{options_.overhead_percent, kHitsInSample * run.costs.emulated,
+                               options_.selection.keeps_only_pinned, options_.wants_estimates};
+    governor_ = std::make_unique<Governor>(budget, options_.selection, run.costs, *parts_,
+                                           *programs_, *reader_);
+    reader_->SetListener(governor_.get());
+    run.samples_muted_functions = true;
+    sampler_ = MakeTraceSampler(*governor_, budget.sample_cost,
+                                kSweepPart * std::min(budget.percent, 100.0) / 100);
+    if (const Status loaded = sampler_->Load(*parts_, run); !loaded) {
+      parts_->mailbox.PostNotice(
+          Anomaly::kFeatureMissing,
+          "muted functions have no times, as there are no samples: " + loaded.error().message);
+      sampler_.reset();
+    }
+    governor_->Start(sampler_.get());
+  }
+
+  bool WantsLoaderHook() const {
+    return !sampler_ || is_launched() ||
+           static_cast<size_t>(std::ranges::count_if(processes_, [](const auto& entry) {
+             return entry.second.loader != nullptr;
+           })) < kMostLoaderHooks;
+  }
+
+  static bool ChildrenInherit(const Process& process) {
+    return std::ranges::all_of(process.files, [](const ProbedFile* file) {
+      return file->IsAttachedTo(ProbedFile::kEveryProcess);
+    });
+  }
 
   void CheckForLosses() {
     next_check_ = Now() + kCheckPeriod;
@@ -194,8 +303,8 @@ class Tracer final : public Instrument {
     Process& process = processes_[change.pid];
     process.has_main_thread &= code.has_main_thread && !change.lost_main_thread;
     // First, so that a library that comes while we work is not missed.
-    if (process.has_main_thread && !process.loader && WatchLoader(code, change.pid, process) &&
-        !change.is_held) {
+    if (process.has_main_thread && !process.loader && WantsLoaderHook() &&
+        WatchLoader(code, change.pid, process) && !change.is_held) {
       BG_ASSIGN(code, ReadProcessCode(change.pid, parts_->binaries));
     }
     std::erase_if(code.files, [&](const MappedFile& file) {
@@ -275,7 +384,7 @@ class Tracer final : public Instrument {
             file->IsAttachedTo(ProbedFile::kEveryProcess) || file->binary().HasChanged()) {
           continue;
         }
-        has_new_probes |= !is_attached && file->site_count() > 0;
+        has_new_probes |= !is_attached && file->armed_site_count() > 0;
         const Status status = AttachFile(*file, change.pid);
         if (status || file->binary().HasChanged()) continue;
         if (!IsRefusal(status.error()) || plans == kMostPlans || file->process_count() > 0) {
@@ -303,9 +412,11 @@ class Tracer final : public Instrument {
       is_private = true;
     }
     const Timestamp start = Now();
+    const Duration cpu_before = CpuTime();
     BG_TRY(file.Attach(is_private ? ProbedFile::kEveryProcess : pid));
+    arming_cost_ += CpuTime() - cpu_before;
     if (is_private) file.Detach(pid);
-    LogDetail(fmt::format("attached {} of {} in {}", CountOf(file.site_count(), "probe"),
+    LogDetail(fmt::format("attached {} of {} in {}", CountOf(file.armed_site_count(), "probe"),
                           file.binary().name(), FormatDuration(Now() - start)));
     return {};
   }
@@ -313,16 +424,12 @@ class Tracer final : public Instrument {
   void Publish(Pid pid, const Process& process, bool needs_snapshots) {
     AddressSpace space(pid, parts_->binaries);
     HitReader::Files planned;
-    bool children_inherit = true;
-    for (const ProbedFile* file : process.files) {
-      planned.push_back(file->planned());
-      children_inherit &= file->IsAttachedTo(ProbedFile::kEveryProcess);
-    }
+    for (const ProbedFile* file : process.files) planned.push_back(file->planned());
     if (space.Refresh()) {
       parts_->mailbox.Post(
           [this, pid, space, planned](HitSink&) { reader_->SetProcess(pid, space, planned); });
     }
-    parts_->maps.SetProbed(pid, children_inherit, needs_snapshots);
+    if (!HoldsBackHits()) parts_->maps.SetProbed(pid, ChildrenInherit(process), needs_snapshots);
   }
 
   void Forget(Pid pid) {
@@ -337,7 +444,10 @@ class Tracer final : public Instrument {
   PlanOptions plan_options_;
   std::unique_ptr<ProbePrograms> programs_;
   std::unique_ptr<HitReader> reader_;
+  std::unique_ptr<TraceSampler> sampler_;
   std::unique_ptr<Governor> governor_;
+  std::optional<CpuMeter> activity_;
+  Duration arming_cost_{};  // For the process in hand.
   std::unique_ptr<FileRegistry> files_;
   std::map<Pid, Process> processes_;
   std::vector<ProbedFile*> common_files_;  // With -a, those that are probed in every process.

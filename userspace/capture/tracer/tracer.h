@@ -11,6 +11,7 @@ namespace bg {
 struct TracerOptions {
   Selection selection;
   double overhead_percent = 0;  // The budget; zero for none.
+  bool wants_estimates = true;  // Of the calls of muted functions.
 };
 
 std::unique_ptr<Instrument> MakeTracer(TracerOptions options);

@@ -35,8 +35,12 @@ std::vector<const Section*> DistinctSections(const Binary& binary) {
 
 }  // namespace
 
-CallGraph::CallGraph(const Binary& binary, std::span<const Symbol* const> of_interest)
-    : binary_(binary), entries_(binary.symbols().size()), sections_(DistinctSections(binary)) {
+CallGraph::CallGraph(const Binary& binary, std::span<const Symbol* const> of_interest,
+                     DecodingLimits limits)
+    : binary_(binary),
+      limits_(std::move(limits)),
+      entries_(binary.symbols().size()),
+      sections_(DistinctSections(binary)) {
   for (const Section* section : sections_) {
     if (section->executable)
       bytes_left_ += kDecodingsOfAByte * binary.BytesAt(section->address).size();
@@ -59,7 +63,7 @@ CallGraph::CallGraph(const Binary& binary, std::span<const Symbol* const> of_int
     if (symbol->exported || binary.is_go()) Open(symbol->address);
     DecodeNeighbours(*symbol);
   }
-  if (!binary.is_go()) {
+  if (!binary.is_go() && !limits_.stop.stop_requested()) {
     FindReferencesInCode();
     FindPointers();
   }
@@ -74,6 +78,7 @@ CallGraph::CallGraph(const Binary& binary, std::span<const Symbol* const> of_int
 const Body& CallGraph::BodyOf(const Symbol& symbol) {
   std::unique_ptr<Body>& body = entries_[IndexOf(symbol)].body;
   if (!body) {
+    if (limits_.stop.stop_requested()) bytes_left_ = 0;
     const auto named = cold_parts_by_owner_.find(symbol.name);
     body = std::make_unique<Body>(
         DecodeBody(binary_, symbol, named != cold_parts_by_owner_.end() ? named->second : nullptr,
@@ -154,7 +159,18 @@ std::vector<const Symbol*> CallGraph::ReferrersOf(std::span<const Address> targe
 }
 
 void CallGraph::FindReferencesInCode() {
-  const std::vector<CodeReference> references = ReferencesTo(of_interest_);
+  std::vector<CodeReference> references = ReferencesTo(of_interest_);
+  if (references.size() > limits_.most_callers) {
+    std::unordered_map<CodeAddress, size_t> callers;
+    for (const CodeReference& reference : references)
+      callers[reference.target] += reference.is_transfer ? 1 : 0;
+    std::erase_if(references, [&](const CodeReference& reference) {
+      const bool is_one_of_many =
+          reference.is_transfer && callers[reference.target] > limits_.most_callers;
+      if (is_one_of_many) Open(reference.target);
+      return is_one_of_many;
+    });
+  }
   // Twice, because a cold part has no owner until its function is decoded.
   for (const CodeReference& reference : references) BodyAround(reference.at);
   for (const CodeReference& reference : references) {

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <unordered_map>
 #include <vector>
 
@@ -19,11 +20,19 @@ struct CallSite {
   const Instruction& instruction() const { return caller->code[index]; }
 };
 
+struct DecodingLimits {
+  // A function with more calls is taken to be open, and its callers are not decoded for its sake.
+  size_t most_callers = SIZE_MAX;
+  // Once a stop is requested nothing more is decoded, and the graph is of no use.
+  std::stop_token stop;
+};
+
 // Decodes only the functions of interest and those that refer to them, so that picking one
 // function of a huge file stays quick.
 class CallGraph {
  public:
-  CallGraph(const Binary& binary, std::span<const Symbol* const> of_interest);
+  CallGraph(const Binary& binary, std::span<const Symbol* const> of_interest,
+            DecodingLimits limits = {});
 
   const Binary& binary() const { return binary_; }
   const Body& BodyOf(const Symbol& symbol);
@@ -60,6 +69,7 @@ class CallGraph {
   void CollectCallSites();
 
   const Binary& binary_;
+  const DecodingLimits limits_;
   std::vector<Entry> entries_;
   std::unordered_map<std::string_view, const Symbol*> cold_parts_by_owner_;
   std::vector<const Section*> sections_;  // No two with the same bytes.

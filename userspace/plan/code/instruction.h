@@ -93,6 +93,7 @@ std::string Disassemble(Bytes bytes, Address address);
 struct CodeReference {
   CodeAddress at;  // Somewhere inside the instruction.
   CodeAddress target;
+  bool is_transfer;  // It looks like a call or a jump, and not like an operand.
 };
 
 // Without decoding, finds everything in `code` that looks like a relative call, a long jump or a

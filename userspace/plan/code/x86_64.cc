@@ -307,7 +307,7 @@ void FindCodeReferences(Bytes code, CodeAddress address, const AddressFilter& wa
     std::memcpy(&offset, &code[at], sizeof offset);
     const CodeAddress here = address + static_cast<CodeAddress>(at);
     const CodeAddress target = here + 4 + offset;
-    if (wanted.MayHave(target)) found.push_back({here, target});
+    if (wanted.MayHave(target)) found.push_back({here, target, (before & 0xc7) != 0x05});
   }
 }
 

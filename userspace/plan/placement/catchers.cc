@@ -68,9 +68,11 @@ std::vector<const Body*> UntracedCatchers(Subjects& subjects) {
     for (const CallSite& site : graph.CallersOf(*subjects[id].symbol))
       catchers.insert(site.caller->symbol);
   }
-  for (const Functions& kind : {SetjmpCallers(graph), WithLandingPads(binary, untraced, true),
-                                WithLandingPads(binary, untraced, false)}) {
-    catchers.insert(kind.begin(), kind.end());
+  if (subjects.options().sees_all_unwinding) {
+    for (const Functions& kind : {SetjmpCallers(graph), WithLandingPads(binary, untraced, true),
+                                  WithLandingPads(binary, untraced, false)}) {
+      catchers.insert(kind.begin(), kind.end());
+    }
   }
 
   std::vector<const Body*> bodies;

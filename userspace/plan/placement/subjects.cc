@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "userspace/plan/code/eligibility.h"
+#include "userspace/plan/code/known_functions.h"
 
 namespace bg {
 namespace {
@@ -14,11 +15,29 @@ std::vector<const Symbol*> SymbolsOf(const std::vector<WantedFunction>& wanted) 
   return symbols;
 }
 
+Plan::Origin OriginOf(const Body& body, const CallGraph& graph) {
+  Plan::Origin origin{.symbol = body.symbol, .has_unknown_callers = graph.IsOpen(*body.symbol)};
+  for (const Instruction& transfer : body.code) {
+    if (!transfer.is_call() && !transfer.leaves) continue;
+    const bool is_direct = transfer.flow == Flow::kCall || transfer.is_direct_jump();
+    if (const Symbol* callee = is_direct ? graph.FunctionAt(transfer.target) : nullptr) {
+      origin.callees.push_back(callee);
+    } else {
+      const std::string_view name = DestinationName(graph.binary(), transfer);
+      origin.calls_unknown_code |= !IsPlainComputation(name) && name != "__stack_chk_fail";
+    }
+  }
+  std::sort(origin.callees.begin(), origin.callees.end());
+  origin.callees.erase(std::unique(origin.callees.begin(), origin.callees.end()),
+                       origin.callees.end());
+  return origin;
+}
+
 }  // namespace
 
 Subjects::Subjects(const Binary& binary, const std::vector<WantedFunction>& wanted,
                    PlanOptions options)
-    : options_(std::move(options)), graph_(binary, SymbolsOf(wanted)) {
+    : options_(std::move(options)), graph_(binary, SymbolsOf(wanted), options_.limits) {
   for (const WantedFunction& function : wanted) {
     const std::string_view reason = Admit(function);
     if (!reason.empty()) plan_.skipped.push_back({function.symbol, reason});
@@ -52,7 +71,7 @@ std::string_view Subjects::Admit(const WantedFunction& wanted) {
   }
   ids_.emplace(&symbol, subjects_.size());
   subjects_.push_back({.symbol = &symbol, .body = &body, .entry = *entry});
-  plan_.origins.push_back({.symbol = &symbol});
+  plan_.origins.push_back(OriginOf(body, graph_));
   PlannedFunction& planned = plan_.probes.functions.emplace_back();
   planned.address = symbol.address;
   planned.signature = wanted.signature;

@@ -17,15 +17,6 @@ bool StartsWithAny(std::string_view text, std::initializer_list<std::string_view
                      [&](std::string_view prefix) { return text.starts_with(prefix); });
 }
 
-bool IsRuntimeLibrary(std::string_view name) {
-  return StartsWithAny(
-      name, {"ld-",      "libc.",     "libc-",     "libm.",       "libm-",      "libmvec",
-             "libdl.",   "libdl-",    "librt.",    "librt-",      "libpthread", "libutil.",
-             "libnss_",  "libresolv", "libstdc++", "libc++",      "libgcc_s",   "libgomp",
-             "libomp",   "libiomp",   "libatomic", "libunwind",   "libasan",    "libtsan",
-             "libubsan", "liblsan",   "libstd-",   "libgfortran", "libquadmath"});
-}
-
 // A package keeps its private libraries in a folder of its own, such as /usr/lib/nginx/modules.
 bool IsSharedLibraryFolder(std::string_view folder) {
   if (folder.starts_with("/usr/")) folder.remove_prefix(4);
@@ -57,6 +48,15 @@ bool Reaches(const ProbePattern& pattern, const Binary& binary, FileRole role) {
 }
 
 }  // namespace
+
+bool IsRuntimeLibrary(std::string_view name) {
+  return StartsWithAny(
+      name, {"ld-",      "libc.",     "libc-",     "libm.",       "libm-",      "libmvec",
+             "libdl.",   "libdl-",    "librt.",    "librt-",      "libpthread", "libutil.",
+             "libnss_",  "libresolv", "libstdc++", "libc++",      "libgcc_s",   "libgomp",
+             "libomp",   "libiomp",   "libatomic", "libunwind",   "libasan",    "libtsan",
+             "libubsan", "liblsan",   "libstd-",   "libgfortran", "libquadmath"});
+}
 
 FileRole RoleOf(std::string_view path, std::string_view program_path) {
   if (path == program_path) return FileRole::kProgram;
@@ -102,8 +102,8 @@ bool MaySelect(const Selection& selection, const Binary& binary, FileRole role) 
          std::any_of(selection.pinned.begin(), selection.pinned.end(), reaches);
 }
 
-std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Binary& binary,
-                                            FileRole role) {
+std::vector<const Symbol*> SelectSymbols(const Selection& selection, const Binary& binary,
+                                         FileRole role) {
   std::vector<const Symbol*> candidates;
   std::vector<std::string> names;  // A function's aliases follow its name.
   const bool needs_names = !selection.included.empty() || !selection.excluded.empty();
@@ -126,7 +126,7 @@ std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Bi
     if (pattern.AppliesTo(binary)) pattern.Mark(names, excluded);
   }
 
-  std::vector<WantedFunction> wanted;
+  std::vector<const Symbol*> selected;
   for (size_t i = 0; i < candidates.size();) {
     const Symbol* symbol = candidates[i];
     bool is_in = selection.included.empty() && role != FileRole::kSystem &&
@@ -136,13 +136,27 @@ std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Bi
       is_in |= included[i];
       is_out |= excluded[i];
     }
-    if (is_in && !is_out) wanted.push_back({symbol, SignatureOf(selection, binary, *symbol)});
+    if (is_in && !is_out) selected.push_back(symbol);
   }
+  return selected;
+}
+
+std::vector<WantedFunction> WithSignatures(const Selection& selection, const Binary& binary,
+                                           std::span<const Symbol* const> symbols) {
+  std::vector<WantedFunction> wanted;
+  wanted.reserve(symbols.size());
+  for (const Symbol* symbol : symbols)
+    wanted.push_back({symbol, SignatureOf(selection, binary, *symbol)});
   return wanted;
 }
 
+std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Binary& binary,
+                                            FileRole role) {
+  return WithSignatures(selection, binary, SelectSymbols(selection, binary, role));
+}
+
 bool MatchesIn(const ProbePattern& pattern, const Binary& binary) {
-  return !SelectFunctions({.included = {pattern}}, binary, FileRole::kProgram).empty();
+  return !SelectSymbols({.included = {pattern}}, binary, FileRole::kProgram).empty();
 }
 
 bool AnyMatches(const std::vector<ProbePattern>& patterns, const Binary& binary,

@@ -18,6 +18,8 @@ enum class FileRole : uint8_t {
   kSystem,   // The system's, or a language runtime's.
 };
 
+// The C and C++ libraries, the loader and their kin, by the name of the file.
+bool IsRuntimeLibrary(std::string_view name);
 FileRole RoleOf(std::string_view path, std::string_view program_path);
 
 // The functions of a file that an option means. In a file that has one of exactly its name, a -P
@@ -60,6 +62,7 @@ struct Selection {
   std::vector<ProbePattern> included;  // -P. If empty, all but the system's files.
   std::vector<ProbePattern> excluded;  // -U
   std::vector<ProbePattern> pinned;    // -F: always probed, and never muted.
+  bool keeps_only_pinned = false;      // And what runs below them.
   bool library_calls = false;
   std::vector<ValueRequest> values;
   bool auto_values = false;
@@ -69,7 +72,11 @@ struct Selection {
 
 // Whether SelectFunctions could find anything in the file.
 bool MaySelect(const Selection& selection, const Binary& binary, FileRole role);
-// In order of address.
+// Each is in order of address.
+std::vector<const Symbol*> SelectSymbols(const Selection& selection, const Binary& binary,
+                                         FileRole role);
+std::vector<WantedFunction> WithSignatures(const Selection& selection, const Binary& binary,
+                                           std::span<const Symbol* const> symbols);
 std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Binary& binary,
                                             FileRole role);
 // Whether it matches any function of the file, probed or not.

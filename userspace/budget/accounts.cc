@@ -1,0 +1,102 @@
+#include "userspace/budget/accounts.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace bg {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Probes cost more in a real program, whose caches they disturb, than when they are calibrated.
+constexpr double kSpentPart = 0.75;
+constexpr double kArmedPart = 0.25;
+constexpr double kSamplesPart = 0.3;
+constexpr double kLeastJobsPart = 0.3;
+// A nearly idle server has the time for many probes, but its few requests would each meet them all.
+// So hits may take only these parts of the time that the target works, and a little more.
+constexpr double kArmedPartOfWork = 0.1;
+constexpr double kSlicesPartOfWork = 0.25;
+constexpr double kIdlePart = 0.08;
+// Not a round number, so that it does not keep step with the target's timers.
+constexpr Duration kShortestSamplePeriod = Duration(1s) / 997;
+
+// For each way, in and out.
+constexpr Duration kCostOfLink = 45us;
+constexpr Duration kCostOfBreakpoint = 3us;
+constexpr Duration kCostOfMapper = 250ns;
+
+}  // namespace
+
+// The percentage is of the time that the target would have taken, and a share of the time that
+// passes.
+Accounts::Accounts(double percent, Duration sample_cost, Timestamp now)
+    : percent_(percent),
+      share_(kSpentPart * percent / (100 + percent)),
+      sample_cost_(sample_cost),
+      start_(now),
+      random_(now.time_since_epoch().count()) {}
+
+// At 100% it is a second's worth, so that a short command is exact. At 5% it is 9 ms, as one
+// request may have to bear it all.
+Duration Accounts::Burst(bool is_partial) const {
+  const double part = percent_ / 100;
+  const Duration whole =
+      std::max<Duration>(FromSeconds(part * std::min(0.14 + 0.86 * part, 1.0)), 3ms);
+  return is_partial ? std::max<Duration>(whole / 4, 2ms) : whole;
+}
+
+double Accounts::ArmedShare(bool is_partial, Timestamp now) const {
+  if (!is_partial) return share_;
+  return std::min(kArmedPart * share_, kIdlePart * share_ + kArmedPartOfWork * BusyCpus(now));
+}
+
+Duration Accounts::ArmingBurst() const { return FromSeconds(std::max(0.08 * percent_, 0.1)); }
+
+Duration Accounts::SamplePeriod(Timestamp now) const {
+  const double seconds = BusyCpus(now) * ToSeconds(sample_cost_) / (kSamplesPart * share_);
+  // In whole steps, so that it seldom changes.
+  const double steps =
+      std::clamp(std::round(seconds / ToSeconds(kShortestSamplePeriod)), 1.0, 250.0);
+  return kShortestSamplePeriod * static_cast<int>(steps);
+}
+
+double Accounts::RateOf(const FadingSum& sum, Timestamp now) const {
+  const double age = std::max(ToSeconds(now - start_), 0.05);
+  return sum.At(now) / (FadingSum::kMemorySeconds * -std::expm1(-age / FadingSum::kMemorySeconds));
+}
+
+double Accounts::PartOf(Job job) const {
+  const double own = weights_[static_cast<size_t>(job)];
+  return own > 0 ? own / std::accumulate(weights_.begin(), weights_.end(), 0.0) : 1.0 / kJobs;
+}
+
+double Accounts::JobsShare(Timestamp now) const {
+  return std::max(share_ - RateOf(fixed_seconds_, now), kLeastJobsPart * share_);
+}
+
+double Accounts::ShareOf(Job job, Timestamp now) const {
+  return PartOf(job) *
+         std::min(JobsShare(now), kIdlePart * share_ + kSlicesPartOfWork * BusyCpus(now));
+}
+
+// At random within a third, so that turns do not keep step with the target.
+Duration Accounts::Wait(Job job, Duration hits, Duration links, Timestamp now) {
+  const double seconds = std::max(ToSeconds(hits) / ShareOf(job, now),
+                                  ToSeconds(hits + links) / (PartOf(job) * JobsShare(now)));
+  return FromSeconds(seconds * std::uniform_real_distribution(2.0 / 3, 4.0 / 3)(random_));
+}
+
+Duration Accounts::LinkCost(size_t sites, size_t processes, size_t mappers) const {
+  const Duration site = kCostOfBreakpoint + kCostOfMapper * static_cast<int64_t>(mappers);
+  const Duration link = kCostOfLink + site * static_cast<int64_t>(sites);
+  return FromSeconds(2 * link_factor_ * ToSeconds(link) * static_cast<double>(processes));
+}
+
+void Accounts::NoteLinkCost(Duration predicted, Duration measured) {
+  if (predicted <= Duration()) return;
+  const double error = std::clamp(ToSeconds(measured) / ToSeconds(predicted), 0.25, 4.0);
+  link_factor_ = std::clamp(link_factor_ * std::pow(error, 0.1), 0.1, 1000.0);
+}
+
+}  // namespace bg

@@ -1,0 +1,277 @@
+#include "userspace/budget/armed_functions.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace bg {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kMarkPeriod = 200ms;
+// With less than this left, the alarm would be raised again before anything had been learnt.
+constexpr Duration kEmptyAllowance = 200us;
+// A function with fewer hits may have run just then by chance.
+constexpr uint32_t kFewestHitsToMute = 3;
+constexpr Duration kFirstCoolingTime = 1s;
+constexpr Duration kLongestCoolingTime = 60s;
+constexpr Duration kArmingCheckPeriod = 100ms;
+constexpr size_t kSitesArmedAtOnce = 256;
+constexpr Duration kMostSpentArmingAtOnce = 5ms;
+// To find a new process's files and mappings, whatever is then armed in it.
+constexpr Duration kCostOfNewProcess = 500us;
+
+}  // namespace
+
+ArmedFunctions::ArmedFunctions(Probes& probes, Roster& roster, Accounts& accounts)
+    : probes_(probes),
+      roster_(roster),
+      accounts_(accounts),
+      hits_(accounts.ArmedShare(false, probes.Now()), accounts.Burst(false), probes.Now()),
+      arming_(accounts.ArmingShare(), accounts.ArmingBurst(), probes.Now()),
+      seen_cost_(probes.ArmedCost()),
+      cost_at_mark_(seen_cost_),
+      marked_at_(probes.Now()) {}
+
+Duration ArmedFunctions::CostToArm(std::span<const FunctionKey> functions, size_t* links) {
+  std::map<FileKey, size_t> sites;
+  for (const FunctionKey key : functions) sites[roster_[key].file] += roster_[key].facts.sites;
+  Duration cost{};
+  for (const auto& [file, count] : sites) {
+    const size_t processes = roster_.files().at(file).size();
+    cost += accounts_.LinkCost(count, processes, processes);
+    if (links != nullptr) *links += processes * (1 + count / kSitesArmedAtOnce);
+  }
+  return cost;
+}
+
+Duration ArmedFunctions::Arm(std::span<const FunctionKey> functions, bool from_start) {
+  const Probes::Outcome outcome = probes_.Arm(functions, from_start);
+  const Timestamp now = probes_.Now();
+  std::unordered_set<FunctionKey> failed(outcome.failed.begin(), outcome.failed.end());
+  failed.insert(outcome.refused.begin(), outcome.refused.end());
+  for (const FunctionKey key : outcome.refused) roster_[key].watch = Watch::kUnprobeable;
+  for (const FunctionKey key : functions) {
+    WatchedFunction& function = roster_[key];
+    function.changed_at = now;
+    if (failed.contains(key)) {
+      function.cooling_time = kLongestCoolingTime;
+      continue;
+    }
+    function.watch = Watch::kArmed;
+    function.calls_when_armed = probes_.CallsOf(key);
+    if (from_start) continue;
+    function.was_ever_muted = true;
+    function.estimator.End(now);
+    armed_late_.push_back(key);
+  }
+  ++changes_;
+  // Those that rely on them cannot stay.
+  Mute(std::vector(failed.begin(), failed.end()), false);
+  return outcome.cost;
+}
+
+bool ArmedFunctions::ArmAtStart(std::span<const FunctionKey> functions) {
+  size_t links = 0;
+  if (CostToArm(functions, &links) > arming_.level() || links > probes_.SpareLinks()) return false;
+  // Half of the cost is that of taking them out, which is not paid until the end.
+  arming_.Spend(Arm(functions, true) / 2);
+  return true;
+}
+
+void ArmedFunctions::PayForProcess(Duration cost) {
+  const Timestamp now = probes_.Now();
+  new_processes_.Add(now, 1);
+  accounts_.AddFixedCost(now, cost);
+  arming_.Advance(now);
+  arming_.Spend(cost);
+  if (can_keep_up()) return;
+  std::vector<FunctionKey> armed;
+  for (FunctionKey key = 0; key < roster_.size(); ++key) {
+    if (roster_[key].watch == Watch::kArmed) armed.push_back(key);
+  }
+  // What is only paid for pinned functions is beyond the budget, and must not pile up as a debt.
+  arming_.Spend(arming_.level());
+  if (armed.empty()) return;
+  Mute(armed, false);
+  arming_pause_ = std::clamp(2 * arming_pause_, kFirstCoolingTime, kLongestCoolingTime);
+  next_arming_ = now + arming_pause_;
+}
+
+void ArmedFunctions::Mute(std::span<const FunctionKey> functions, bool were_hot) {
+  std::vector<FunctionKey> going(functions.begin(), functions.end());
+  for (; !going.empty(); were_hot = false) {
+    going = roster_.NeededBy(going);
+    std::erase_if(going, [&](FunctionKey key) { return roster_[key].watch != Watch::kArmed; });
+    if (going.empty()) return;
+    Probes::Outcome outcome = probes_.Mute(going);
+    const Timestamp now = probes_.Now();
+    accounts_.AddFixedCost(now, outcome.cost);
+    for (const FunctionKey key : going) {
+      WatchedFunction& function = roster_[key];
+      function.watch = Watch::kMuted;
+      function.was_ever_muted = true;
+      function.turns = 0;
+      function.changed_at = function.reported_until = now;
+      function.estimator.Begin(now, were_hot ? function.rate() : 0);
+      if (were_hot) {
+        function.cooling_time =
+            std::clamp(2 * function.cooling_time, kFirstCoolingTime, kLongestCoolingTime);
+      }
+    }
+    ++changes_;
+    going = std::move(outcome.failed);
+  }
+}
+
+void ArmedFunctions::Shed(Timestamp now, Duration cost, bool is_partial) {
+  std::vector<Heat> heat = probes_.HeatSinceMark();
+  std::erase_if(heat,
+                [&](const Heat& each) { return roster_[each.function].watch != Watch::kArmed; });
+  std::ranges::sort(heat, std::greater(), &Heat::cost);
+  double all = 0;
+  double rare = 0;
+  for (const Heat& each : heat) {
+    all += ToSeconds(each.cost);
+    if (each.hits < kFewestHitsToMute) rare += ToSeconds(each.cost);
+  }
+  // What a thread's first hit and its snapshots cost is in no function's heat.
+  const double scale = all > 0 ? std::max(ToSeconds(cost) / all, 1.0) : 1;
+  // The same hits will come in the time that the target spent on its own work.
+  const double seconds = ToSeconds(now - marked_at_);
+  const double own_seconds = std::max(seconds - ToSeconds(cost), seconds / 20);
+  const double affordable = own_seconds * accounts_.ArmedShare(true, now) / (is_partial ? 2 : 4);
+  const bool is_spread_thin = rare > all / 2;
+
+  std::vector<FunctionKey> hot;
+  for (const Heat& each : heat) {
+    if (all * scale <= affordable) break;
+    if (each.hits < kFewestHitsToMute && !is_spread_thin) continue;
+    WatchedFunction& function = roster_[each.function];
+    function.recent_calls = each.hits;
+    function.recent_seconds = seconds;
+    roster_.Raise(each.function, Activity::kCalled);
+    hot.push_back(each.function);
+    all -= ToSeconds(each.cost);
+  }
+  Mute(hot, true);
+  probes_.Mark();
+  marked_at_ = probes_.Now();
+  seen_cost_ = cost_at_mark_ = probes_.ArmedCost();
+  hits_.Refill(accounts_.Burst(true) / 2);
+}
+
+void ArmedFunctions::NoteActivity(Timestamp now) {
+  for (const Heat& each : probes_.HeatSinceMark()) {
+    roster_.Raise(each.function, Activity::kCalled);
+    roster_[each.function].NoteRate(each.hits, ToSeconds(now - marked_at_));
+  }
+  share_used_ =
+      (share_used_ + ToSeconds(seen_cost_ - cost_at_mark_) / ToSeconds(now - marked_at_)) / 2;
+  probes_.Mark();
+  marked_at_ = now;
+  cost_at_mark_ = seen_cost_;
+}
+
+Timestamp ArmedFunctions::KeepWithinBudget(bool is_partial) {
+  const Timestamp now = probes_.Now();
+  const Duration cost = probes_.ArmedCost();
+  hits_.Advance(now);
+  hits_.SetTerms(accounts_.ArmedShare(is_partial, now), accounts_.Burst(is_partial));
+  hits_.Spend(cost - seen_cost_);
+  if (is_partial) accounts_.AddFixedCost(now, cost - seen_cost_);
+  seen_cost_ = cost;
+  if (hits_.level() < kEmptyAllowance) {
+    Shed(now, cost - cost_at_mark_, is_partial);
+  } else if (now - marked_at_ >= kMarkPeriod && hits_.level() > hits_.capacity() / 2) {
+    // While the allowance drains, the heat that drains it is kept in view.
+    NoteActivity(now);
+  } else if (now - marked_at_ >= 5 * kMarkPeriod) {
+    NoteActivity(now);
+  }
+  probes_.SetAlarm(seen_cost_ + hits_.level());
+  return probes_.ArmedCost() >= seen_cost_ + hits_.level() ? now : now + kMarkPeriod;
+}
+
+bool ArmedFunctions::IsCool(const WatchedFunction& function, Timestamp now) const {
+  if (function.watch != Watch::kMuted || now < function.changed_at + function.cooling_time)
+    return false;
+  // One that cannot be counted can only be tried.
+  if (function.facts.entry_sites == 0) return function.cpu_seconds.At(now) < 0.01;
+  if (function.turns == 0 || function.recent_seconds == 0) return false;
+  const double highest_rate = (function.recent_calls + 1) / function.recent_seconds;
+  return highest_rate * ToSeconds(function.facts.call_cost) < accounts_.ArmedShare(true, now) / 4;
+}
+
+Timestamp ArmedFunctions::ArmMore() {
+  const Timestamp now = probes_.Now();
+  if (now < next_arming_) return next_arming_;
+  next_arming_ = now + kArmingCheckPeriod;
+  accounts_.SetWeight(Job::kArming, 0);
+
+  std::vector<std::pair<double, FunctionKey>> candidates;
+  size_t armed_sites = 0;
+  for (FunctionKey key = 0; key < roster_.size(); ++key) {
+    const WatchedFunction& function = roster_[key];
+    if (function.watch == Watch::kArmed) armed_sites += function.facts.sites;
+    if (function.is_in_scope && IsCool(function, now))
+      candidates.emplace_back(-roster_.Importance(key, now), key);
+  }
+  // Each process that is yet to come will need them too.
+  const double upkeep = new_processes_.At(now) / FadingSum::kMemorySeconds *
+                        ToSeconds(kCostOfNewProcess + accounts_.LinkCost(armed_sites, 1, 1));
+  if (candidates.empty() || upkeep > accounts_.ArmingShare() / 4) return next_arming_;
+  std::sort(candidates.begin(), candidates.end());
+
+  double room = accounts_.ArmedShare(true, now) / 2 - share_used_;
+  std::vector<FunctionKey> chosen;
+  std::unordered_set<FunctionKey> is_chosen;
+  size_t sites = 0;
+  for (const auto& [rank, key] : candidates) {
+    if (roster_.ProcessesOf(key).empty()) continue;
+    std::vector<FunctionKey> group = roster_.Needs({&key, 1});
+    std::erase_if(group, [&](FunctionKey each) {
+      return roster_[each].is_armed() || is_chosen.contains(each);
+    });
+    double load = 0;
+    bool can_be_armed = true;
+    for (const FunctionKey each : group) {
+      load += roster_[each].rate() * ToSeconds(roster_[each].facts.call_cost);
+      can_be_armed &= IsCool(roster_[each], now);
+    }
+    if (!can_be_armed || (load > 0 && load > room)) continue;
+    room -= load;
+    share_used_ += load;
+    for (const FunctionKey each : group) sites += roster_[each].facts.sites;
+    is_chosen.insert(group.begin(), group.end());
+    chosen.insert(chosen.end(), group.begin(), group.end());
+    const size_t processes = roster_.ProcessesOf(key).size();
+    if (sites >= kSitesArmedAtOnce ||
+        accounts_.LinkCost(sites, processes, processes) > kMostSpentArmingAtOnce)
+      break;
+  }
+  size_t links = 0;
+  const Duration predicted = CostToArm(chosen, &links);
+  // No turn may be so long that the alarm goes unheard.
+  if (chosen.empty() || links > probes_.SpareLinks() || predicted > 10 * kMostSpentArmingAtOnce)
+    return next_arming_;
+  accounts_.SetWeight(Job::kArming, 0.1);
+  const Duration cost = Arm(chosen, false);
+  return next_arming_ = now + accounts_.Wait(Job::kArming, {}, cost, now);
+}
+
+void ArmedFunctions::LookBack(bool is_last) {
+  const Timestamp now = probes_.Now();
+  std::erase_if(armed_late_, [&](FunctionKey key) {
+    WatchedFunction& function = roster_[key];
+    if (function.watch != Watch::kArmed) return true;
+    const Duration armed_for = now - function.changed_at;
+    const Duration muted_for = function.changed_at - function.estimator.since();
+    if (!is_last && armed_for < std::clamp<Duration>(muted_for, 2s, 30s)) return false;
+    if (function.facts.entry_sites > 0)
+      function.estimator.AddAftermath(probes_.CallsOf(key) - function.calls_when_armed, armed_for);
+    return true;
+  });
+}
+
+}  // namespace bg

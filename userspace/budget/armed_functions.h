@@ -1,0 +1,54 @@
+// Decides which functions keep their probes: mutes those that cost too much, and arms those that
+// are known to be cheap, the most important first.
+#pragma once
+
+#include "userspace/budget/accounts.h"
+#include "userspace/budget/allowance.h"
+
+namespace bg {
+
+class ArmedFunctions {
+ public:
+  ArmedFunctions(Probes& probes, Roster& roster, Accounts& accounts);
+
+  // Returns whether they were armed. They must hold all that they rely on.
+  bool ArmAtStart(std::span<const FunctionKey> functions);
+  // Another process has been given the probes of all armed functions, at this cost.
+  void PayForProcess(Duration cost);
+  // Returns when it wants to be called next, unless the alarm is raised before.
+  Timestamp KeepWithinBudget(bool is_partial);
+  // The same, for arming. No timing slice may be open.
+  Timestamp ArmMore();
+  void Mute(std::span<const FunctionKey> functions, bool were_hot);
+  // For functions that were armed late: what their calls since then say of the time before.
+  void LookBack(bool is_last);
+
+  // Raised whenever a function is armed or muted.
+  uint64_t changes() const { return changes_; }
+  // Whether new processes can be given all that is armed.
+  bool can_keep_up() const { return arming_.level() > Duration(); }
+
+ private:
+  void Shed(Timestamp now, Duration cost, bool is_partial);
+  void NoteActivity(Timestamp now);
+  bool IsCool(const WatchedFunction& function, Timestamp now) const;
+  Duration CostToArm(std::span<const FunctionKey> functions, size_t* links = nullptr);
+  Duration Arm(std::span<const FunctionKey> functions, bool from_start);
+
+  Probes& probes_;
+  Roster& roster_;
+  Accounts& accounts_;
+  Allowance hits_;
+  Allowance arming_;
+  Duration seen_cost_;
+  Duration cost_at_mark_;
+  Timestamp marked_at_;
+  double share_used_ = 0;  // By hits, in the time before the mark.
+  FadingSum new_processes_;
+  Timestamp next_arming_;
+  Duration arming_pause_{};  // After probes could not be kept in all processes.
+  std::vector<FunctionKey> armed_late_;
+  uint64_t changes_ = 0;
+};
+
+}  // namespace bg

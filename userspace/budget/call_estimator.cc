@@ -1,0 +1,161 @@
+#include "userspace/budget/call_estimator.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace bg {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Wider than a normal distribution's 95%, as the variance is itself estimated from few turns.
+constexpr double kDeviations = 2.3;
+constexpr uint32_t kFirstTurns = 8;
+// A count that reached far back would show as a spike in a metric.
+constexpr Duration kLongestLookBack = 30s;
+// A chain this young gives way to one with a better clock.
+constexpr Duration kYoungChain = 1500ms;
+// With none seen, three calls might have been expected.
+constexpr double kUnseenCalls = 3;
+// Under its probes a function may have run this many times slower than it does without.
+constexpr double kLargestSlowdown = 1000;
+// Fewer calls may well be a single occasion, and say nothing of another time.
+constexpr double kCallsThatMakeARate = 10;
+
+CallInterval& operator+=(CallInterval& sum, const CallInterval& part) {
+  sum = {sum.calls + part.calls, sum.low + part.low, sum.high + part.high};
+  return sum;
+}
+
+}  // namespace
+
+void CallEstimator::Begin(Timestamp time, double hot_rate) {
+  muted_at_ = covered_until_ = time;
+  hot_rate_ = hot_rate;
+  sightings_ = sightings_off_clock_ = 0;
+  last_muted_ = {};
+}
+
+void CallEstimator::AddSighting(Timestamp time) {
+  if (sightings_++ == 0) first_sighting_ = time;
+  last_sighting_ = time;
+  if (chain_.clock && chain_.clock->end() && time > *chain_.clock->end()) ++sightings_off_clock_;
+}
+
+void CallEstimator::CloseChain(Timestamp time) {
+  const CallInterval part = OfChain(time);
+  closed_ += part;
+  last_muted_ += part;
+  covered_until_ = chain_.clock ? std::min(time, chain_.clock->end().value_or(time)) : time;
+  chain_ = {};
+  hot_rate_ = 0;
+  sightings_ = sightings_off_clock_ = 0;
+}
+
+void CallEstimator::Add(const Turn& turn) {
+  if (turn.work <= 0) return;
+  has_turns_ = true;
+  if (chain_.clock && chain_.clock != turn.clock) {
+    const bool is_stopgap = !chain_.clock->end() && !turn.clock->follows_time() &&
+                            (chain_.turns == 1 || turn.time - chain_.first_turn < kYoungChain);
+    if (is_stopgap) {
+      chain_ = {};
+    } else {
+      sightings_off_clock_ = 0;  // The new chain answers for those.
+      CloseChain(turn.time);
+    }
+  }
+  const double ratio = turn.calls / turn.work;
+  const WorkClock::Reading reading = turn.clock->At(turn.time);
+  if (chain_.turns++ == 0) {
+    chain_.clock = turn.clock;
+    chain_.first_turn = turn.time;
+    chain_.first_reading = reading;
+  } else {
+    const double work = reading.work - chain_.last_reading.work;
+    const double step = ratio - chain_.last_ratio;
+    chain_.calls += work * (ratio + chain_.last_ratio) / 2;
+    chain_.variance += work * work * step * step / 2;
+    chain_.mean_square_step += (step * step - chain_.mean_square_step) / (chain_.turns - 1);
+  }
+  if (chain_.turns <= kFirstTurns)
+    chain_.first_ratio += (ratio - chain_.first_ratio) / chain_.turns;
+  chain_.last_ratio = ratio;
+  chain_.last_turn = turn.time;
+  chain_.last_reading = reading;
+  chain_.calls_seen += turn.calls;
+  chain_.work_seen += turn.work;
+  chain_.doubt += turn.doubt * turn.calls;
+}
+
+// A function that is sampled often, but was not until lately, has only then begun to run.
+Timestamp CallEstimator::StartOfChain() const {
+  constexpr uint32_t kManySightings = 10;
+  Timestamp start = std::max(covered_until_, chain_.first_turn - kLongestLookBack);
+  if (sightings_ >= kManySightings) {
+    const Duration usual_gap = (last_sighting_ - first_sighting_) / (sightings_ - 1);
+    // Samples bunch together, so only a silence of very many gaps is evidence.
+    if (first_sighting_ - start > 30 * usual_gap + 100ms) start = first_sighting_ - usual_gap;
+  }
+  return std::min(start, chain_.first_turn);
+}
+
+CallInterval CallEstimator::OfChain(Timestamp time) const {
+  if (!chain_.clock) return {};
+  const WorkClock& clock = *chain_.clock;
+  const WorkClock::Reading start = clock.At(StartOfChain());
+  const WorkClock::Reading end = clock.At(time);
+  const double before = std::max(chain_.first_reading.work - start.work, 0.0);
+  const double after = end.work - chain_.last_reading.work;
+  const double work = std::max(end.work - start.work, 0.0);
+  const double calls =
+      std::max(before * chain_.first_ratio + chain_.calls + after * chain_.last_ratio, 0.0);
+
+  const double ratio = work > 0 ? calls / work : 0;
+  // Until turns can be compared, the calls are taken to come by chance, and the mix to vary.
+  const double by_chance = work / chain_.work_seen;
+  const double novelty = 1 / static_cast<double>(chain_.turns * chain_.turns);
+  const double variance =
+      chain_.variance + (before * before + after * after) * chain_.mean_square_step / 2 +
+      novelty * (by_chance * by_chance * chain_.calls_seen + calls * calls / 100) +
+      ratio * ratio * std::max(end.variance - start.variance, 0.0);
+  const double margin = kDeviations * std::sqrt(variance);
+  const double doubt =
+      clock.doubt() * (chain_.calls_seen > 0 ? chain_.doubt / chain_.calls_seen : 1);
+  double unseen = by_chance * kUnseenCalls / (1 + chain_.calls_seen / kUnseenCalls);
+  // The burst that got it muted may have been over by its first turn.
+  const Duration blind = chain_.first_turn - muted_at_;
+  const double first_rate = before * chain_.first_ratio / std::max(ToSeconds(blind), 1e-6);
+  if (first_rate < hot_rate_) unseen += hot_rate_ * kLargestSlowdown * ToSeconds(blind);
+  unseen += 2 * calls * sightings_off_clock_ / std::max(sightings_ - sightings_off_clock_, 1U);
+  return {calls, std::max(calls - margin, 0.0) / doubt, (calls + margin) * doubt + unseen};
+}
+
+void CallEstimator::End(Timestamp time) {
+  CloseChain(time);
+  armed_at_ = time;
+}
+
+void CallEstimator::AddAftermath(double calls, Duration length) {
+  const double scale = ToSeconds(std::min(armed_at_ - muted_at_, kLongestLookBack)) /
+                       std::max(ToSeconds(length), 1e-3);
+  // Half of it allows for a rate that changes.
+  const double margin = kDeviations * std::sqrt(calls) + calls / 2 + kUnseenCalls;
+  const CallInterval implied{calls >= kCallsThatMakeARate ? calls * scale : 0,
+                             std::max(calls - margin, 0.0) * scale, (calls + margin) * scale};
+  const bool agrees = implied.low <= last_muted_.high && implied.high >= last_muted_.low;
+  const bool is_sharper = implied.high - implied.low < last_muted_.high - last_muted_.low;
+  if (has_turns_ && (!agrees || !is_sharper || last_muted_.calls > implied.high)) return;
+  closed_ += {implied.calls - last_muted_.calls, implied.low - last_muted_.low,
+              implied.high - last_muted_.high};
+  last_muted_ = implied;
+  has_turns_ = true;
+}
+
+CallInterval CallEstimator::At(Timestamp time) const {
+  CallInterval sum = closed_;
+  sum += OfChain(time);
+  return {std::max(sum.calls, counted_), std::max(sum.low, counted_), std::max(sum.high, counted_)};
+}
+
+}  // namespace bg

@@ -1,0 +1,71 @@
+// Keeps the clock of one loop: chooses its reference, and counts that.
+//
+// The reference is the function that is most like the loop's unit of work, as a server's request
+// handler is. It is counted all the time where that is cheap, and otherwise at intervals.
+#pragma once
+
+#include "userspace/budget/slice_counter.h"
+
+namespace bg {
+
+class Pacer {
+ public:
+  // `counter` lends its slices for choosing and for comparing. `root` names the loop.
+  Pacer(FunctionKey root, uint32_t slot, Probes& probes, Roster& roster, Accounts& accounts,
+        SliceCounter& counter)
+      : root_(root),
+        slot_(slot),
+        probes_(probes),
+        roster_(roster),
+        accounts_(accounts),
+        counter_(counter) {}
+
+  // `rivals` is the number of pacers that share the job. Returns when it wants to be called next.
+  Timestamp Step(size_t rivals, bool may_disturb);
+  // Stops the loop's clock, and gives up its reference.
+  void Retire();
+
+  FunctionKey root() const { return root_; }
+  uint32_t slot() const { return slot_; }
+  // How much of the budget it can put to use.
+  double weight() const;
+
+ private:
+  struct Watching {
+    std::vector<Pid> processes;  // Empty if the reference is armed, and so is counted anyway.
+    Timestamp opened_at;
+    Timestamp ends_at;
+    Timestamp read_at;
+    uint32_t calls_read = 0;
+    Duration link_cost{};
+  };
+
+  Loop& loop() const { return roster_.loops().at(root_); }
+  std::vector<FunctionKey> Candidates(Timestamp now);
+  FunctionKey ChooseReference(Timestamp now);
+  FunctionKey LightestSteady(double fastest);
+  double LoadOf(double rate, size_t processes, Timestamp now) const;
+  void Begin(size_t rivals);
+  // Returns the rate that it read, in the watched processes.
+  double Read();
+  void End(size_t rivals);
+
+  const FunctionKey root_;
+  const uint32_t slot_;
+  Probes& probes_;
+  Roster& roster_;
+  Accounts& accounts_;
+  SliceCounter& counter_;
+
+  std::optional<Watching> watching_;
+  Timestamp next_turn_;
+  Timestamp last_call_;
+  uint64_t samples_at_last_call_ = 0;
+  uint64_t turns_ = 0;
+  Duration paid_{};
+  Duration others_cost_{};
+  Timestamp others_cost_at_;
+  bool is_brief_ = false;
+};
+
+}  // namespace bg

@@ -1,0 +1,167 @@
+#include "userspace/budget/roster.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace bg {
+namespace {
+
+constexpr size_t kRecentProcesses = 256;
+// Enough to outlast a function's odd call from another loop.
+constexpr int kLargestMajority = 32;
+
+}  // namespace
+
+void WatchedFunction::NoteRate(double calls, double seconds) {
+  const double expected = rate() * seconds;
+  const bool has_changed =
+      std::max(calls, expected) >= 10 && std::min(calls, expected) < std::max(calls, expected) / 4;
+  const double kept = has_changed ? 0 : 0.8;
+  recent_calls = recent_calls * kept + calls;
+  recent_seconds = recent_seconds * kept + seconds;
+}
+
+void Roster::Add(FunctionKey key, FileKey file) {
+  if (key >= functions_.size()) functions_.resize(key + 1);
+  functions_[key] = {.watch = Watch::kUnplanned, .file = file, .changed_at = start_};
+  functions_[key].estimator.Begin(functions_[key].reported_until = start_);
+  processes_.try_emplace(file);
+}
+
+void Roster::Restart(Timestamp start) {
+  start_ = start;
+  for (WatchedFunction& function : functions_) {
+    function.estimator = {};
+    function.estimator.Begin(function.changed_at = function.reported_until = start);
+  }
+}
+
+void Roster::Learn(FunctionKey key, FunctionFacts facts, Watch watch) {
+  WatchedFunction& function = functions_[key];
+  for (const FunctionKey other : facts.relies_on) functions_[other].dependents.push_back(key);
+  function.facts = std::move(facts);
+  function.watch = watch;
+  // Now its callees are known.
+  const Activity activity = std::exchange(function.activity, Activity::kUnknown);
+  Raise(key, watch == Watch::kPinned ? std::max(activity, Activity::kOnStack) : activity);
+}
+
+void Roster::RemoveFile(FileKey file) {
+  const auto goes = [&](FunctionKey key) {
+    return key != kNoFunction && functions_[key].file == file;
+  };
+  std::erase_if(loops_, [&](const auto& entry) { return goes(entry.first); });
+  for (auto& [root, loop] : loops_) std::erase_if(loop.poor_references, goes);
+  for (WatchedFunction& function : functions_) {
+    if (goes(function.loop)) function.loop = kNoFunction;
+  }
+  for (WatchedFunction& function : functions_) {
+    if (function.file == file) function = {.file = file};
+  }
+  processes_.erase(file);
+}
+
+void Roster::SetProcesses(FileKey file, std::vector<Pid> processes) {
+  std::sort(processes.begin(), processes.end());
+  processes_[file] = std::move(processes);
+}
+
+Loop* Roster::LoopOf(FunctionKey key) {
+  const auto found = loops_.find(functions_[key].loop);
+  return found != loops_.end() ? &found->second : nullptr;
+}
+
+void Roster::Raise(FunctionKey key, Activity activity) {
+  WatchedFunction& function = functions_[key];
+  const Activity before = std::exchange(function.activity, std::max(function.activity, activity));
+  if (before >= Activity::kOnStack || activity < Activity::kOnStack) return;
+  for (const FunctionKey callee_key : function.facts.callees) {
+    WatchedFunction& callee = functions_[callee_key];
+    callee.activity = std::max(callee.activity, Activity::kCallerRuns);
+    callee.is_in_scope |= function.is_in_scope;
+    if (callee.loop == kNoFunction) callee.loop = function.loop;
+  }
+}
+
+void Roster::AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> stack, bool is_whole,
+                       Duration cpu_time) {
+  if (stack.empty()) return;
+  const double seconds = ToSeconds(cpu_time);
+  cpu_seconds_.Add(time, seconds);
+  std::vector<FunctionKey> distinct(stack.begin(), stack.end());
+  std::sort(distinct.begin(), distinct.end());
+  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
+  for (const FunctionKey key : distinct) {
+    WatchedFunction& function = functions_[key];
+    function.is_in_scope = true;
+    if (is_whole && (seconds > 0 || function.loop_majority == 0)) {
+      if (function.loop_majority == 0) function.loop = stack.front();
+      const int vote = function.loop == stack.front() ? 1 : -1;
+      function.loop_majority = std::min(function.loop_majority + vote, kLargestMajority);
+    }
+    Raise(key, Activity::kOnStack);
+    if (seconds == 0) continue;
+    function.cpu_seconds.Add(time, seconds);
+    function.estimator.AddSighting(time);
+  }
+  if (!is_whole || seconds == 0) return;
+
+  Loop& loop = loops_.try_emplace(stack.front(), Loop{.first_seen = time}).first->second;
+  loop.cpu_seconds.Add(time, seconds);
+  ++loop.samples;
+  const std::vector<Pid>& reachable = ProcessesOf(stack.back());
+  // The id 0 stands for probes that reach every process.
+  if (reachable.empty() || (reachable[0] != 0 && !std::ranges::binary_search(reachable, pid)))
+    return;
+  loop.reachable_cpu_seconds.Add(time, seconds);
+  if (loop.recent_processes.size() < kRecentProcesses) return loop.recent_processes.push_back(pid);
+  loop.recent_processes[loop.samples % kRecentProcesses] = pid;
+}
+
+template <typename Edges>
+std::vector<FunctionKey> Roster::Closure(std::span<const FunctionKey> keys, Edges edges) const {
+  std::vector<FunctionKey> found(keys.begin(), keys.end());
+  std::unordered_set<FunctionKey> known(keys.begin(), keys.end());
+  for (size_t next = 0; next < found.size(); ++next) {
+    for (const FunctionKey other : edges(functions_[found[next]])) {
+      if (known.insert(other).second) found.push_back(other);
+    }
+  }
+  return found;
+}
+
+std::vector<FunctionKey> Roster::Needs(std::span<const FunctionKey> keys) const {
+  return Closure(
+      keys, [](const WatchedFunction& each) -> auto& { return each.facts.relies_on; });
+}
+
+std::vector<FunctionKey> Roster::NeededBy(std::span<const FunctionKey> keys) const {
+  return Closure(
+      keys, [](const WatchedFunction& each) -> auto& { return each.dependents; });
+}
+
+double Roster::Importance(FunctionKey key, Timestamp now) const {
+  const WatchedFunction& function = functions_[key];
+  if (function.activity == Activity::kUnknown) return 0.1;
+  if (function.activity == Activity::kCallerRuns) return 0.5;
+  const double all = cpu_seconds_.At(now);
+  return 1 + (all > 0 ? 100 * std::sqrt(function.cpu_seconds.At(now) / all) : 0);
+}
+
+std::vector<Pid> Roster::DrawProcesses(FunctionKey key, const Loop* loop, size_t count,
+                                       std::mt19937& random) {
+  const std::vector<Pid>& all = ProcessesOf(key);
+  if (all.size() <= count) return all;
+  std::vector<Pid> drawn;
+  const size_t recent = loop != nullptr ? loop->recent_processes.size() : 0;
+  for (size_t tries = 0; recent > 0 && tries < 4 * count && drawn.size() < count; ++tries) {
+    const Pid pid = loop->recent_processes[random() % recent];
+    if (std::ranges::binary_search(all, pid) && std::ranges::find(drawn, pid) == drawn.end())
+      drawn.push_back(pid);
+  }
+  if (drawn.empty())
+    std::ranges::sample(all, std::back_inserter(drawn), static_cast<ptrdiff_t>(count), random);
+  return drawn;
+}
+
+}  // namespace bg

@@ -1,0 +1,156 @@
+// What the policy knows of each function, each file and each of the targets' loops.
+#pragma once
+
+#include <cmath>
+#include <map>
+#include <random>
+
+#include "userspace/budget/call_estimator.h"
+
+namespace bg {
+
+// A sum in which what is older counts for less.
+class FadingSum {
+ public:
+  static constexpr double kMemorySeconds = 2;
+
+  void Add(Timestamp time, double amount) {
+    value_ = At(time) + amount;
+    time_ = std::max(time_, time);
+  }
+  double At(Timestamp time) const {
+    return time > time_ && value_ != 0 ? value_ * std::exp(ToSeconds(time_ - time) / kMemorySeconds)
+                                       : value_;
+  }
+
+ private:
+  double value_ = 0;
+  Timestamp time_;
+};
+
+enum class Watch : uint8_t {
+  kUnused,  // No function has this key.
+  kUnplanned,
+  kBeingPlanned,
+  kUnprobeable,
+  kMuted,
+  kArmed,
+  kPinned,  // Armed, whatever it costs.
+};
+
+// How likely a function is to be running.
+enum class Activity : uint8_t {
+  kUnknown,
+  kCallerRuns,
+  kOnStack,  // A sample has found it, but it may be one that is never left, as main is.
+  kCalled,
+};
+
+struct WatchedFunction {
+  Watch watch = Watch::kUnused;
+  Activity activity = Activity::kUnknown;
+  bool is_in_scope = true;  // With -F, whether it may run below one of those functions.
+  bool was_ever_muted = false;
+  FileKey file = 0;
+  FunctionFacts facts;
+  std::vector<FunctionKey> dependents;  // Those that rely on it.
+
+  FunctionKey loop = kNoFunction;  // That in which it mostly runs.
+  int loop_majority = 0;
+  FadingSum cpu_seconds;  // With its callees.
+
+  uint32_t turns = 0;  // Since it was last muted.
+  uint32_t call_samples = 0;
+  Timestamp last_turn;
+  Timestamp last_timing;
+  // Its calls in its latest turns, and the time of all processes that those turns stand for.
+  double recent_calls = 0;
+  double recent_seconds = 0;
+
+  Timestamp changed_at;  // When it was last armed or muted.
+  Duration cooling_time{};
+  uint32_t calls_when_armed = 0;
+  CallEstimator estimator;
+  CallInterval reported;
+  Timestamp reported_until;
+
+  bool is_armed() const { return watch == Watch::kArmed || watch == Watch::kPinned; }
+  bool is_countable() const {
+    return facts.entry_sites > 0 && (is_armed() || watch == Watch::kMuted);
+  }
+  // In calls a second.
+  double rate() const { return recent_seconds > 0 ? recent_calls / recent_seconds : 0; }
+  void NoteRate(double calls, double seconds);
+};
+
+// The threads that start in the same function. They are taken to do the same kind of work, so the
+// calls that they make keep their ratios when probes slow them. Those of two loops do not.
+struct Loop {
+  FadingSum cpu_seconds;
+  FadingSum reachable_cpu_seconds;  // In processes that can be probed.
+  uint64_t samples = 0;
+  Timestamp first_seen;
+  std::vector<Pid> recent_processes;  // Those of its latest samples.
+
+  FunctionKey reference = kNoFunction;
+  std::shared_ptr<WorkClock> clock;          // Set along with `reference`.
+  std::vector<FunctionKey> poor_references;  // Their cycles are too long for a slice.
+  uint32_t cut_slices = 0;                   // In a row.
+
+  double ReachablePart(Timestamp now) const {
+    const double all = cpu_seconds.At(now);
+    return all > 0 ? reachable_cpu_seconds.At(now) / all : 1;
+  }
+  // If more of it ran where we have no probes, its counts would be guesses.
+  bool CanBeCounted(Timestamp now) const { return ReachablePart(now) >= 0.8; }
+  bool has_clock() const { return clock && clock->has_counts(); }
+};
+
+class Roster {
+ public:
+  explicit Roster(Timestamp start) : start_(start) {}
+
+  void Add(FunctionKey key, FileKey file);
+  void Learn(FunctionKey key, FunctionFacts facts, Watch watch);
+  void RemoveFile(FileKey file);
+  void SetProcesses(FileKey file, std::vector<Pid> processes);
+  // Functions that have never been armed count as muted since then.
+  void Restart(Timestamp start);
+
+  WatchedFunction& operator[](FunctionKey key) { return functions_[key]; }
+  const WatchedFunction& operator[](FunctionKey key) const { return functions_[key]; }
+  FunctionKey size() const { return functions_.size(); }
+  std::map<FunctionKey, Loop>& loops() { return loops_; }
+  Loop* LoopOf(FunctionKey key);
+  Timestamp start() const { return start_; }
+  // Sorted.
+  const std::vector<Pid>& ProcessesOf(FunctionKey key) { return processes_[functions_[key].file]; }
+  const std::map<FileKey, std::vector<Pid>>& files() const { return processes_; }
+
+  // `stack` is outermost first, and starts at its loop's function if it `is_whole`.
+  void AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> stack, bool is_whole,
+                 Duration cpu_time);
+  void Raise(FunctionKey key, Activity activity);
+  // The given functions, with all that they rely on; and with all that rely on them.
+  std::vector<FunctionKey> Needs(std::span<const FunctionKey> keys) const;
+  std::vector<FunctionKey> NeededBy(std::span<const FunctionKey> keys) const;
+
+  // How much a turn of this function is worth, against the others'.
+  double Importance(FunctionKey key, Timestamp now) const;
+  // Up to `count` of those that map the function's file: drawn by how much they work in `loop`, or
+  // without one evenly.
+  std::vector<Pid> DrawProcesses(FunctionKey key, const Loop* loop, size_t count,
+                                 std::mt19937& random);
+
+ private:
+  template <typename Edges>
+  std::vector<FunctionKey> Closure(std::span<const FunctionKey> keys, Edges edges) const;
+
+  Timestamp start_;
+  std::vector<WatchedFunction> functions_;
+  std::map<FileKey, std::vector<Pid>> processes_;
+  std::map<FunctionKey, Loop> loops_;
+  FadingSum cpu_seconds_;
+};
+
+}  // namespace bg

@@ -1,0 +1,321 @@
+#include "userspace/budget/slice_counter.h"
+
+#include <algorithm>
+
+namespace bg {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The hits of one slice. It goes on past that to the end of a cycle, up to the limit.
+constexpr Duration kEnoughHits = 400us;
+constexpr Duration kHitLimit = 5ms;
+// What the probes of a slice may add to one cycle. Short cycles get less, or requests would queue.
+constexpr Duration kLeastAddedToCycle = 16us;
+constexpr Duration kMostAddedToCycle = 80us;
+constexpr Duration kMostSpentOnLinks = 2ms;
+constexpr double kWantedCycles = 40;
+constexpr Duration kLongestSlice = 100ms;
+constexpr Duration kScoutingSlice = 30ms;
+constexpr Duration kNothingToDoPeriod = 20ms;
+constexpr Duration kShortestRest = 2ms;
+constexpr size_t kQueueLength = 1024;
+// How far down the queue a slice looks for functions that fit it.
+constexpr size_t kLookAhead = 512;
+constexpr double kCallSamplesInSlice = 32;
+// With no reference to go by, so few functions that are known to run share a slice.
+constexpr double kRunningWithoutReference = 8;
+
+}  // namespace
+
+bool SliceCounter::Wants(FunctionKey key, Timestamp now) {
+  const WatchedFunction& function = roster_[key];
+  if (function.watch != Watch::kMuted || !function.is_countable() || !function.is_in_scope ||
+      function.facts.entry_sites > CountingSlice::kMostSites / 2) {
+    return false;
+  }
+  const bool runs = function.activity == Activity::kCalled ||
+                    (function.activity == Activity::kOnStack && function.turns < 3);
+  if (runs != (job_ == Job::kCounting) || roster_.ProcessesOf(key).empty()) return false;
+  const Loop* loop = roster_.LoopOf(key);
+  return loop == nullptr || (loop->reference != key && loop->CanBeCounted(now));
+}
+
+void SliceCounter::FillQueue(Timestamp now) {
+  std::vector<std::pair<double, FunctionKey>> ranked;
+  for (FunctionKey key = 0; key < roster_.size(); ++key) {
+    if (!Wants(key, now)) continue;
+    const WatchedFunction& function = roster_[key];
+    const double waited = ToSeconds(now - std::max(function.last_turn, roster_.start())) + 0.001;
+    const double first_turn = function.turns == 0 ? 8 : 1;
+    const double cost = std::sqrt(std::max(CallsInCycle(key, roster_.LoopOf(key)), 1.0));
+    ranked.emplace_back(-roster_.Importance(key, now) * waited * first_turn / cost, key);
+  }
+  const auto end = ranked.begin() + static_cast<ptrdiff_t>(std::min(ranked.size(), kQueueLength));
+  std::partial_sort(ranked.begin(), end, ranked.end());
+  queue_.clear();
+  for (auto entry = ranked.begin(); entry != end; ++entry) queue_.push_back(entry->second);
+  queued_at_ = now;
+}
+
+// A function that has not been seen yet most likely belongs to the busiest loop.
+const Loop* SliceCounter::LoopFor(FunctionKey key, Timestamp now) {
+  const Loop* loop = roster_.LoopOf(key);
+  if (loop == nullptr && roster_[key].activity != Activity::kCalled) {
+    for (const auto& [root, other] : roster_.loops()) {
+      if (loop == nullptr || other.cpu_seconds.At(now) > loop->cpu_seconds.At(now)) loop = &other;
+    }
+  }
+  return loop != nullptr && loop->has_clock() && loop->clock->rate() > 0 ? loop : nullptr;
+}
+
+double SliceCounter::CallsInCycle(FunctionKey key, const Loop* loop) const {
+  const WatchedFunction& function = roster_[key];
+  if (function.turns > 0 && loop != nullptr && loop->has_clock() && loop->clock->rate() > 0)
+    return function.rate() / loop->clock->rate();
+  constexpr std::array kLikelyCalls{0.1, 0.5, 1.5, 1.5};
+  return function.turns > 0 && function.recent_calls == 0
+             ? 0
+             : kLikelyCalls[static_cast<size_t>(function.activity)];
+}
+
+void SliceCounter::Draw(CountingSlice& slice, const Loop* loop, double cycles) {
+  const double each =
+      std::clamp(kCallSamplesInSlice / static_cast<double>(slice.functions.size()), 1.0, 4.0);
+  for (CountingSlice::Counted& counted : slice.functions) {
+    const WatchedFunction& function = roster_[counted.function];
+    const double calls = loop != nullptr ? CallsInCycle(counted.function, loop) * cycles : 100;
+    // Its paths are soon known well enough, and each sample costs as much as twenty hits.
+    const double wanted = each / (1 + function.call_samples / 32.0);
+    // A function that was thought to be rare may turn out not to be.
+    const double least = function.turns == 0 ? 16 : 2;
+    counted.draw_period = static_cast<uint32_t>(std::clamp(calls / wanted, least, 1e6));
+    counted.draws_first = function.call_samples == 0;
+  }
+}
+
+CountingSlice SliceCounter::Compose(Timestamp now) {
+  const FunctionKey first = queue_.front();
+  const Loop* loop = LoopFor(first, now);
+  const size_t mappers = roster_.ProcessesOf(first).size();
+  CountingSlice slice{.length = kScoutingSlice, .enough = kEnoughHits, .limit = kEnoughHits};
+  size_t process_count = std::min<size_t>(mappers, 4);
+  double cycles_a_second = 0;  // In one process.
+  double room = kRunningWithoutReference * 1.5 * ToSeconds(roster_[first].facts.entry_cost);
+  if (loop != nullptr) {
+    slice.functions.push_back({loop->reference});
+    slice.follows_cycles = true;
+    slice.limit = kHitLimit;
+    std::vector<Pid> working = loop->recent_processes;
+    std::sort(working.begin(), working.end());
+    const auto workers =
+        std::max<ptrdiff_t>(std::unique(working.begin(), working.end()) - working.begin(), 1);
+    cycles_a_second = loop->clock->rate() / static_cast<double>(std::min<size_t>(workers, mappers));
+    const double in_one = cycles_a_second * ToSeconds(kLongestSlice);
+    process_count = std::clamp<size_t>(std::lround(kWantedCycles / 2 / in_one), 1,
+                                       std::min<size_t>(mappers, 3));
+    room = std::clamp(0.5 / cycles_a_second, ToSeconds(kLeastAddedToCycle),
+                      ToSeconds(kMostAddedToCycle));
+  }
+
+  size_t sites = loop != nullptr ? roster_[loop->reference].facts.entry_sites : 0;
+  double cycle_cost = loop != nullptr ? ToSeconds(roster_[loop->reference].facts.entry_cost) : 0;
+  const size_t references = slice.functions.size();
+  size_t passed_over = 0;
+  for (auto next = queue_.begin(); next != queue_.end() && passed_over < kLookAhead &&
+                                   slice.functions.size() < CountingSlice::kMostFunctions;) {
+    const FunctionKey key = *next;
+    const FunctionFacts& facts = roster_[key].facts;
+    const double cost = CallsInCycle(key, loop) * ToSeconds(facts.entry_cost);
+    const bool is_first = slice.functions.size() == references;
+    const bool fits = roster_[key].file == roster_[first].file && LoopFor(key, now) == loop &&
+                      cycle_cost + cost <= room &&
+                      sites + facts.entry_sites <= CountingSlice::kMostSites;
+    if (!is_first && !fits) {
+      ++next, ++passed_over;
+      continue;
+    }
+    next = queue_.erase(next);
+    if (!Wants(key, now)) continue;
+    slice.functions.push_back({key});
+    sites += facts.entry_sites;
+    cycle_cost += cost;
+    if (accounts_.LinkCost(sites, process_count, mappers) > kMostSpentOnLinks &&
+        slice.functions.size() > 8)
+      break;
+  }
+  slice.processes = roster_.DrawProcesses(first, loop, process_count, accounts_.random());
+
+  double cycles = 0;
+  if (loop != nullptr) {
+    const double rate = cycles_a_second * static_cast<double>(slice.processes.size());
+    // Having paid for the links, it is worth staying for as many hits as they cost.
+    slice.enough = std::max(kEnoughHits, accounts_.LinkCost(sites, process_count, mappers) / 2);
+    slice.length =
+        std::clamp<Duration>(FromSeconds(kWantedCycles / rate), kScoutingSlice, kLongestSlice);
+    cycles = std::clamp(ToSeconds(slice.enough) / cycle_cost, 1.0,
+                        std::max(rate * ToSeconds(slice.length), 1.0));
+    deadline_ = now + FromSeconds(cycles * (1 / rate + cycle_cost));
+  } else {
+    deadline_ = now + slice.length;
+  }
+  Draw(slice, loop, cycles);
+  return slice;
+}
+
+bool SliceCounter::Open(CountingSlice slice, const Loop* loop, Duration expected,
+                        Duration patience) {
+  if (slice.processes.empty()) return false;
+  opened_at_ = probes_.Now();
+  is_brief_ = expected < kBriefSlice;
+  if (is_brief_) probes_.PauseSamples(true);
+  Probes::Outcome outcome = probes_.OpenSlice(slot_, slice);
+  for (const FunctionKey key : outcome.refused) roster_[key].watch = Watch::kUnprobeable;
+  size_t sites = 0;
+  for (const auto& counted : slice.functions) sites += roster_[counted.function].facts.entry_sites;
+  const size_t mappers = roster_.ProcessesOf(slice.functions.back().function).size();
+  accounts_.NoteLinkCost(accounts_.LinkCost(sites, slice.processes.size(), mappers), outcome.cost);
+  deadline_ = probes_.Now() + slice.length + patience;
+  clock_ = loop != nullptr ? loop->clock : nullptr;
+  open_ = {
+      .slice = std::move(slice), .failed = std::move(outcome.failed), .link_cost = outcome.cost};
+  return true;
+}
+
+void SliceCounter::OpenIfDue() {
+  const Timestamp now = probes_.Now();
+  if (open_ || now < next_turn_) return;
+  // Ranking all functions takes a while, so a long queue serves several slices.
+  const bool is_stale = roster_.size() < kQueueLength || now - queued_at_ > 250ms;
+  while (!is_stale && !queue_.empty() && !Wants(queue_.front(), now)) queue_.pop_front();
+  if (is_stale || queue_.empty()) FillQueue(now);
+  accounts_.SetWeight(job_, queue_.empty() ? 0 : job_ == Job::kCounting ? 0.45 : 0.12);
+  next_turn_ = now + kNothingToDoPeriod * static_cast<int>(1 + roster_.size() / kQueueLength);
+  if (queue_.empty()) return;
+  const Loop* loop = LoopFor(queue_.front(), now);
+  CountingSlice slice = Compose(now);
+  const Duration patience = loop != nullptr ? slice.length / 2 : Duration();
+  Open(std::move(slice), loop, deadline_ - now, patience);
+}
+
+SliceCounter::Result SliceCounter::Finish() {
+  Result result = *std::exchange(open_, std::nullopt);
+  result.counts = probes_.ReadSlice(slot_);
+  probes_.CloseSlice(slot_);
+  if (is_brief_) probes_.PauseSamples(false);
+  Credit(result);
+  // The hits that came while the last slice's probes went out are paid now.
+  const Duration spent = probes_.CostOfSlot(slot_);
+  const Duration wait =
+      accounts_.Wait(job_, spent - std::exchange(paid_, spent), result.link_cost, probes_.Now());
+  next_turn_ = std::max(std::max(next_turn_ - kLongestSlice, opened_at_) + wait,
+                        probes_.Now() + kShortestRest);
+  return result;
+}
+
+void SliceCounter::Tend() {
+  if (open_ &&
+      (probes_.Now() >= deadline_ || probes_.ReadSlice(slot_).state != SliceCounts::State::kOpen))
+    Finish();
+}
+
+void SliceCounter::Close() {
+  if (open_) Finish();
+}
+
+std::optional<SliceCounter::Result> SliceCounter::RunToEnd() {
+  while (probes_.Now() < deadline_ && probes_.ReadSlice(slot_).state == SliceCounts::State::kOpen)
+    probes_.WaitUntil(deadline_);
+  Result result = Finish();
+  return result.failed.empty() ? std::optional(std::move(result)) : std::nullopt;
+}
+
+std::optional<SliceCounter::Result> SliceCounter::CountNow(std::span<const FunctionKey> functions,
+                                                           std::vector<Pid> processes,
+                                                           Duration length) {
+  Close();
+  CountingSlice slice{.processes = std::move(processes),
+                      .length = length,
+                      .enough = kEnoughHits,
+                      .limit = kEnoughHits};
+  for (const FunctionKey key : functions) slice.functions.push_back({key});
+  return Open(std::move(slice), nullptr, {}, {}) ? RunToEnd() : std::nullopt;
+}
+
+std::optional<SliceCounter::Result> SliceCounter::CountFewNow(const Loop& loop,
+                                                              std::vector<Pid> processes,
+                                                              Duration length) {
+  if (open_) return std::nullopt;
+  const Timestamp now = probes_.Now();
+  if (roster_.size() < kQueueLength || queue_.empty()) FillQueue(now);
+  const FunctionFacts& reference = roster_[loop.reference].facts;
+  CountingSlice slice{{{loop.reference}}, std::move(processes), true, length, kEnoughHits,
+                      kHitLimit};
+  double added = 0;
+  for (auto next = queue_.begin(); next != queue_.end() && added < 2;) {
+    const double calls = CallsInCycle(*next, &loop);
+    // A probe of another kind has a cost that is not known as well, against the reference's.
+    if (Wants(*next, now) && roster_[*next].turns > 0 && roster_.LoopOf(*next) == &loop &&
+        calls > 0.3 && added + calls < 4 &&
+        roster_[*next].facts.entry_cost == reference.entry_cost) {
+      added += calls;
+      slice.functions.push_back({*next});
+      next = queue_.erase(next);
+    } else {
+      ++next;
+    }
+  }
+  if (added < 0.8) return std::nullopt;
+  return Open(std::move(slice), &loop, {}, length) ? RunToEnd() : std::nullopt;
+}
+
+void SliceCounter::Credit(const Result& result) {
+  const auto& [slice, counts, failed, link_cost] = result;
+  const auto has_failed = [&](FunctionKey key) {
+    return std::ranges::find(result.failed, key) != result.failed.end();
+  };
+  const bool has_reference = slice.follows_cycles && !has_failed(slice.functions[0].function);
+  const double cycles = has_reference ? counts.calls_in_cycles[0] : 0;
+  const bool is_cut = counts.state == SliceCounts::State::kCut;
+  if (Loop* loop = has_reference ? roster_.LoopOf(slice.functions[0].function) : nullptr)
+    loop->cut_slices = is_cut && cycles < 2 ? loop->cut_slices + 1 : 0;
+
+  const size_t mappers =
+      std::max<size_t>(roster_.ProcessesOf(slice.functions.back().function).size(), 1);
+  const double length = std::max(ToSeconds(counts.until - counts.since), 1e-6);
+  const double seconds =
+      length * static_cast<double>(slice.processes.size()) / static_cast<double>(mappers);
+  const double load =
+      std::min(ToSeconds(counts.cost) / length / static_cast<double>(slice.processes.size()), 0.98);
+  const Timestamp middle = counts.since + (counts.until - counts.since) / 2;
+
+  for (size_t index = slice.follows_cycles ? 1 : 0; index < slice.functions.size(); ++index) {
+    const CountingSlice::Counted& counted = slice.functions[index];
+    WatchedFunction& function = roster_[counted.function];
+    function.last_turn = counts.until;
+    if (has_failed(counted.function) || function.watch == Watch::kUnused) continue;
+    const double calls = counts.calls[index];
+    if (calls > 0) roster_.Raise(counted.function, Activity::kCalled);
+    if (function.watch != Watch::kMuted) continue;
+    ++function.turns;
+    if (calls > 0 && counted.draw_period > 0)
+      function.call_samples +=
+          (counted.draws_first ? 1 : 0) + counts.calls[index] / counted.draw_period;
+    function.estimator.AddCounted(calls);
+    if (cycles > 0 && clock_->rate() > 0) {
+      const double in_cycles = counts.calls_in_cycles[index];
+      function.NoteRate(in_cycles, cycles / clock_->rate());
+      // Of a cycle that was cut, any amount may be missing.
+      function.estimator.Add({clock_, middle, in_cycles, cycles, is_cut ? 1 + 20 / cycles : 1});
+    } else {
+      function.NoteRate(calls, seconds);
+      if (has_reference) continue;
+      // Hits that ended the slice early may have been a moment's burst, or a small part of one.
+      const double doubt = 1 / (1 - load) * (is_cut && length < ToSeconds(kBriefSlice) ? 4 : 1);
+      function.estimator.Add(
+          {time_, middle, calls, seconds * (1 - load * load), is_cut ? 2 * doubt : doubt});
+    }
+  }
+}
+
+}  // namespace bg

@@ -1,0 +1,75 @@
+// Gives muted functions their turns in counting slices, and hands the counts to their estimators.
+#pragma once
+
+#include <deque>
+
+#include "userspace/budget/accounts.h"
+
+namespace bg {
+
+class SliceCounter {
+ public:
+  // A slice that is expected to be this short is heavy while it lasts, and runs alone.
+  static constexpr Duration kBriefSlice = std::chrono::milliseconds(5);
+
+  struct Result {
+    CountingSlice slice;
+    SliceCounts counts;
+    std::vector<FunctionKey> failed;
+    Duration link_cost{};
+  };
+
+  // Counting is for functions that are known to run, and scouting for the others.
+  SliceCounter(Job job, uint32_t slot, Probes& probes, Roster& roster, Accounts& accounts)
+      : job_(job), slot_(slot), probes_(probes), roster_(roster), accounts_(accounts) {}
+
+  // Ends the open slice if it is over.
+  void Tend();
+  // Opens one if that is due.
+  void OpenIfDue();
+  Timestamp next_time() const { return open_ ? deadline_ : next_turn_; }
+  void Hurry() { next_turn_ = {}, queue_.clear(); }
+  void Close();
+  void ForgetQueue() { queue_.clear(); }
+
+  // Null unless one is open.
+  const CountingSlice* open_slice() const { return open_ ? &open_->slice : nullptr; }
+  bool is_brief() const { return open_ && is_brief_; }
+
+  // These run a slice to its end, within a few milliseconds. The first is for any functions.
+  std::optional<Result> CountNow(std::span<const FunctionKey> functions, std::vector<Pid> processes,
+                                 Duration length);
+  // The second is beside a loop's reference, and has probes that cost a few times as much as its.
+  std::optional<Result> CountFewNow(const Loop& loop, std::vector<Pid> processes, Duration length);
+
+ private:
+  bool Wants(FunctionKey key, Timestamp now);
+  void FillQueue(Timestamp now);
+  const Loop* LoopFor(FunctionKey key, Timestamp now);
+  double CallsInCycle(FunctionKey key, const Loop* loop) const;
+  CountingSlice Compose(Timestamp now);
+  void Draw(CountingSlice& slice, const Loop* loop, double cycles);
+  bool Open(CountingSlice slice, const Loop* loop, Duration expected, Duration patience);
+  Result Finish();
+  std::optional<Result> RunToEnd();
+  void Credit(const Result& result);
+
+  const Job job_;
+  const uint32_t slot_;
+  Probes& probes_;
+  Roster& roster_;
+  Accounts& accounts_;
+  const std::shared_ptr<const WorkClock> time_ = std::make_shared<WorkClock>(WorkClock::OfTime());
+
+  std::deque<FunctionKey> queue_;  // The most overdue first.
+  Timestamp queued_at_;
+  std::optional<Result> open_;
+  std::shared_ptr<const WorkClock> clock_;  // That of the open slice's reference.
+  bool is_brief_ = false;
+  Timestamp opened_at_;
+  Timestamp deadline_;
+  Timestamp next_turn_;
+  Duration paid_{};  // Of the slot's cost.
+};
+
+}  // namespace bg

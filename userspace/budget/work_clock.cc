@@ -1,0 +1,121 @@
+#include "userspace/budget/work_clock.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace bg {
+namespace {
+
+constexpr size_t kMostPoints = 4096;
+constexpr size_t kMostComparisons = 63;
+// The time before the first count is filled in from the mean of so many.
+constexpr size_t kFirstCounts = 8;
+// Below this, what is left of a cycle without its probe is lost in the noise of the probe's cost.
+constexpr double kLeastOwnPart = 0.02;
+// Two sites that are calibrated alike differ by about this much in a real program.
+constexpr double kSiteCostDoubt = 0.1;
+// The calibration differs from the cost in a real program by about this much.
+constexpr double kCalibrationDoubt = 0.4;
+
+double Square(double value) { return value * value; }
+
+}  // namespace
+
+WorkClock::Correction WorkClock::CorrectionFor(double load) const {
+  if (load == 0) return {};
+  const auto with_error = [](double own_part, double error) {
+    own_part = std::clamp(own_part, kLeastOwnPart, 1.0);
+    const double least = std::max(own_part - error, kLeastOwnPart / 10);
+    return Correction{own_part, std::max(own_part / least - 1, error / own_part)};
+  };
+  if (own_parts_.size() < 3) {
+    // Nothing tells yet whether the target is paced. One that spends half its time in a probe is
+    // not.
+    const double slowed = std::min(0.5 + load, 1.0) * load;
+    return with_error(1 - slowed, std::max(load - slowed, kCalibrationDoubt * load));
+  }
+  std::vector<double> parts(own_parts_.begin(), own_parts_.end());
+  std::sort(parts.begin(), parts.end());
+  const size_t count = parts.size();
+  const double median = (parts[count / 2] + parts[(count - 1) / 2]) / 2;
+  const double spread = parts[count * 3 / 4] - parts[count / 4];
+  // No comparison can show the probe to take much more of the time than its hits add up to.
+  const double own_part = std::max(median, 1 - 2 * load);
+  const double noise = std::min(2 * spread / std::sqrt(static_cast<double>(count)), load);
+  return with_error(own_part, kSiteCostDoubt * std::abs(1 - own_part) + noise);
+}
+
+void WorkClock::AddComparison(double slowdown, double probes) {
+  own_parts_.push_back(1 - (slowdown - 1) / (probes - 1));
+  if (own_parts_.size() > kMostComparisons) own_parts_.pop_front();
+  correction_ = CorrectionFor(last_load_);
+}
+
+void WorkClock::Add(const Count& count) {
+  const double seconds = ToSeconds(count.until - count.since);
+  if (seconds <= 0) return;
+  const double probed_rate = count.calls / seconds;
+  // A rate that is counted under a heavy probe says little of how the next will be slowed.
+  last_load_ = count.load;
+  const double previous = last_probed_rate_ / correction_.own_part;
+  correction_ = CorrectionFor(count.load);
+  const double rate = probed_rate / correction_.own_part;
+
+  double step = 0;
+  if (!points_.empty()) {
+    step = rate - previous;
+    const double gap = std::max(ToSeconds(count.since - points_.back().time), 0.0);
+    const double elasticity = count.load > 0 ? (1 - correction_.own_part) / count.load : 0;
+    const double kept = std::max(1 - elasticity * count.other_load, 0.5);
+    const double filled = (rate + previous) / 2 * gap * kept;
+    work_ += filled;
+    doubted_work_ += filled * correction_.doubt;
+    variance_ += Square(gap * step) / 2;
+  }
+  if (points_.empty() || count.since > points_.back().time)
+    points_.push_back({count.since, {work_, variance_}});
+  // The processes that were not counted were not slowed either.
+  const double unwatched = rate * seconds * (1 - count.watched);
+  work_ += count.calls * count.watched + unwatched;
+  doubted_work_ += unwatched * correction_.doubt;
+  variance_ += (1 - count.watched) * Square(seconds * step) / 2;
+  points_.push_back({count.until, {work_, variance_}});
+  while (points_.size() > kMostPoints) points_.pop_front();
+
+  ++counts_;
+  last_probed_rate_ = probed_rate;
+  if (counts_ <= kFirstCounts)
+    first_probed_rate_ += (probed_rate - first_probed_rate_) / static_cast<double>(counts_);
+  const double weight = std::max(1 / static_cast<double>(counts_), 0.15);
+  mean_rate_ += weight * (rate - mean_rate_);
+  mean_square_step_ += weight * (Square(step) - mean_square_step_);
+}
+
+double WorkClock::unevenness() const {
+  return counts_ >= kFirstCounts && mean_rate_ > 0 ? std::sqrt(mean_square_step_ / 2) / mean_rate_
+                                                   : 1;
+}
+
+WorkClock::Reading WorkClock::At(Timestamp time) const {
+  if (follows_time_) return {ToSeconds(time.time_since_epoch()), 0};
+  if (points_.empty()) return {};
+  time = std::min(time, end_.value_or(time));
+  const auto beyond = [&](const Point& point, double probed_rate) {
+    // With one count to go by, the rate may well be a third off.
+    const double seconds = ToSeconds(time - point.time);
+    const double work = probed_rate / correction_.own_part * seconds;
+    const double error = std::max(std::min(unevenness(), 0.3), 0.05) * work;
+    return Reading{point.reading.work + work,
+                   point.reading.variance + std::copysign(Square(error), seconds)};
+  };
+  if (time <= points_.front().time) return beyond(points_.front(), first_probed_rate_);
+  if (time >= points_.back().time) return beyond(points_.back(), last_probed_rate_);
+  const auto after = std::partition_point(points_.begin(), points_.end(),
+                                          [&](const Point& point) { return point.time < time; });
+  const Point& before = after[-1];
+  const double part = ToSeconds(time - before.time) / ToSeconds(after->time - before.time);
+  return {std::lerp(before.reading.work, after->reading.work, part),
+          std::lerp(before.reading.variance, after->reading.variance, part)};
+}
+
+}  // namespace bg

@@ -1,0 +1,86 @@
+// How much work a loop has done by a given time: the calls of its reference function.
+//
+// Where the reference is counted only now and then, the time between two counts is filled in from
+// the rates on either side. A probe slows a saturated target and not a paced one, so those rates
+// are corrected by what further probes are seen to do: if a cycle takes 4 us with one probe and
+// 6 us with three, it takes 3 us with none.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "userspace/budget/probes.h"
+
+namespace bg {
+
+class WorkClock {
+ public:
+  struct Reading {
+    double work = 0;
+    double variance = 0;  // It grows along with the work, so a difference has its own.
+  };
+
+  struct Count {
+    Timestamp since;
+    Timestamp until;
+    double calls = 0;    // In all processes.
+    double watched = 1;  // The part of the processes in which they were really counted.
+    // The part of a busy thread's time that the probe took; zero if it is there in any case.
+    double load = 0;
+    // The same for other slices since the last count, if none was open during this one.
+    double other_load = 0;
+  };
+
+  // One that only follows time, for functions that have no reference: its work is in seconds.
+  static WorkClock OfTime() { return WorkClock(true); }
+  WorkClock() = default;
+
+  void Add(const Count& count);
+  // A cycle took `slowdown` times as long with probes that cost `probes` times the reference's.
+  void AddComparison(double slowdown, double probes);
+  // No work is done after this.
+  void End(Timestamp time) { end_ = time; }
+
+  Reading At(Timestamp time) const;
+  bool follows_time() const { return follows_time_; }
+  bool has_counts() const { return counts_ > 0; }
+  std::optional<Timestamp> end() const { return end_; }
+  size_t comparisons() const { return own_parts_.size(); }
+  // Of late, in calls a second.
+  double rate() const { return mean_rate_; }
+  // How much successive counts differ, against their mean.
+  double unevenness() const;
+  // The factor by which the correction for the probe may be off.
+  double doubt() const { return work_ > 0 ? 1 + doubted_work_ / work_ : 1; }
+
+ private:
+  struct Point {
+    Timestamp time;
+    Reading reading;
+  };
+  struct Correction {
+    double own_part = 1;  // Of a probed cycle's time.
+    double doubt = 0;
+  };
+
+  explicit WorkClock(bool follows_time) : follows_time_(follows_time) {}
+  Correction CorrectionFor(double load) const;
+
+  bool follows_time_ = false;
+  std::optional<Timestamp> end_;
+  std::deque<Point> points_;
+  std::deque<double> own_parts_;
+  size_t counts_ = 0;
+  double work_ = 0;
+  double variance_ = 0;
+  double doubted_work_ = 0;
+  double last_load_ = 0;
+  // These two are as they were counted, as the correction gets better with time.
+  double last_probed_rate_ = 0;
+  double first_probed_rate_ = 0;
+  Correction correction_;
+  double mean_rate_ = 0;
+  double mean_square_step_ = 0;
+};
+
+}  // namespace bg

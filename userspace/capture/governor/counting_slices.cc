@@ -1,0 +1,135 @@
+#include "userspace/capture/governor/counting_slices.h"
+
+#include <algorithm>
+
+namespace bg {
+namespace {
+
+static_assert(Probes::kSlots == BG_SLICE_SLOTS && CountingSlice::kMostSites == BG_SLICE_SITES &&
+              CountingSlice::kMostFunctions == BG_SLICE_COUNTERS);
+
+// Of a slice that has an end. Rates that were guessed far too low could otherwise flood the rings.
+constexpr int32_t kMostDraws = 96;
+
+}  // namespace
+
+CountingSlices::~CountingSlices() {
+  for (uint32_t slot = 0; slot < slots_.size(); ++slot) Close(slot);
+}
+
+void CountingSlices::Describe(uint32_t slot, uint16_t counter, FunctionKey key, FileProbes& probes,
+                              uint32_t& places) {
+  const KeyedFunction& function = keys_[key];
+  probes.functions.push_back(key);
+  for (const uint32_t index : function.entry_sites) {
+    const Site& site = function.file->plan->plan.probes.sites[index];
+    const auto [place, is_new] = probes.place_of_site.try_emplace(index, places);
+    BG_CHECK(place->second < BG_SLICE_SITES);
+    volatile bg_counted_site& counted = programs_.slice(slot).sites[place->second];
+    if (is_new) {
+      probes.probes.push_back({site.offset, places++});
+      counted.id = function.file->probed->planned()->first_site() + index;
+      counted.cost_ns = std::min<int64_t>(
+          (CostOfHit(costs_, site.kind) - costs_.return_address_read).count(), UINT16_MAX);
+      counted.on_goroutine = site.on_goroutine ? 1 : 0;
+      for (volatile bg_counted_entry& entry : counted.entries) entry.when = 0;
+    }
+    for (const Action& action : site.actions) {
+      const bool enters_next = action.kind == ActionKind::kEnterNext;
+      if (action.function != function.index || (!enters_next && action.kind != ActionKind::kEnter))
+        continue;
+      volatile bg_counted_entry& entry = counted.entries[enters_next ? 1 : 0];
+      entry.when = action.when;
+      entry.counter = counter;
+      entry.enters_next = enters_next ? 1 : 0;
+    }
+  }
+}
+
+Status CountingSlices::Link(uint32_t slot, const ProbedFile& file,
+                            std::span<const ProbePrograms::Probe> probes,
+                            std::span<const Pid> processes) {
+  const bool is_unfiltered = file.IsAttachedTo(ProbedFile::kEveryProcess);
+  // A probe goes only where the file's plan is known to be safe, and has no filter only if the
+  // file's own have none.
+  std::vector<Pid> pids(processes.begin(), processes.end());
+  if (pids[0] == ProbedFile::kEveryProcess) pids = file.processes();
+  bool is_linked = false;
+  for (const Pid pid : pids) {
+    if (!is_unfiltered && !file.IsAttachedTo(pid)) continue;
+    auto link = programs_.AttachToSlice(file.binary().fd(), probes, slot, pid);
+    if (!link && link.error().code != ESRCH) return Failure(std::move(link.error()));
+    if (link) slots_[slot].links.push_back(std::move(*link));
+    is_linked |= link.has_value();
+  }
+  return is_linked ? Status() : FailSystem(ESRCH, "no process is left");
+}
+
+std::vector<FunctionKey> CountingSlices::Open(uint32_t slot, const CountingSlice& slice,
+                                              std::optional<Error>& error) {
+  Close(slot);
+  programs_.RenewSlice(slot);
+  volatile bg_slice& shared = programs_.slice(slot);
+  std::map<const KeyedFile*, FileProbes> files;
+  uint32_t places = 0;
+  for (size_t counter = 0; counter < slice.functions.size(); ++counter) {
+    const CountingSlice::Counted& counted = slice.functions[counter];
+    shared.counters[counter].calls = 0;
+    shared.counters[counter].calls_in_cycles = 0;
+    shared.counters[counter].draw_period = counted.draw_period;
+    shared.counters[counter].draws_first = counted.draws_first ? 1 : 0;
+    Describe(slot, counter, counted.function, files[keys_[counted.function].file], places);
+  }
+  const size_t listed = slice.processes.size() <= BG_SLICE_PROCESSES ? slice.processes.size() : 0;
+  for (size_t index = 0; index < BG_SLICE_PROCESSES; ++index)
+    shared.processes[index] = index < listed ? slice.processes[index] : 0;
+  shared.enough_ns = slice.enough.count();
+  shared.limit_ns = slice.limit.count();
+  shared.follows_cycles = slice.follows_cycles ? 1 : 0;
+  shared.draws_left = slice.limit == Duration::max() ? INT32_MAX : kMostDraws;
+  shared.cost_ns = 0;
+  shared.first_cycle = 0;
+  shared.until = 0;
+
+  std::vector<FunctionKey> failed;
+  for (const auto& [file, probes] : files) {
+    const Status status = Link(slot, *file->probed, probes.probes, slice.processes);
+    if (status) continue;
+    failed.insert(failed.end(), probes.functions.begin(), probes.functions.end());
+    if (status.error().code != ESRCH) error = status.error();
+  }
+  slots_[slot].functions = slice.functions.size();
+  slots_[slot].since = Now();
+  shared.deadline =
+      slice.length == Duration::max() ? UINT64_MAX : ToNs(slots_[slot].since + slice.length);
+  __atomic_store_n(&shared.state,
+                   failed.size() < slice.functions.size() ? BG_SLICE_OPEN : BG_SLICE_CUT,
+                   __ATOMIC_RELEASE);
+  return failed;
+}
+
+SliceCounts CountingSlices::Read(uint32_t slot) const {
+  const volatile bg_slice& shared = programs_.slice(slot);
+  const uint32_t state = __atomic_load_n(&shared.state, __ATOMIC_ACQUIRE);
+  const uint64_t until = shared.until;
+  SliceCounts counts{.state = state == BG_SLICE_OPEN   ? SliceCounts::State::kOpen
+                              : state == BG_SLICE_DONE ? SliceCounts::State::kDone
+                                                       : SliceCounts::State::kCut,
+                     .since = slots_[slot].since,
+                     .until = until != 0 ? TimestampFromNs(static_cast<int64_t>(until)) : Now(),
+                     .first_cycle = TimestampFromNs(static_cast<int64_t>(shared.first_cycle)),
+                     .cost = Duration(shared.cost_ns)};
+  for (size_t counter = 0; counter < slots_[slot].functions; ++counter) {
+    counts.calls.push_back(uint32_t{shared.counters[counter].calls});
+    counts.calls_in_cycles.push_back(uint32_t{shared.counters[counter].calls_in_cycles});
+  }
+  return counts;
+}
+
+void CountingSlices::Close(uint32_t slot) {
+  programs_.slice(slot).state = BG_SLICE_CLOSED;
+  for (std::unique_ptr<ProbeLink>& link : std::exchange(slots_[slot].links, {}))
+    programs_.closer().Close(std::move(link));
+}
+
+}  // namespace bg

@@ -1,0 +1,206 @@
+#include "userspace/capture/governor/governor.h"
+
+#include <fmt/core.h>
+
+#include "userspace/base/log.h"
+#include "userspace/base/thread_priority.h"
+
+namespace bg {
+namespace {
+
+// Samples wait for the thread's next step. If that is far off, the policy can do without the rest.
+constexpr size_t kMostWaitingStacks = 4096;
+
+}  // namespace
+
+Governor::Governor(const BudgetOptions& options, const Selection& selection,
+                   const ProbeCosts& costs, const SessionParts& parts, ProbePrograms& programs,
+                   HitReader& reader)
+    : options_(options),
+      costs_(costs),
+      maps_(parts.maps),
+      mailbox_(parts.mailbox),
+      programs_(programs),
+      reader_(reader),
+      keys_(costs),
+      probes_(*this, parts, programs, keys_, costs),
+      policy_(options, probes_) {
+  planner_.emplace(selection, [this](PlanWorker::Job job) { Send(std::move(job)); });
+}
+
+void Governor::Start(TraceSampler* sampler) {
+  probes_.SetSampler(sampler);
+  const std::lock_guard lock(mutex_);
+  thread_ = std::thread([this] { Work(); });
+}
+
+void Governor::Finish() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_finishing_ = true;
+  }
+  wakeup_.notify_one();
+  if (thread_.joinable()) thread_.join();
+  planner_.reset();
+}
+
+// A message that is dropped breaks its promise, which also ends the wait for it.
+std::future<void> Governor::Send(Content content) {
+  Message message{std::move(content)};
+  std::future<void> done = message.done.get_future();
+  const std::lock_guard lock(mutex_);
+  if (!is_finishing_) messages_.push_back(std::move(message));
+  wakeup_.notify_one();
+  return done;
+}
+
+void Governor::OnStack(SeenStack stack) {
+  const std::lock_guard lock(mutex_);
+  if (stacks_.size() < kMostWaitingStacks && !is_finishing_) stacks_.push_back(std::move(stack));
+}
+
+void Governor::OnAlarm(bool is_real_time) {
+  {
+    const std::lock_guard lock(mutex_);
+    has_alarm_ = true;
+    if (is_real_time && !is_finishing_ && thread_.joinable() &&
+        !std::exchange(is_real_time_, true)) {
+      MakeThreadRealTime(thread_.native_handle());
+      programs_.closer().MakeRealTime();
+    }
+  }
+  wakeup_.notify_one();
+}
+
+void Governor::WaitForAlarm(Timestamp until) {
+  std::unique_lock lock(mutex_);
+  wakeup_.wait_until(lock, until, [this] { return has_alarm_; });
+  has_alarm_ = false;
+}
+
+void Governor::PlanLater(KeyedFile& file, std::vector<FunctionKey> functions) {
+  PlanWorker::Job job{file.key, file.plan, file.options, file.probed->planned()->capacity(),
+                      std::move(functions)};
+  for (const FunctionKey key : job.keys) job.symbols.push_back(keys_[key].symbol);
+  planner_->Add(std::move(job));
+}
+
+void Governor::Handle(FileAdded& message) {
+  keys_.Add(std::move(message.file), std::move(message.options), policy_);
+}
+
+void Governor::Handle(FileRemoved& message) { keys_.Remove(*message.file, policy_); }
+
+void Governor::Handle(ProcessesChanged& message) {
+  has_changed_processes_ = true;
+  if (!message.cost) return;
+  adoption_cost_ns_ += message.cost->count();
+  policy_.PayForProcess(*message.cost);
+}
+
+void Governor::Handle(Opening& message) {
+  for (const KeyedFile& file : keys_.files())
+    policy_.SetProcesses(file.key, file.probed->processes());
+  policy_.Open(message.busy_cpus);
+  opened_at_ = Now();
+}
+
+void Governor::Handle(PlanWorker::Job& job) {
+  const auto file = std::ranges::find(keys_.files(), job.file, &KeyedFile::key);
+  if (file == keys_.files().end()) return;
+  // The reading thread must know the new sites before any is hit.
+  mailbox_.Post([set = file->probed->planned(), plan = job.plan, reader = &reader_](HitSink& sink) {
+    set->Extend(plan);
+    reader->ForgetPlaces();
+    sink.OnProbesExtended(*set);
+  });
+  if (const Status status = file->probed->Extend(job.plan); !status)
+    mailbox_.PostNotice(Anomaly::kLinkFailed, status.error().message);
+  keys_.Extend(*file, job.plan, job.keys, policy_);
+}
+
+void Governor::Handle(const SeenStack& stack) {
+  std::vector<FunctionKey> path;
+  for (const SeenStack::Frame& frame : stack.frames) {
+    const FunctionKey key = keys_.KeyAt(frame.binary, frame.address, stack.pid, policy_);
+    if (key != kNoFunction) path.push_back(key);
+  }
+  if (stack.kind == SeenStack::Kind::kCall)
+    return policy_.AddCallSample(stack.time, stack.pid, path, stack.is_whole);
+  policy_.AddSample(stack.time, stack.pid, path, stack.is_whole,
+                    stack.kind == SeenStack::Kind::kOnCpu ? stack.span : Duration());
+}
+
+void Governor::Publish() {
+  is_exact_ = policy_.is_exact();
+  can_keep_up_ = policy_.can_keep_up();
+  has_armed_functions_ = policy_.has_armed_functions() || !opened_at_;
+  muted_functions_ = policy_.muted_functions();
+  partly_watched_functions_ = policy_.partly_watched_functions();
+}
+
+void Governor::Work() {
+  MakeThreadUrgent();
+  Timestamp next = Timestamp::max();
+  std::unique_lock lock(mutex_);
+  while (!is_finishing_) {
+    // A heavy slice must end on time, so all else waits for that.
+    const auto has_news = [this] {
+      return has_alarm_ || is_finishing_ || (!messages_.empty() && !policy_.is_pressed());
+    };
+    next == Timestamp::max() ? wakeup_.wait(lock, has_news)
+                             : void(wakeup_.wait_until(lock, next, has_news));
+    const bool is_urgent = std::exchange(has_alarm_, false) || policy_.is_pressed();
+    lock.unlock();
+    if (is_urgent && opened_at_) policy_.Step();
+    lock.lock();
+    std::deque<Message> messages;
+    std::vector<SeenStack> stacks;
+    if (!policy_.is_pressed()) {
+      messages.swap(messages_);
+      stacks.swap(stacks_);
+    }
+    lock.unlock();
+    for (Message& message : messages)
+      std::visit([this](auto& content) { Handle(content); }, message.content);
+    if (std::exchange(has_changed_processes_, false)) {
+      for (const KeyedFile& file : keys_.files())
+        policy_.SetProcesses(file.key, file.probed->processes());
+    }
+    for (const SeenStack& stack : stacks) Handle(stack);
+    if (opened_at_) next = policy_.Step();
+    Publish();
+    for (Message& message : messages) message.done.set_value();
+    lock.lock();
+  }
+  messages_.clear();
+  lock.unlock();
+  policy_.Finish();
+  maps_.state().alarm_at = UINT64_MAX;
+  ReportPinnedCost();
+  keys_.files().clear();
+}
+
+void Governor::ReportPinnedCost() {
+  Duration cost{};
+  for (const KeyedFile& file : keys_.files()) {
+    const std::vector<Site>& sites = file.plan->plan.probes.sites;
+    for (uint32_t site = 0; site < sites.size() && !file.probed->setup().pinned.empty(); ++site) {
+      if (file.probed->BilledCostOf(site) == Duration())
+        cost += file.probed->HitsOf(site) * CostOfHit(costs_, sites[site].kind);
+    }
+  }
+  if (cost == Duration() || !opened_at_) return;
+  const double percent = 100 * ToSeconds(cost) / ToSeconds(Now() - *opened_at_);
+  const std::string figure = fmt::format("{}, {:.1f}% of the run", FormatDuration(cost), percent);
+  if (percent > options_.percent) return mailbox_.PostNotice(Anomaly::kOverBudget, figure);
+  LogDetail("the functions named with -F are never muted; their probes cost " + figure);
+}
+
+void Governor::AddTo(Progress& progress) const {
+  progress.muted_functions += muted_functions_;
+  progress.partly_watched_functions += partly_watched_functions_;
+  progress.probe_cost += probes_.cost() + Duration(adoption_cost_ns_ + maps_.state().unrecorded_ns);
+}
+
+}  // namespace bg
