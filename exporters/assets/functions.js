@@ -320,7 +320,7 @@ class FunctionDetails {
       .map((edge) => {
         const [, , calls, total, samples, estimated, countText, interval] = edge;
         const count = countText || (calls ? formatCount(calls) : "");
-        const other = edge[1 - end];
+        const other = edge[end === 0 ? 1 : 0];
         const { name } = this.symbols[other];
         const mark = estimated ? "~" : "";
         const amount =

@@ -146,9 +146,10 @@ def test_a_sampled_run_has_the_figures_of_the_report_in_every_format():
     assert without_zeros(flat) == without_zeros(calls)
     assert "102021..108021" in pprof(path, "-tags")
 
-    costs = callgrind_costs(export("callgrind"), inclusive=True)
-    assert costs["get [estimated] [calls ±3%]"] == total["get"]
-    assert costs["wait [estimated] [calls not all counted]"] == total["wait"]
+    costs = quietly("callgrind_annotate", "--threshold=100", "--auto=no", "--show-percs=no",
+                    "--inclusive=yes", export("callgrind"))
+    assert re.search(r" 120,000,000 +12 .*:get \[estimated\] \[calls ±3%\]", costs)
+    assert re.search(r"3,880,000,000 +0 .*:wait \[estimated\] \[calls not all counted\]", costs)
 
     _, boxes, edges = graphviz(export("dot"))
     assert boxes["get"] == ["total ~120 ms (3.0%)", "self ~90 ms (2.2%)", "~105,000 calls (±3%)"]
