@@ -42,7 +42,7 @@ class MadeUpProbes final : public ProbeSet, public CodeMap {
 void RunLap(Catalog& catalog, EventSink& sink) {
   const auto probes = std::make_shared<MadeUpProbes>();
   StackBuilder builder({.traces_calls = true}, catalog, sink);
-  builder.OnProbesAdded(probes, *probes);
+  builder.OnProbesAdded(probes, *probes, Coverage::kAll);
   RecordHead head{.tid = kThread};
   builder.OnThread(head, {.pid = kThread, .stack_high = 1 << 20});
   for (uint32_t event = 0; event < kEventsInLap; ++event) {

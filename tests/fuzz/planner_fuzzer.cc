@@ -8,7 +8,6 @@
 
 #include "symbolizer/target_files.h"
 #include "tests/support/plan_rules.h"
-#include "userspace/budget/muting.h"
 #include "userspace/plan/selection/selection.h"
 
 namespace {
@@ -85,10 +84,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       std::fprintf(stderr, "%s\n", broken.c_str());
       std::abort();
     }
-    bg::MutedSet muted(plan.probes, {});
-    bg::MutedSet::Change change;
-    for (uint32_t site = 0; site < plan.probes.sites.size(); ++site) muted.Mute(site, change);
-    BG_CHECK(change.sites.size() == plan.probes.sites.size());
   }
   // With one function alone, the others are looked at only for its sake.
   std::vector<bg::WantedFunction> wanted =

@@ -25,6 +25,27 @@ std::string_view BrokenSiteRule(const Binary& binary, const ProbePlan& plan, con
   return names_functions ? "" : "names a function that is not there";
 }
 
+// Probes go in and out function by function, so a site that no function lists would never be armed.
+std::string_view BrokenOwnershipRule(const ProbePlan& plan) {
+  std::vector<bool> is_owned(plan.sites.size());
+  for (const PlannedFunction& function : plan.functions) {
+    for (const uint32_t site : function.sites) {
+      if (site >= plan.sites.size()) return "a function lists a site that is not there";
+      is_owned[site] = true;
+    }
+    const auto is_missing = [&](uint32_t other) { return other >= plan.functions.size(); };
+    if (std::ranges::any_of(function.relies_on, is_missing) ||
+        std::ranges::any_of(function.hands_over_to, is_missing))
+      return "a function needs one that is not there";
+  }
+  for (size_t site = 0; site < plan.sites.size(); ++site) {
+    const std::vector<Action>& actions = plan.sites[site].actions;
+    if (!is_owned[site] && std::ranges::count(actions, ActionKind::kUnwind, &Action::kind) == 0)
+      return "a site belongs to no function";
+  }
+  return "";
+}
+
 }  // namespace
 
 Plan PlanEverything(const Binary& binary, const PlanOptions& options) {
@@ -35,7 +56,10 @@ std::string BrokenRule(const Binary& binary, const Plan& plan) {
   const ProbePlan& probes = plan.probes;
   const Site* previous = nullptr;
   std::vector<bool> is_entered(probes.functions.size());
-  for (const Site& site : probes.sites) {
+  // The sites of a plan that was merged from parts are not in order of address.
+  std::vector<Site> sites = probes.sites;
+  std::ranges::stable_sort(sites, {}, &Site::address);
+  for (const Site& site : sites) {
     std::string_view broken = BrokenSiteRule(binary, probes, site);
     if (previous != nullptr && site.address != previous->address &&
         site.address < previous->address + previous->length) {
@@ -58,7 +82,7 @@ std::string BrokenRule(const Binary& binary, const Plan& plan) {
   for (const Plan::Skipped& skipped : plan.skipped) {
     if (skipped.reason.empty()) return "a function is skipped for no reason";
   }
-  return {};
+  return std::string(BrokenOwnershipRule(probes));
 }
 
 }  // namespace bg

@@ -57,7 +57,7 @@ class LetterProbes final : public ProbeSet, public CodeMap {
 class Rebuilder {
  public:
   Rebuilder() {
-    builder.OnProbesAdded(probes_, *probes_);
+    builder.OnProbesAdded(probes_, *probes_, Coverage::kAll);
     builder.OnThread(Head(), {.pid = 1, .stack_low = kStackTop / 2, .stack_high = kStackTop});
   }
 
@@ -69,8 +69,7 @@ class Rebuilder {
     builder.OnHit(Head(),
                   {.site = static_cast<SiteId>(name * kActionKinds + static_cast<size_t>(kind)),
                    .at = {Slot(level), goroutine},
-                   .return_address = return_address != 0 ? return_address : Slot(level),
-                   .is_partial = is_partial});
+                   .return_address = return_address != 0 ? return_address : Slot(level)});
   }
   void In(char name, int level, Address from = 0) { Fire(ActionKind::kEnter, name, level, from); }
   void Out(char name, int level) { Fire(ActionKind::kExit, name, level); }
@@ -88,13 +87,16 @@ class Rebuilder {
     builder.OnSnapshot(Head(), {.at = {Slot(static_cast<int>(path.size()) - 1), goroutine},
                                 .frames = frames,
                                 .complete = true,
-                                .is_partial = is_partial,
                                 .stands_alone = fault.has_value(),
                                 .entry = fault.value_or(Snapshot::Entry::kBehind)});
   }
 
   void Signal(char interrupted, int level, char handler) {
     builder.OnSignal(Head(), {Slot(level), Traced(interrupted), Traced(handler)});
+  }
+
+  void Cover(char name, Coverage coverage) {
+    builder.OnCoverage(*probes_, std::array{Traced(name).index}, coverage, now);
   }
 
   std::string Words() {
@@ -109,7 +111,6 @@ class Rebuilder {
   uint32_t sequence = 0;
   StackPosition base = kStackTop;
   uint64_t goroutine = 0;
-  bool is_partial = false;
 
  private:
   std::shared_ptr<LetterProbes> probes_ = std::make_shared<LetterProbes>();
@@ -330,21 +331,18 @@ class LossyRun : public Rebuilder {
   // Does what the budget and the BPF program do before a hit, and says whether the hit follows.
   bool Reports(char name, bool enters) {
     if (mutes_ && random_() % 25 == 0) {
-      is_partial = !is_partial;
+      is_partial_ = !is_partial_;
       needs_snapshot_ = true;
-      if (is_partial) {
-        muted_ += static_cast<char>('a' + random_() % 8);
-        builder.OnMuted(Traced(muted_.back()), now);
-        builder.OnWindowEnd(now, now);
-      }
+      if (is_partial_) muted_ += static_cast<char>('a' + random_() % 8);
+      for (const char each : muted_) Cover(each, is_partial_ ? Coverage::kNone : Coverage::kAll);
     }
-    if (is_partial && muted_.find(name) != std::string::npos) return false;
+    if (is_partial_ && muted_.find(name) != std::string::npos) return false;
     if (loses_ && random_() % 10 == 0) {
       ++sequence;
       needs_snapshot_ = true;
       return false;
     }
-    if (std::exchange(needs_snapshot_, false) || (is_partial && enters)) Snap(path_);
+    if (std::exchange(needs_snapshot_, false) || (is_partial_ && enters)) Snap(path_);
     return true;
   }
 
@@ -353,6 +351,7 @@ class LossyRun : public Rebuilder {
   const bool mutes_;
   std::string path_;
   std::string muted_;
+  bool is_partial_ = false;
   bool needs_snapshot_ = true;
 };
 

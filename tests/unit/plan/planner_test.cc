@@ -8,7 +8,7 @@
 
 #include "tests/support/plan_rules.h"
 #include "tests/unit/symbolizer/fixtures.h"
-#include "userspace/budget/muting.h"
+#include "userspace/plan/partial_plan.h"
 #include "userspace/plan/placement/catchers.h"
 #include "userspace/plan/selection/selection.h"
 
@@ -94,14 +94,29 @@ class Planning : public WithFixtures {
     return names;
   }
 
-  std::vector<std::string> MutedWith(std::string_view name,
-                                     const std::vector<uint32_t>& pinned = {}) const {
-    MutedSet::Change change;
-    MutedSet(plan_.probes, pinned).Mute(Planned(name).sites.back(), change);
+  std::vector<std::string> NamesOf(std::span<const uint32_t> ids) const {
     std::vector<std::string> names;
-    for (const uint32_t id : change.functions) names.emplace_back(plan_.origins[id].symbol->name);
+    for (const uint32_t id : ids) names.emplace_back(plan_.origins[id].symbol->name);
     std::sort(names.begin(), names.end());
     return names;
+  }
+
+  // The function, and all that rely on it.
+  std::vector<std::string> MutedWith(std::string_view name) const {
+    std::vector<uint32_t> muted = {Id(name)};
+    for (size_t next = 0; next < muted.size(); ++next) {
+      for (uint32_t id = 0; id < plan_.origins.size(); ++id) {
+        if (std::ranges::count(plan_.probes.functions[id].relies_on, muted[next]) > 0 &&
+            std::ranges::count(muted, id) == 0)
+          muted.push_back(id);
+      }
+    }
+    return NamesOf(muted);
+  }
+
+  std::vector<uint32_t> PinnedBy(const std::string& pattern) const {
+    return PinnedFunctions({.binary = binary_, .plan = plan_},
+                           {.pinned = {*ProbePattern::ParseFilter(pattern)}});
   }
 
   std::shared_ptr<const Binary> binary_;
@@ -326,7 +341,7 @@ TEST_F(Planning, MutingTakesAlongWhatReliesOnAFunctionAndSparesWhatIsPinned) {
     open jumper; save rbx; restore rbx; jmp target; end jumper)");
   EXPECT_THAT(MutedWith("target"), ElementsAre("jumper", "target"));
   EXPECT_THAT(MutedWith("jumper"), ElementsAre("jumper"));
-  EXPECT_THAT(MutedWith("target", {Id("jumper")}), IsEmpty());
+  EXPECT_THAT(NamesOf(PinnedBy("jumper")), ElementsAre("jumper", "target"));
   Replan({.share_probes = false});
   EXPECT_THAT(Probes("jumper"), ElementsAre("push: enter 0", "jmp: hand over 0"));
   EXPECT_THAT(MutedWith("target"), ElementsAre("target"));
@@ -430,20 +445,26 @@ TEST_P(PlanOfSqlite, EveryWayToAReturnPassesOneEntryAndOneExit) {
   EXPECT_GT(walks, 2000);
 }
 
-TEST_P(PlanOfSqlite, MutingNeverTakesWhatAnUnmutedFunctionNeeds) {
-  std::mt19937 random(2);
+TEST_P(PlanOfSqlite, MutingNeverTakesWhatAPinnedFunctionNeeds) {
+  for (const char* name : {"sqlite3_step", "sqlite3_free"}) {
+    const std::vector<uint32_t> pinned = PinnedBy(name);
+    EXPECT_THAT(pinned, testing::Contains(Id(name)));
+    EXPECT_GT(plan_.origins.size() - pinned.size(), 100);
+    for (const uint32_t id : pinned) {
+      for (const uint32_t other : plan_.probes.functions[id].relies_on)
+        EXPECT_THAT(pinned, testing::Contains(other));
+    }
+  }
+}
+
+// A site stays as long as a function that lists it is armed.
+TEST_P(PlanOfSqlite, MutingNeverTakesASiteThatAnArmedFunctionActsAt) {
   const ProbePlan& plan = plan_.probes;
-  const std::vector<uint32_t> pinned = {Id("sqlite3_step"), Id("sqlite3_free")};
-  MutedSet muted(plan, pinned);
-  MutedSet::Change change;
-  for (int round = 0; round < 300; ++round) muted.Mute(random() % plan.sites.size(), change);
-  const std::set<uint32_t> gone(change.functions.begin(), change.functions.end());
-  EXPECT_GT(gone.size(), 100);
-  for (const uint32_t id : pinned) EXPECT_FALSE(gone.contains(id));
-  for (uint32_t id = 0; id < plan.functions.size(); ++id) {
-    if (gone.contains(id)) continue;
-    for (const uint32_t site : plan.functions[id].sites) ASSERT_FALSE(muted.IsMuted(site));
-    for (const uint32_t other : plan.functions[id].relies_on) ASSERT_FALSE(gone.contains(other));
+  for (uint32_t site = 0; site < plan.sites.size(); ++site) {
+    for (const Action& action : plan.sites[site].actions) {
+      if (action.kind == ActionKind::kUnwind) continue;
+      ASSERT_THAT(plan.functions[action.function].sites, testing::Contains(site));
+    }
   }
 }
 
