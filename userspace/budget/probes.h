@@ -58,6 +58,7 @@ struct CountingSlice {
   Duration length = Duration::max();
   Duration enough = Duration::max();  // Of the cost of its hits.
   Duration limit = Duration::max();   // At this cost it is cut, whatever cycle is open.
+  bool may_last = false;              // For more than a fraction of a second.
 };
 
 struct SliceCounts {

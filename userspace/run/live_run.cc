@@ -111,8 +111,11 @@ Result<std::unique_ptr<LiveRun>> LiveRun::Open(LiveRequest request, Catalog& cat
   std::unique_ptr<LiveRun> run(new LiveRun(std::move(request), catalog));
   // Output that cannot be written is an error like any other.
   for (const int number : {SIGPIPE, SIGXFSZ}) CatchUnlessIgnored(number, [](int) {});
-  BG_ASSIGN(run->session_,
-            Session::Open(run->request_.session, std::move(run->request_.instruments), catalog));
+  if (run->request_.is_interactive) run->request_.session.on_step = ShowStatus;
+  auto session =
+      Session::Open(run->request_.session, std::move(run->request_.instruments), catalog);
+  run->request_.session.on_step("");
+  BG_ASSIGN(run->session_, std::move(session));
   if (run->request_.is_interactive) {
     command_to_signal = run->session_->launched();
     CatchInterruptions();

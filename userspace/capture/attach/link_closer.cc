@@ -4,20 +4,12 @@
 
 #include <system_error>
 
-#include "userspace/base/cpu_time.h"
 #include "userspace/base/thread_priority.h"
 
 namespace bg {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr size_t kMostClosers = 128;
-// A link with fewer probes is closed without waiting for its turn.
-constexpr size_t kManyProbes = 160;
-// A thread that has used less for each probe and is asleep has not begun to remove them.
-constexpr Duration kLeastTimeForProbe = 200ns;
-constexpr Duration kLongestWaitToBegin = 50ms;
 
 }  // namespace
 
@@ -32,7 +24,7 @@ LinkCloser::~LinkCloser() {
 }
 
 void LinkCloser::Close(std::unique_ptr<ProbeLink> link) {
-  if (!link) return;
+  if (!link || link->closes_in_background) return;
   const std::lock_guard lock(mutex_);
   if (unfinished_ >= workers_.size() && workers_.size() < kMostClosers) {
     try {
@@ -53,31 +45,16 @@ size_t LinkCloser::unfinished() {
 }
 
 void LinkCloser::MakeRealTime() {
+  keepers_.MakeRealTime();
   const std::lock_guard lock(mutex_);
   is_real_time_ = true;
   for (std::thread& worker : workers_) MakeThreadRealTime(worker.native_handle());
 }
 
 void LinkCloser::WaitUntilClosed() {
+  keepers_.WaitUntilClosed();
   std::unique_lock lock(mutex_);
   is_idle_.wait(lock, [this] { return unfinished_ == 0; });
-}
-
-// Each probe's removal takes a lock that is global to the kernel. Threads that take turns at it for
-// every probe are several times slower than one alone. So the next link waits until the thread
-// before has stopped using the CPU, which it does once its probes are gone.
-uint64_t LinkCloser::TakeTurn(size_t probe_count) {
-  const std::lock_guard lock(turn_mutex_);
-  for (Duration before = -1ns; finished_turn_ < turn_.number; std::this_thread::sleep_for(100us)) {
-    const Duration used = CpuTime(turn_.clock) - turn_.cpu_at_start;
-    const bool has_begun = used >= turn_.least_work || Now() - turn_.start > kLongestWaitToBegin;
-    if (std::exchange(before, used) == used && has_begun) break;
-  }
-  pthread_getcpuclockid(pthread_self(), &turn_.clock);
-  turn_.cpu_at_start = CpuTime(turn_.clock);
-  turn_.least_work = probe_count * kLeastTimeForProbe;
-  turn_.start = Now();
-  return ++turn_.number;
 }
 
 void LinkCloser::Work() {
@@ -89,9 +66,7 @@ void LinkCloser::Work() {
     std::unique_ptr<ProbeLink> link = std::move(waiting_.front());
     waiting_.pop_front();
     lock.unlock();
-    const uint64_t turn = link->probe_count >= kManyProbes ? TakeTurn(link->probe_count) : 0;
-    link.reset();
-    if (turn != 0) finished_turn_ = std::max(turn, finished_turn_.load());
+    turns_.CloseInTurn(link->probe_count, [&] { link.reset(); });
     lock.lock();
     if (--unfinished_ == 0) is_idle_.notify_all();
   }

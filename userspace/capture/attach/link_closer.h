@@ -2,14 +2,13 @@
 // then waits for grace periods, which nobody else needs to.
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "userspace/capture/attach/probe_attacher.h"
+#include "userspace/capture/attach/link_keepers.h"
 
 namespace bg {
 
@@ -17,6 +16,8 @@ class LinkCloser {
  public:
   ~LinkCloser();
 
+  // For links that may stay open for long.
+  LinkKeepers& keepers() { return keepers_; }
   void Close(std::unique_ptr<ProbeLink> link);
   void WaitUntilClosed();
   // How many still hold their descriptors.
@@ -25,21 +26,10 @@ class LinkCloser {
   void MakeRealTime();
 
  private:
-  // The latest large link to be closed.
-  struct Turn {
-    uint64_t number = 0;
-    clockid_t clock = 0;  // Of the CPU time of its thread.
-    Duration cpu_at_start{};
-    Duration least_work{};
-    Timestamp start;
-  };
-
   void Work();
-  uint64_t TakeTurn(size_t probe_count);
 
-  std::mutex turn_mutex_;
-  Turn turn_;
-  std::atomic<uint64_t> finished_turn_ = 0;
+  RemovalTurns turns_;
+  LinkKeepers keepers_{turns_};
 
   std::mutex mutex_;
   std::condition_variable has_work_;

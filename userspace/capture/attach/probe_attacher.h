@@ -5,6 +5,7 @@
 #include <span>
 
 #include "userspace/base/result.h"
+#include "userspace/base/unique_fd.h"
 #include "userspace/base/units.h"
 
 struct bpf_object;
@@ -19,6 +20,8 @@ class ProbeLink {
   virtual ~ProbeLink() = default;
 
   size_t probe_count = 1;
+  UniqueFd descriptor;  // Set if closing it is all that it takes to end the link.
+  bool closes_in_background = false;
 };
 
 struct LinkRequest {

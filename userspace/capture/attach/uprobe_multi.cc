@@ -23,10 +23,6 @@ struct MultiLinkAttributes {
   uint32_t padding;
 };
 
-struct MultiLink final : ProbeLink {
-  UniqueFd fd;
-};
-
 class MultiAttacher final : public ProbeAttacher {
  public:
   void Prepare(bpf_program* program) override {
@@ -35,8 +31,8 @@ class MultiAttacher final : public ProbeAttacher {
   }
 
   Result<std::unique_ptr<ProbeLink>> Attach(const LinkRequest& request) override {
-    auto link = std::make_unique<MultiLink>();
-    BG_ASSIGN(link->fd,
+    auto link = std::make_unique<ProbeLink>();
+    BG_ASSIGN(link->descriptor,
               CreateUprobeMultiLink(bpf_program__fd(request.program),
                                     fmt::format("/proc/self/fd/{}", request.file), request.offsets,
                                     request.cookies, request.is_return, request.pid));

@@ -98,6 +98,9 @@ std::vector<FunctionKey> CountingSlices::Open(uint32_t slot, const CountingSlice
     failed.insert(failed.end(), probes.functions.begin(), probes.functions.end());
     if (status.error().code != ESRCH) error = status.error();
   }
+  for (std::unique_ptr<ProbeLink>& link : slots_[slot].links) {
+    if (slice.may_last) link = programs_.closer().keepers().Keep(std::move(link));
+  }
   slots_[slot].functions = slice.functions.size();
   slots_[slot].since = Now();
   shared.deadline =

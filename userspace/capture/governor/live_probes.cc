@@ -157,9 +157,11 @@ Probes::Outcome LiveProbes::Mute(std::span<const FunctionKey> functions) {
 size_t LiveProbes::SpareLinks() {
   size_t links = 0;
   for (const KeyedFile& file : keys_.files()) links += file.probed->link_count();
+  LinkKeepers& keepers = programs_.closer().keepers();
+  const size_t in_our_table = links - std::min(links, keepers.kept());
   if (bg::Now() - descriptors_counted_at_ > 1s) {
     const size_t open = NumberedEntries("/proc/self/fd").size();
-    descriptors_ = open - std::min(open, links + programs_.closer().unfinished());
+    descriptors_ = open - std::min(open, in_our_table + programs_.closer().unfinished());
     descriptors_counted_at_ = bg::Now();
   }
   rlimit limit{};
@@ -167,9 +169,9 @@ size_t LiveProbes::SpareLinks() {
   // A link may be two descriptors, and has a successor for a while when it is made anew.
   const size_t room =
       (limit.rlim_cur - std::min<size_t>(limit.rlim_cur, descriptors_ + kReservedDescriptors)) / 2;
-  if (room <= links) NoteFailure({.code = EMFILE});
-  const size_t most = std::min(room, kMostArmedLinks);
-  return most - std::min(most, links);
+  const size_t spare = room - std::min(room, in_our_table) + keepers.spare();
+  if (spare == 0 && links < kMostArmedLinks) NoteFailure({.code = EMFILE});
+  return std::min(spare, kMostArmedLinks - std::min(kMostArmedLinks, links));
 }
 
 void LiveProbes::MarkSites(KeyedFunction& function) {

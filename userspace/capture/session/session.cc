@@ -60,6 +60,7 @@ class LiveSession final : public Session {
  public:
   LiveSession(SessionOptions options, std::vector<std::unique_ptr<Instrument>> instruments)
       : target_(std::move(options.target)),
+        on_step_(std::move(options.on_step)),
         binaries_(options.symbols),
         instruments_(std::move(instruments)) {}
 
@@ -73,6 +74,7 @@ class LiveSession final : public Session {
     }
     RaiseDescriptorLimit();
     run_ = DescribeRun(target_);
+    on_step_("loading the BPF programs");
     BG_ASSIGN(maps_, SharedMaps::Create(buffer_size));
     const SessionParts parts{target_, *maps_, mailbox_, binaries_, catalog};
     std::vector<Instrument*> instruments;
@@ -89,6 +91,7 @@ class LiveSession final : public Session {
   }
 
   Status Attach() {
+    on_step_(fmt::format("reading the code of {}", run_.target));
     controller_->Listen();
     maps_->state().follows_all = target_.all ? 1 : 0;
     if (launcher_) {
@@ -113,6 +116,7 @@ class LiveSession final : public Session {
       BG_TRY(status);
     }
     if (!launcher_) controller_->AdoptPresent();
+    on_step_(fmt::format("attaching to {}", run_.target));
     for (const auto& instrument : instruments_) BG_TRY(instrument->Start());
     controller_->Start();
     if (launcher_) Begin();
@@ -167,6 +171,7 @@ class LiveSession final : public Session {
   }
 
   const Target target_;
+  const std::function<void(std::string_view)> on_step_;
   Run run_;
   std::vector<UniqueFd> pidfds_;
   std::unique_ptr<Launcher> launcher_;

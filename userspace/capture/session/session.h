@@ -1,6 +1,7 @@
 // One live run: its targets, its rings, and the instruments that fill them.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -13,6 +14,8 @@ struct SessionOptions {
   Target target;
   std::optional<uint64_t> buffer_size;  // Of each CPU's ring.
   SymbolOptions symbols;
+  // Hears what Open is about to do, in words for the user.
+  std::function<void(std::string_view)> on_step = [](std::string_view) {};
 };
 
 // All of it is for the thread that opened it, which is the instruments' reading thread.

@@ -112,7 +112,9 @@ Result<std::unique_ptr<ProbeLink>> ProbePrograms::AttachToLoader(int file,
   std::vector<uint64_t> offsets;
   for (const FileOffset hook : hooks) offsets.push_back(static_cast<uint64_t>(hook));
   const std::vector<uint64_t> cookies(offsets.size());
-  return attacher_->Attach({skeleton_->progs.on_loader, file, offsets, cookies, false, pid});
+  BG_ASSIGN(auto link,
+            attacher_->Attach({skeleton_->progs.on_loader, file, offsets, cookies, false, pid}));
+  return closer_.keepers().Keep(std::move(link));
 }
 
 }  // namespace bg

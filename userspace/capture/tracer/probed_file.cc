@@ -163,11 +163,16 @@ Result<ProbedFile::Links> ProbedFile::Link(std::span<const uint32_t> sites, Pid 
   for (size_t kind = 0; kind < probes.size(); ++kind) {
     if (probes[kind].empty()) continue;
     auto link = programs_.Attach(binary().fd(), probes[kind], kind == 1, pid);
-    if (!link) {
-      Close(links);
-      return Failure(std::move(link.error()));
-    }
-    links[kind] = std::move(*link);
+    if (!link) Close(links);
+    BG_ASSIGN(links[kind], std::move(link));
+  }
+  return links;
+}
+
+Result<ProbedFile::Links> ProbedFile::LinkToStay(std::span<const uint32_t> sites, Pid pid) {
+  BG_ASSIGN(Links links, Link(sites, pid));
+  for (std::unique_ptr<ProbeLink>& link : links) {
+    if (link) link = programs_.closer().keepers().Keep(std::move(link));
   }
   return links;
 }
@@ -176,7 +181,7 @@ Result<std::map<Pid, ProbedFile::Links>> ProbedFile::LinkEverywhere(
     std::span<const uint32_t> sites) {
   std::map<Pid, Links> all;
   for (const Pid pid : processes_) {
-    Result<Links> links = Link(sites, pid);
+    Result<Links> links = LinkToStay(sites, pid);
     if (!links && !IsGone(links.error())) {
       Close(all);
       return Failure(std::move(links.error()));
@@ -204,7 +209,7 @@ Status ProbedFile::Attach(Pid pid) {
     const auto shard =
         std::ranges::find_if(shards_, [&](const Shard& each) { return !each.links.contains(pid); });
     if (shard == shards_.end()) return {};
-    Result<Links> links = Link(shard->sites, pid);
+    Result<Links> links = LinkToStay(shard->sites, pid);
     if (links) shard->links[pid] = std::move(*links);
     lock.unlock();
     if (!links) {

@@ -99,6 +99,7 @@ class ProbedFile {
   void ArmFromStart();
   void SetFlags(std::span<const uint32_t> sites, uint8_t set, uint8_t cleared);
   Result<Links> Link(std::span<const uint32_t> sites, Pid pid);
+  Result<Links> LinkToStay(std::span<const uint32_t> sites, Pid pid);
   Result<std::map<Pid, Links>> LinkEverywhere(std::span<const uint32_t> sites);
   void Close(Links& links);
   void Close(std::map<Pid, Links>& links);

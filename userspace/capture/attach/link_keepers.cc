@@ -1,0 +1,177 @@
+#include "userspace/capture/attach/link_keepers.h"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <future>
+
+#include "userspace/base/thread_priority.h"
+
+namespace bg {
+namespace {
+
+constexpr size_t kMostKeepers = 768;
+constexpr size_t kKeeperStackSize = 128 << 10;
+
+// One descriptor, and one pointer.
+struct Parcel {
+  Parcel() = default;
+  Parcel(const Parcel&) = delete;
+  Parcel& operator=(const Parcel&) = delete;
+
+  void* pointer = nullptr;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  iovec data{&pointer, sizeof pointer};
+  msghdr header{.msg_iov = &data,
+                .msg_iovlen = 1,
+                .msg_control = control.data(),
+                .msg_controllen = control.size()};
+};
+
+bool SendDescriptor(int socket, int fd, void* pointer) {
+  Parcel parcel;
+  parcel.pointer = pointer;
+  cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  rights->cmsg_len = CMSG_LEN(sizeof fd);
+  std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+  return sendmsg(socket, &parcel.header, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+}
+
+// The pointer is null once the other end is shut down.
+std::pair<UniqueFd, void*> ReceiveDescriptor(int socket) {
+  Parcel parcel;
+  if (TEMP_FAILURE_RETRY(recvmsg(socket, &parcel.header, MSG_CMSG_CLOEXEC)) <= 0) return {};
+  const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
+  BG_CHECK(rights != nullptr);
+  int fd = -1;
+  std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+  return {UniqueFd(fd), parcel.pointer};
+}
+
+// Leaves this thread with standard error and `fd` alone. No signal handler may run in it then.
+// If that is refused, links are still closed, though slowly after SIGKILL.
+void UnshareDescriptors(int fd) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  if (close_range(fd + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0) return;
+  for (int other = 0; other < fd; ++other) {
+    if (other != STDERR_FILENO) close(other);
+  }
+}
+
+}  // namespace
+
+// What a keeper gets along with a link's descriptor.
+struct LinkKeepers::Charge {
+  size_t probe_count = 0;
+  std::future<void> released;
+};
+
+class LinkKeepers::KeptLink final : public ProbeLink {
+ public:
+  KeptLink(LinkKeepers& keepers, std::promise<void> release)
+      : keepers_(keepers), release_(std::move(release)) {
+    closes_in_background = true;
+  }
+  ~KeptLink() override {
+    {
+      const std::lock_guard lock(keepers_.mutex_);
+      --keepers_.kept_;
+      ++keepers_.closing_;
+    }
+    release_.set_value();
+  }
+
+ private:
+  LinkKeepers& keepers_;
+  std::promise<void> release_;
+};
+
+LinkKeepers::LinkKeepers(RemovalTurns& turns) : turns_(turns), most_threads_(kMostKeepers) {
+  std::array<int, 2> ends{-1, -1};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) most_threads_ = 0;
+  receiving_end_.Reset(ends[0]);
+  sending_end_.Reset(ends[1]);
+}
+
+LinkKeepers::~LinkKeepers() {
+  shutdown(sending_end_.get(), SHUT_WR);
+  for (const pthread_t thread : threads_) pthread_join(thread, nullptr);
+}
+
+// A std::thread cannot be given a small stack.
+bool LinkKeepers::StartThread() {
+  if (threads_.size() >= most_threads_) return false;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kKeeperStackSize);
+  const auto work = [](void* keepers) -> void* {
+    static_cast<LinkKeepers*>(keepers)->Work();
+    return nullptr;
+  };
+  pthread_t thread{};
+  const bool has_started = pthread_create(&thread, &attributes, work, this) == 0;
+  pthread_attr_destroy(&attributes);
+  if (!has_started) most_threads_ = threads_.size();
+  if (has_started) threads_.push_back(thread);
+  return has_started;
+}
+
+std::unique_ptr<ProbeLink> LinkKeepers::Keep(std::unique_ptr<ProbeLink> link) {
+  if (!link->descriptor) return link;
+  std::promise<void> release;
+  auto charge = std::make_unique<Charge>(Charge{link->probe_count, release.get_future()});
+  const std::lock_guard lock(mutex_);
+  if ((kept_ + closing_ == threads_.size() && !StartThread()) ||
+      !SendDescriptor(sending_end_.get(), link->descriptor.get(), charge.get())) {
+    return link;
+  }
+  std::ignore = charge.release();
+  ++kept_;
+  return std::make_unique<KeptLink>(*this, std::move(release));
+}
+
+void LinkKeepers::Work() {
+  UnshareDescriptors(receiving_end_.get());
+  {
+    const std::lock_guard lock(mutex_);
+    is_real_time_ ? MakeThreadRealTime(pthread_self()) : MakeThreadUrgent();
+  }
+  while (true) {
+    auto [link, pointer] = ReceiveDescriptor(receiving_end_.get());
+    const std::unique_ptr<Charge> charge(static_cast<Charge*>(pointer));
+    if (!charge) return;
+    charge->released.wait();
+    turns_.CloseInTurn(charge->probe_count, [&link = link] { link.Reset(); });
+    const std::lock_guard lock(mutex_);
+    if (--closing_ == 0) has_closed_all_.notify_all();
+  }
+}
+
+void LinkKeepers::WaitUntilClosed() {
+  std::unique_lock lock(mutex_);
+  has_closed_all_.wait(lock, [this] { return closing_ == 0; });
+}
+
+void LinkKeepers::MakeRealTime() {
+  const std::lock_guard lock(mutex_);
+  is_real_time_ = true;
+  for (const pthread_t thread : threads_) MakeThreadRealTime(thread);
+}
+
+size_t LinkKeepers::kept() {
+  const std::lock_guard lock(mutex_);
+  return kept_;
+}
+
+size_t LinkKeepers::spare() {
+  const std::lock_guard lock(mutex_);
+  return threads_.empty() ? 0 : most_threads_ - kept_ - closing_;
+}
+
+}  // namespace bg
