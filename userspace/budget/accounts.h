@@ -32,6 +32,7 @@ class Accounts {
   }
   // How many CPUs the targets keep busy.
   double BusyCpus(Timestamp now) const { return RateOf(cpu_seconds_, now); }
+  double BusyCpus(const Loop& loop, Timestamp now) const { return RateOf(loop.cpu_seconds, now); }
   // For a cost that comes by itself, and leaves less for the jobs.
   void AddFixedCost(Timestamp now, Duration cost) { fixed_seconds_.Add(now, ToSeconds(cost)); }
 

@@ -179,6 +179,8 @@ Timestamp ArmedFunctions::KeepWithinBudget(bool is_partial) {
   hits_.Advance(now);
   hits_.SetTerms(accounts_.ArmedShare(is_partial, now), accounts_.Burst(is_partial));
   hits_.Spend(cost - seen_cost_);
+  // The large burst is there to keep a target exact.
+  arming_.SetTerms(accounts_.ArmingShare(), accounts_.ArmingBurst() / (is_partial ? 8 : 1));
   if (is_partial) accounts_.AddFixedCost(now, cost - seen_cost_);
   seen_cost_ = cost;
   if (hits_.level() < kEmptyAllowance) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace bg {
 namespace {
@@ -38,8 +39,11 @@ void CallEstimator::Begin(Timestamp time, double hot_rate) {
 
 void CallEstimator::AddSighting(Timestamp time) {
   if (sightings_++ == 0) first_sighting_ = time;
-  last_sighting_ = time;
-  if (chain_.clock && chain_.clock->end() && time > *chain_.clock->end()) ++sightings_off_clock_;
+  const Timestamp previous = std::exchange(last_sighting_, time);
+  const std::optional<Timestamp> end = chain_.clock ? chain_.clock->end() : std::nullopt;
+  // A clock's end may be set some time after the fact.
+  if (end && time > *end && sightings_off_clock_++ == 0)
+    first_off_clock_ = previous > *end ? *end : time;
 }
 
 void CallEstimator::CloseChain(Timestamp time) {
@@ -61,8 +65,11 @@ void CallEstimator::Add(const Turn& turn) {
     if (is_stopgap) {
       chain_ = {};
     } else {
-      sightings_off_clock_ = 0;  // The new chain answers for those.
+      // The new chain answers for those, and they show since when the function has run.
+      const uint32_t inherited = std::exchange(sightings_off_clock_, 0);
       CloseChain(turn.time);
+      sightings_ = inherited;
+      first_sighting_ = first_off_clock_;
     }
   }
   const double ratio = turn.calls / turn.work;

@@ -79,6 +79,7 @@ class CallEstimator {
   double counted_ = 0;
   Timestamp first_sighting_;
   Timestamp last_sighting_;
+  Timestamp first_off_clock_;
   uint32_t sightings_ = 0;
   uint32_t sightings_off_clock_ = 0;  // After the chain's clock had ended.
   bool has_turns_ = false;

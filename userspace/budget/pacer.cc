@@ -92,7 +92,7 @@ FunctionKey Pacer::ChooseReference(Timestamp now) {
 
   const SliceCounts& counts = result->counts;
   const double length = ToSeconds(counts.until - counts.since);
-  const double busy = accounts_.BusyCpus(now);
+  const double busy = accounts_.BusyCpus(own, now);
   const double own_length =
       std::max(length - ToSeconds(counts.cost) / std::max(busy, 1.0), length / 20);
   const double watched =
@@ -122,7 +122,7 @@ double Pacer::LoadOf(double rate, size_t processes, Timestamp now) const {
   const FunctionKey reference = loop().reference;
   const auto mappers =
       static_cast<double>(std::max<size_t>(roster_.ProcessesOf(reference).size(), 1));
-  const double busy = accounts_.BusyCpus(now) * static_cast<double>(processes) / mappers;
+  const double busy = accounts_.BusyCpus(loop(), now) * static_cast<double>(processes) / mappers;
   return std::min(rate * ToSeconds(roster_[reference].facts.entry_cost) / std::max(busy, 1.0), 1.0);
 }
 
@@ -159,7 +159,8 @@ void Pacer::Begin(size_t rivals) {
   const CountingSlice slice{
       .functions = {{own.reference, static_cast<uint32_t>(std::max(rate * watched / 20, 16.0)),
                      reference.call_samples == 0}},
-      .processes = roster_.DrawProcesses(own.reference, nullptr, count, accounts_.random())};
+      .processes = roster_.DrawProcesses(own.reference, nullptr, count, accounts_.random()),
+      .may_last = can_stay || count > 2};
   is_brief_ = !can_stay && length < SliceCounter::kBriefSlice;
   if (is_brief_) probes_.PauseSamples(true);
   const Probes::Outcome outcome = probes_.OpenSlice(slot_, slice);
@@ -201,6 +202,7 @@ double Pacer::Read() {
       is_brief_ ? others_share / std::max(accounts_.BusyCpus(counts.until), 1.0) : 0;
   own.clock->Add({since, counts.until, calls / watched, watched,
                   is_armed ? 0 : LoadOf(calls / seconds, processes, counts.until), other_load});
+  last_reading_ = counts.until;
   if (calls > 0) {
     last_call_ = counts.until;
     samples_at_last_call_ = own.samples;
@@ -248,7 +250,8 @@ void Pacer::Retire() {
   Loop& own = loop();
   if (own.reference == kNoFunction) return;
   if (watching_) End(0);
-  own.clock->End(probes_.Now());
+  // If the loop has worked on without its reference, the next clock answers for that time.
+  own.clock->End(last_reading_ > last_call_ ? last_call_ : probes_.Now());
   own.clock.reset();
   own.reference = kNoFunction;
   own.cut_slices = 0;
@@ -260,7 +263,9 @@ Timestamp Pacer::Step(size_t rivals, bool may_disturb) {
   Loop& own = loop();
   if (own.reference != kNoFunction) {
     // The loop has gone on to other work, or its cycles have grown too long.
-    const bool is_silent = now - last_call_ > 300ms && own.samples > samples_at_last_call_ + 50;
+    // Only a reading shows that, and the next may be far off.
+    const bool is_silent =
+        last_reading_ - last_call_ > 300ms && own.samples > samples_at_last_call_ + 50;
     if (own.cut_slices >= 2) own.poor_references.push_back(own.reference);
     if (is_silent) roster_[own.reference].NoteRate(0, 10);
     if (is_silent || own.cut_slices >= 2 || roster_.ProcessesOf(own.reference).empty()) Retire();

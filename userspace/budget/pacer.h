@@ -59,6 +59,7 @@ class Pacer {
 
   std::optional<Watching> watching_;
   Timestamp next_turn_;
+  Timestamp last_reading_;
   Timestamp last_call_;
   uint64_t samples_at_last_call_ = 0;
   uint64_t turns_ = 0;

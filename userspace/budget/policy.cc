@@ -159,6 +159,11 @@ std::vector<FunctionKey> Policy::Survey(const std::vector<FunctionKey>& function
           pending.end());
       const auto result = scout_.CountNow(some, roster_.ProcessesOf(some[0]), kSurveySlice);
       pending.resize(pending.size() - some.size());
+      if (!result) {
+        // Nothing shows that they are cheap.
+        hot.insert(hot.end(), some.begin(), some.end());
+        continue;
+      }
       const size_t hot_before = hot.size();
       std::vector<FunctionKey> cool;
       for (const FunctionKey key : some) {
@@ -167,7 +172,7 @@ std::vector<FunctionKey> Policy::Survey(const std::vector<FunctionKey>& function
                             function.rate() * ToSeconds(function.facts.call_cost) > affordable;
         (is_hot ? hot : cool).push_back(key);
       }
-      if (result && result->counts.state == SliceCounts::State::kCut && hot.size() > hot_before)
+      if (result->counts.state == SliceCounts::State::kCut && hot.size() > hot_before)
         pending.insert(pending.end(), cool.begin(), cool.end());
     }
   }
@@ -296,6 +301,9 @@ void Policy::ReportEstimates(bool is_last) {
   for (FunctionKey key = 0; key < roster_.size() && options_.wants_estimates; ++key) {
     WatchedFunction& function = roster_[key];
     if (function.activity < Activity::kOnStack || !function.estimator.has_turns()) continue;
+    // Its turns were in processes that do little of its work.
+    if (const Loop* loop = roster_.LoopOf(key); loop != nullptr && !loop->CanBeCounted(now))
+      continue;
     const CallInterval all = function.estimator.At(now);
     const CallInterval before = std::exchange(function.reported, all);
     // An estimate of no calls is repeated, for those who read only a part of the run.

@@ -59,6 +59,8 @@ void SliceTimer::OpenIfDue() {
   opened_at_ = now;
   const Probes::Outcome outcome = probes_.OpenTiming(functions_, drawn[0], enough);
   link_cost_ = outcome.cost;
+  // The hits that come while the probes go in and out are on no bill.
+  paid_ -= FromSeconds(rate * ToSeconds(link_cost_) * 2 * ToSeconds(function.facts.entry_cost));
   deadline_ = probes_.Now() + std::clamp(2 * expected, kBriefTiming, kLongestTiming);
   if (!outcome.failed.empty()) Close();
 }

@@ -32,7 +32,7 @@ WorkClock::Correction WorkClock::CorrectionFor(double load) const {
     // Nothing tells yet whether the target is paced. One that spends half its time in a probe is
     // not.
     const double slowed = std::min(0.5 + load, 1.0) * load;
-    return with_error(1 - slowed, std::max(load - slowed, kCalibrationDoubt * load));
+    return with_error(1 - slowed, std::max(slowed, (1 + kCalibrationDoubt) * load - slowed));
   }
   std::vector<double> parts(own_parts_.begin(), own_parts_.end());
   std::sort(parts.begin(), parts.end());

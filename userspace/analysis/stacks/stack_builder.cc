@@ -290,8 +290,9 @@ void StackBuilder::OnProbesRemoved(const ProbeSet& set) {
 
 void StackBuilder::OnCoverage(const ProbeSet& set, std::span<const uint32_t> functions,
                               Coverage coverage, Timestamp time) {
-  // A call whose exit was seen has returned, whatever becomes of its function.
-  if (coverage == Coverage::kNone) ForEachStack([](CallStack& stack) { stack.ReleaseExit(); });
+  // A call whose exit was seen has returned, whatever becomes of its function. Its muted callers go
+  // with it, or they would pass for open calls once they are armed.
+  ForEachStack([](CallStack& stack) { stack.ReleaseExit(); });
   for (const uint32_t index : functions) {
     if (FunctionState* state = probes_.StateOf({&set, index}))
       probes_.SetCoverage(*state, coverage, time);
