@@ -39,10 +39,18 @@ struct bg_thread {
   struct bg_kernel_state kernel;
 };
 
+/* A thread's latest call of the reference, in a slice that times cycles. */
+struct bg_cycle {
+  __u64 time;
+  __u64 waited_ns; /* For a CPU, in all its life. */
+  __u64 sleeps;
+};
+
 /* What is stored for a task. The first part is small enough for a program's stack. */
 struct bg_task {
   struct bg_thread thread;
   struct bg_absence absence;
+  struct bg_cycle cycle;
 };
 
 struct {
@@ -110,7 +118,9 @@ static __noinline struct bg_thread* look_up_thread(struct task_struct* task,
   struct bg_thread* thread =
       bpf_task_storage_get(&threads, task, 0, is_target ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
   if (!thread) {
-    if (is_target) __sync_fetch_and_add(&state->lost_records, 1);
+    // A task that we only look at may be on its way out.
+    if (is_target && task == bpf_get_current_task_btf())
+      __sync_fetch_and_add(&state->lost_records, 1);
     return 0;
   }
   if (!thread->pid) thread->tid = visible_id(task, state->pid_namespace);

@@ -59,9 +59,11 @@ int BPF_PROG(on_exec, struct task_struct* task) {
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct* task) {
   struct bg_shared* state = shared_state();
+  const bool is_last = task->signal->live.counter == 0;
+  // To make storage for a thread that we have never met would slow a server that has many.
+  if (!is_last && task->pid != task->tgid && !bpf_task_storage_get(&threads, task, 0, 0)) return 0;
   struct bg_thread* thread = state ? target_thread(task, state) : 0;
   if (!thread) return 0;
-  const bool is_last = task->signal->live.counter == 0;
   if (thread->unbilled_ns) bill(thread, state);
   thread->is_in_probe = true;
   struct bg_head* record =

@@ -99,6 +99,15 @@ static __noinline void surcharge(struct bg_thread* thread, const struct bg_site*
   if (site->cost_ns && !(site->flags & BG_SITE_TIMED)) thread->unbilled_ns += amount;
 }
 
+static __noinline void pay_for_muted_hit(struct bg_thread* thread, const struct bg_site* site,
+                                         struct bg_shared* state) {
+  __sync_fetch_and_add(&state->unrecorded_ns, site->cost_ns);
+  thread->last_trap = bpf_ktime_get_ns();
+  if (!(site->flags & BG_SITE_LEFT_IN)) return;
+  thread->unbilled_ns += site->cost_ns;
+  if (thread->unbilled_ns >= BILLING_STEP_NS) bill(thread, state);
+}
+
 static __noinline void bill_timing(const struct bg_site* site, struct bg_shared* state) {
   const __u64 amount = site->cost_ns + (site->flags & BG_SITE_NEEDS_CALLERS ? SNAPSHOT_COST_NS : 0);
   const __u64 before = __sync_fetch_and_add(&state->timed_ns, amount);
@@ -147,7 +156,10 @@ int on_probe(struct pt_regs* registers) {
 
   if (state->counts_hits) {
     __sync_fetch_and_add(&site->hits, 1);
-    if (site->flags & BG_SITE_MUTED) return 0;
+    if (site->flags & BG_SITE_MUTED) {
+      pay_for_muted_hit(thread, site, state);
+      return 0;
+    }
     if (!(site->flags & BG_SITE_TIMED)) {
       thread->unbilled_ns += site->cost_ns;
       if (thread->unbilled_ns >= BILLING_STEP_NS) bill(thread, state);

@@ -58,6 +58,7 @@ enum bg_site_flag {
   BG_SITE_NEEDS_CALLERS = 8, /* While probes are muted, take a snapshot here. */
   BG_SITE_MUTED = 16,        /* Its probe is on its way in or out, and records nothing. */
   BG_SITE_TIMED = 32,        /* It is in a timing slice. */
+  BG_SITE_LEFT_IN = 64,      /* It is muted but stays while it is cold, so its hits are billed. */
   BG_SITE_HAS_VALUES = 128,  /* Readings follow its hits: see bpf/value_records.h. */
 };
 

@@ -38,11 +38,13 @@ struct bg_counter {
  * what the fields mean. */
 struct bg_slice {
   __u64 first_tag; /* Earlier links belong to an earlier slice. */
+  __u64 since;
   __u64 deadline;
   __u64 enough_ns;
   __u64 limit_ns;
   __u32 state;
-  __u32 follows_cycles;
+  __u16 follows_cycles;
+  __u16 times_cycles;
   /* Under tracefs a program runs for any process that has a breakpoint there. None means all. */
   __u32 processes[BG_SLICE_PROCESSES];
   __s32 draws_left;
@@ -52,6 +54,9 @@ struct bg_slice {
   __u64 cost_before_cycles_ns;
   __u64 first_cycle;
   __u64 until;
+  __s64 busy_ns;
+  __u32 busy_cycles;
+  __u32 sleeping_cycles;
   struct bg_counter counters[BG_SLICE_COUNTERS];
   struct bg_counted_site sites[BG_SLICE_SITES];
 };

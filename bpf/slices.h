@@ -42,6 +42,25 @@ static __noinline void write_call_sample(struct bg_thread* thread,
   thread->is_in_probe = false;
 }
 
+/* Unless a thread has slept, the time that it did not wait for a CPU is its CPU time. The kernel's
+ * own figure for that moves only with the tick. */
+static __noinline void time_cycle(struct bg_slice* slice, struct bg_thread* thread) {
+  const struct task_struct* task = bpf_get_current_task_btf();
+  if (!bpf_core_field_exists(task->sched_info.run_delay)) return;
+  struct bg_cycle* last = &((struct bg_task*)thread)->cycle;
+  const __u64 waited = task->sched_info.run_delay;
+  if (last->time >= slice->since && last->sleeps == task->nvcsw) {
+    __sync_fetch_and_add(&slice->busy_cycles, 1);
+    __sync_fetch_and_add(&slice->busy_ns,
+                         (__s64)((thread->last_trap - last->time) - (waited - last->waited_ns)));
+  } else if (last->time >= slice->since) {
+    __sync_fetch_and_add(&slice->sleeping_cycles, 1);
+  }
+  last->time = thread->last_trap;
+  last->waited_ns = waited;
+  last->sleeps = task->nvcsw;
+}
+
 static __noinline void count_entry(struct bg_slice* slice, struct bg_thread* thread,
                                    const struct bg_counted_site* site,
                                    const struct bg_counted_entry* entry) {
@@ -55,6 +74,7 @@ static __noinline void count_entry(struct bg_slice* slice, struct bg_thread* thr
     }
   }
   if (*(volatile __u32*)&slice->state != BG_SLICE_OPEN) return;
+  if (slice->times_cycles && entry->counter == 0) time_cycle(slice, thread);
   struct bg_counter* counter = &slice->counters[entry->counter % BG_SLICE_COUNTERS];
   __sync_fetch_and_add(&counter->calls, 1);
   if (slice->first_cycle) __sync_fetch_and_add(&counter->calls_in_cycles, 1);

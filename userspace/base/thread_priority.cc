@@ -12,10 +12,8 @@
 namespace bg {
 namespace {
 
-constexpr int kRaisedNiceness = -10;
-constexpr int kUrgentNiceness = -20;
-constexpr int kLoweredNiceness = 5;
-// From Linux 6.12, a thread that asks for short turns gets a CPU as soon as it wakes.
+// From Linux 6.12, a thread that asks for short turns gets a CPU as soon as it wakes, and soon
+// gives it back.
 constexpr uint64_t kShortestTurnNs = 100'000;
 
 // The kernel's struct sched_attr, which Debian 12's C library lacks.
@@ -32,28 +30,24 @@ struct SchedulingAttributes {
 
 }  // namespace
 
-void RaiseThreadPriority() {
-  static const int kNiceness = std::min(getpriority(PRIO_PROCESS, 0), kRaisedNiceness);
-  setpriority(PRIO_PROCESS, gettid(), kNiceness);
-}
-
-void MakeThreadUrgent() {
-  SchedulingAttributes attributes{.niceness = kUrgentNiceness, .runtime = kShortestTurnNs};
+void SetThreadPriority(Priority priority) {
+  static const int kGivenNiceness = getpriority(PRIO_PROCESS, getpid());
+  const int niceness = priority == Priority::kOrdinary
+                           ? kGivenNiceness
+                           : std::min(kGivenNiceness, static_cast<int>(priority));
+  SchedulingAttributes attributes{.niceness = niceness, .runtime = kShortestTurnNs};
   if (syscall(SYS_sched_setattr, 0, &attributes, 0) != 0) {
     attributes.niceness = getpriority(PRIO_PROCESS, 0);
     syscall(SYS_sched_setattr, 0, &attributes, 0);
   }
-  prctl(PR_SET_TIMERSLACK, 1);
+  if (priority == Priority::kUrgent) prctl(PR_SET_TIMERSLACK, 1);
 }
 
-void MakeThreadRealTime(pthread_t thread) {
-  const sched_param highest{sched_get_priority_max(SCHED_FIFO)};
-  pthread_setschedparam(thread, SCHED_FIFO, &highest);
-}
-
-void LowerThreadPriority() {
-  SchedulingAttributes attributes{.niceness = kLoweredNiceness};
-  syscall(SYS_sched_setattr, 0, &attributes, 0);
+void MakeThreadRealTime(pthread_t thread, RealTime level) {
+  if (level == RealTime::kNo) return;
+  const sched_param priority{level == RealTime::kLowest ? sched_get_priority_min(SCHED_FIFO)
+                                                        : sched_get_priority_max(SCHED_FIFO)};
+  pthread_setschedparam(thread, SCHED_FIFO, &priority);
 }
 
 }  // namespace bg

@@ -9,10 +9,10 @@ namespace {
 using namespace std::chrono_literals;
 
 // Probes cost more in a real program, whose caches they disturb, than when they are calibrated.
-constexpr double kSpentPart = 0.75;
+constexpr double kSpentPart = 0.9;
 constexpr double kArmedPart = 0.25;
 constexpr double kSamplesPart = 0.3;
-constexpr double kLeastJobsPart = 0.3;
+constexpr double kLeastJobsPart = 0.45;
 // A nearly idle server has the time for many probes, but its few requests would each meet them all.
 // So hits may take only these parts of the time that the target works, and a little more.
 constexpr double kArmedPartOfWork = 0.1;
@@ -20,6 +20,7 @@ constexpr double kSlicesPartOfWork = 0.25;
 constexpr double kIdlePart = 0.08;
 // Not a round number, so that it does not keep step with the target's timers.
 constexpr Duration kShortestSamplePeriod = Duration(1s) / 997;
+constexpr double kShortWaitSeconds = 0.1;
 
 // For each way, in and out.
 constexpr Duration kCostOfLink = 45us;
@@ -30,19 +31,18 @@ constexpr Duration kCostOfMapper = 250ns;
 
 // The percentage is of the time that the target would have taken, and a share of the time that
 // passes.
-Accounts::Accounts(double percent, Duration sample_cost, Timestamp now)
+Accounts::Accounts(double percent, Timestamp now)
     : percent_(percent),
       share_(kSpentPart * percent / (100 + percent)),
-      sample_cost_(sample_cost),
       start_(now),
       random_(now.time_since_epoch().count()) {}
 
-// At 100% it is a second's worth, so that a short command is exact. At 5% it is 9 ms, as one
+// At 100% it is a second's worth, so that a short command is exact. At 5% it is 7 ms, as one
 // request may have to bear it all.
 Duration Accounts::Burst(bool is_partial) const {
   const double part = percent_ / 100;
   const Duration whole =
-      std::max<Duration>(FromSeconds(part * std::min(0.14 + 0.86 * part, 1.0)), 3ms);
+      std::max<Duration>(FromSeconds(part * std::min(0.1 + 0.9 * part, 1.0)), 3ms);
   return is_partial ? std::max<Duration>(whole / 4, 2ms) : whole;
 }
 
@@ -53,17 +53,18 @@ double Accounts::ArmedShare(bool is_partial, Timestamp now) const {
 
 Duration Accounts::ArmingBurst() const { return FromSeconds(std::max(0.08 * percent_, 0.1)); }
 
-Duration Accounts::SamplePeriod(Timestamp now) const {
-  const double seconds = BusyCpus(now) * ToSeconds(sample_cost_) / (kSamplesPart * share_);
+Duration Accounts::SamplePeriod(Timestamp now, Duration sample_cost) const {
+  const double seconds = BusyCpus(now) * ToSeconds(sample_cost) / (kSamplesPart * share_);
   // In whole steps, so that it seldom changes.
   const double steps =
       std::clamp(std::round(seconds / ToSeconds(kShortestSamplePeriod)), 1.0, 250.0);
   return kShortestSamplePeriod * static_cast<int>(steps);
 }
 
-double Accounts::RateOf(const FadingSum& sum, Timestamp now) const {
-  const double age = std::max(ToSeconds(now - start_), 0.05);
-  return sum.At(now) / (FadingSum::kMemorySeconds * -std::expm1(-age / FadingSum::kMemorySeconds));
+double Accounts::RateOf(const FadingSum& sum, Duration age, Timestamp now) {
+  const double seconds = std::max(ToSeconds(age), 0.05);
+  return sum.At(now) /
+         (FadingSum::kMemorySeconds * -std::expm1(-seconds / FadingSum::kMemorySeconds));
 }
 
 double Accounts::PartOf(Job job) const {
@@ -72,7 +73,7 @@ double Accounts::PartOf(Job job) const {
 }
 
 double Accounts::JobsShare(Timestamp now) const {
-  return std::max(share_ - RateOf(fixed_seconds_, now), kLeastJobsPart * share_);
+  return std::max(share_ - RateOf(fixed_seconds_, now - start_, now), kLeastJobsPart * share_);
 }
 
 double Accounts::ShareOf(Job job, Timestamp now) const {
@@ -84,13 +85,25 @@ double Accounts::ShareOf(Job job, Timestamp now) const {
 Duration Accounts::Wait(Job job, Duration hits, Duration links, Timestamp now) {
   const double seconds = std::max(ToSeconds(hits) / ShareOf(job, now),
                                   ToSeconds(hits + links) / (PartOf(job) * JobsShare(now)));
-  return FromSeconds(seconds * std::uniform_real_distribution(2.0 / 3, 4.0 / 3)(random_));
+  // One costly turn is paid off over the next few, or the job would stand still for seconds.
+  auto& [usual, debt] = waits_[static_cast<size_t>(job)];
+  debt += seconds;
+  const double paid = std::min(debt, std::max(2 * usual, kShortWaitSeconds) + debt / 8);
+  debt -= paid;
+  usual += (paid - usual) / 4;
+  return FromSeconds(paid * std::uniform_real_distribution(2.0 / 3, 4.0 / 3)(random_));
 }
 
 Duration Accounts::LinkCost(size_t sites, size_t processes, size_t mappers) const {
   const Duration site = kCostOfBreakpoint + kCostOfMapper * static_cast<int64_t>(mappers);
   const Duration link = kCostOfLink + site * static_cast<int64_t>(sites);
   return FromSeconds(2 * link_factor_ * ToSeconds(link) * static_cast<double>(processes));
+}
+
+void Accounts::NoteOpening(size_t frequent, bool has_stalled) {
+  const double most = has_stalled ? std::min(most_frequent_, static_cast<double>(frequent)) * 0.6
+                                  : most_frequent_ * 1.02;
+  most_frequent_ = std::clamp<double>(most, 2, CountingSlice::kMostFunctions);
 }
 
 void Accounts::NoteLinkCost(Duration predicted, Duration measured) {

@@ -1,6 +1,6 @@
 // How the budget is divided. Every share is one of a CPU's time.
 //
-// Samples and armed functions are paid first. What is left goes to four kinds of slices and to
+// Samples and armed functions are paid first. What is left goes to the slices and to
 // arming, each of which waits after a turn for as long as that turn's cost takes to earn.
 #pragma once
 
@@ -11,12 +11,21 @@
 
 namespace bg {
 
-enum class Job : uint8_t { kPacing, kCounting, kScouting, kTiming, kArming };
-inline constexpr size_t kJobs = 5;
+enum class Job : uint8_t {
+  kPacing,
+  kCountingMajor,  // The functions that have most of the time.
+  kCountingMinor,  // The others that are known to run.
+  kScouting,       // The rest.
+  kTiming,
+  kArming,
+};
+inline constexpr size_t kJobs = 6;
 
 class Accounts {
  public:
-  Accounts(double percent, Duration sample_cost, Timestamp now);
+  Accounts(double percent, Timestamp now);
+
+  void Restart(Timestamp start) { start_ = start; }
 
   // What armed functions may cost in one burst, and for long. Once a function is muted, nothing is
   // gained by slowing the others' requests much.
@@ -25,14 +34,18 @@ class Accounts {
   // What it may cost to arm a target whole, and to keep it so as processes come.
   Duration ArmingBurst() const;
   double ArmingShare() const { return share_ / 2; }
-  Duration SamplePeriod(Timestamp now) const;
+  Duration SamplePeriod(Timestamp now, Duration sample_cost) const;
 
   void AddCpuTime(Timestamp time, Duration cpu_time) {
     cpu_seconds_.Add(time, ToSeconds(cpu_time));
   }
+  // In a second, of a sum that began `age` ago.
+  static double RateOf(const FadingSum& sum, Duration age, Timestamp now);
   // How many CPUs the targets keep busy.
-  double BusyCpus(Timestamp now) const { return RateOf(cpu_seconds_, now); }
-  double BusyCpus(const Loop& loop, Timestamp now) const { return RateOf(loop.cpu_seconds, now); }
+  double BusyCpus(Timestamp now) const { return RateOf(cpu_seconds_, now - start_, now); }
+  static double BusyCpus(const Loop& loop, Timestamp now) {
+    return RateOf(loop.cpu_seconds, now - loop.first_seen, now);
+  }
   // For a cost that comes by itself, and leaves less for the jobs.
   void AddFixedCost(Timestamp now, Duration cost) { fixed_seconds_.Add(now, ToSeconds(cost)); }
 
@@ -47,21 +60,32 @@ class Accounts {
   Duration LinkCost(size_t sites, size_t processes, size_t mappers) const;
   void NoteLinkCost(Duration predicted, Duration measured);
 
+  // A thread that hits a probe while the next goes in waits for the lock on its address space, and
+  // then holds it until it gets a CPU. On a crowded machine that keeps a slice half open for many
+  // milliseconds. So where opening one has stalled, the next have fewer functions that run often.
+  size_t most_frequent_in_slice() const { return static_cast<size_t>(most_frequent_); }
+  void NoteOpening(size_t frequent, bool has_stalled);
+
   std::mt19937& random() { return random_; }
 
  private:
-  double RateOf(const FadingSum& sum, Timestamp now) const;
+  struct Waits {
+    double usual_seconds = 0;
+    double owed_seconds = 0;
+  };
+
   double PartOf(Job job) const;
   double JobsShare(Timestamp now) const;
 
   const double percent_;
   const double share_;
-  const Duration sample_cost_;
-  const Timestamp start_;
+  Timestamp start_;
   FadingSum cpu_seconds_;
   FadingSum fixed_seconds_;
   std::array<double, kJobs> weights_{};
+  std::array<Waits, kJobs> waits_{};
   double link_factor_ = 1;
+  double most_frequent_ = CountingSlice::kMostFunctions;
   std::mt19937 random_;
 };
 

@@ -1,6 +1,7 @@
 #include "userspace/budget/armed_functions.h"
 
 #include <algorithm>
+#include <bit>
 #include <unordered_set>
 
 namespace bg {
@@ -13,11 +14,14 @@ constexpr Duration kMarkPeriod = 200ms;
 constexpr Duration kEmptyAllowance = 200us;
 // A function with fewer hits may have run just then by chance.
 constexpr uint32_t kFewestHitsToMute = 3;
+constexpr Duration kLongestLullInBurst = 300ms;
 constexpr Duration kFirstCoolingTime = 1s;
 constexpr Duration kLongestCoolingTime = 60s;
 constexpr Duration kArmingCheckPeriod = 100ms;
 constexpr size_t kSitesArmedAtOnce = 256;
-constexpr Duration kMostSpentArmingAtOnce = 5ms;
+// Across many processes, more could not be taken out in time if the target woke up.
+constexpr size_t kMostLinksAtStart = 128;
+constexpr Duration kMostSpentArmingAtOnce = 2ms;
 // To find a new process's files and mappings, whatever is then armed in it.
 constexpr Duration kCostOfNewProcess = 500us;
 
@@ -59,6 +63,7 @@ Duration ArmedFunctions::Arm(std::span<const FunctionKey> functions, bool from_s
       continue;
     }
     function.watch = Watch::kArmed;
+    function.heating.reset();
     function.calls_when_armed = probes_.CallsOf(key);
     if (from_start) continue;
     function.was_ever_muted = true;
@@ -74,6 +79,9 @@ Duration ArmedFunctions::Arm(std::span<const FunctionKey> functions, bool from_s
 bool ArmedFunctions::ArmAtStart(std::span<const FunctionKey> functions) {
   size_t links = 0;
   if (CostToArm(functions, &links) > arming_.level() || links > probes_.SpareLinks()) return false;
+  const bool has_many_processes =
+      std::ranges::any_of(roster_.files(), [](const auto& file) { return file.second.size() > 4; });
+  if (has_many_processes && links > kMostLinksAtStart) return false;
   // Half of the cost is that of taking them out, which is not paid until the end.
   arming_.Spend(Arm(functions, true) / 2);
   return true;
@@ -98,13 +106,15 @@ void ArmedFunctions::PayForProcess(Duration cost) {
   next_arming_ = now + arming_pause_;
 }
 
-void ArmedFunctions::Mute(std::span<const FunctionKey> functions, bool were_hot) {
+void ArmedFunctions::Mute(std::span<const FunctionKey> functions, bool were_hot,
+                          std::vector<FunctionKey> left_in) {
   std::vector<FunctionKey> going(functions.begin(), functions.end());
-  for (; !going.empty(); were_hot = false) {
+  for (;; were_hot = false) {
     going = roster_.NeededBy(going);
     std::erase_if(going, [&](FunctionKey key) { return roster_[key].watch != Watch::kArmed; });
-    if (going.empty()) return;
-    Probes::Outcome outcome = probes_.Mute(going);
+    left_in.insert(left_in.end(), going.begin(), going.end());
+    if (left_in.empty()) return;
+    Probes::Outcome outcome = probes_.Mute(std::exchange(left_in, {}));
     const Timestamp now = probes_.Now();
     accounts_.AddFixedCost(now, outcome.cost);
     for (const FunctionKey key : going) {
@@ -113,8 +123,10 @@ void ArmedFunctions::Mute(std::span<const FunctionKey> functions, bool were_hot)
       function.was_ever_muted = true;
       function.turns = 0;
       function.changed_at = function.reported_until = now;
-      function.estimator.Begin(now, were_hot ? function.rate() : 0);
-      if (were_hot) {
+      // The others only rely on a hot one.
+      const bool was_hot = were_hot && function.recent_calls > 0;
+      function.estimator.Begin(now, was_hot ? function.rate() : 0);
+      if (was_hot) {
         function.cooling_time =
             std::clamp(2 * function.cooling_time, kFirstCoolingTime, kLongestCoolingTime);
       }
@@ -126,8 +138,14 @@ void ArmedFunctions::Mute(std::span<const FunctionKey> functions, bool were_hot)
 
 void ArmedFunctions::Shed(Timestamp now, Duration cost, bool is_partial) {
   std::vector<Heat> heat = probes_.HeatSinceMark();
-  std::erase_if(heat,
-                [&](const Heat& each) { return roster_[each.function].watch != Watch::kArmed; });
+  std::vector<FunctionKey> left_in;
+  std::erase_if(heat, [&](const Heat& each) {
+    if (roster_[each.function].watch == Watch::kMuted) {
+      left_in.push_back(each.function);
+      cost -= std::min(cost, each.cost);
+    }
+    return roster_[each.function].watch != Watch::kArmed;
+  });
   std::ranges::sort(heat, std::greater(), &Heat::cost);
   double all = 0;
   double rare = 0;
@@ -143,6 +161,7 @@ void ArmedFunctions::Shed(Timestamp now, Duration cost, bool is_partial) {
   const double affordable = own_seconds * accounts_.ArmedShare(true, now) / (is_partial ? 2 : 4);
   const bool is_spread_thin = rare > all / 2;
 
+  if (now - std::exchange(shed_at_, now) > kLongestLullInBurst) ++burst_;
   std::vector<FunctionKey> hot;
   for (const Heat& each : heat) {
     if (all * scale <= affordable) break;
@@ -150,11 +169,13 @@ void ArmedFunctions::Shed(Timestamp now, Duration cost, bool is_partial) {
     WatchedFunction& function = roster_[each.function];
     function.recent_calls = each.hits;
     function.recent_seconds = seconds;
+    function.heating = Heating{burst_, static_cast<uint32_t>(std::bit_width(each.hits))};
+    if (function.was_ever_muted) function.heating.reset();
     roster_.Raise(each.function, Activity::kCalled);
     hot.push_back(each.function);
     all -= ToSeconds(each.cost);
   }
-  Mute(hot, true);
+  Mute(hot, true, std::move(left_in));
   probes_.Mark();
   marked_at_ = probes_.Now();
   seen_cost_ = cost_at_mark_ = probes_.ArmedCost();
@@ -164,7 +185,8 @@ void ArmedFunctions::Shed(Timestamp now, Duration cost, bool is_partial) {
 void ArmedFunctions::NoteActivity(Timestamp now) {
   for (const Heat& each : probes_.HeatSinceMark()) {
     roster_.Raise(each.function, Activity::kCalled);
-    roster_[each.function].NoteRate(each.hits, ToSeconds(now - marked_at_));
+    if (roster_[each.function].is_armed())
+      roster_[each.function].NoteRate(each.hits, ToSeconds(now - marked_at_));
   }
   share_used_ =
       (share_used_ + ToSeconds(seen_cost_ - cost_at_mark_) / ToSeconds(now - marked_at_)) / 2;
@@ -220,7 +242,7 @@ Timestamp ArmedFunctions::ArmMore() {
       candidates.emplace_back(-roster_.Importance(key, now), key);
   }
   // Each process that is yet to come will need them too.
-  const double upkeep = new_processes_.At(now) / FadingSum::kMemorySeconds *
+  const double upkeep = Accounts::RateOf(new_processes_, now - roster_.start(), now) *
                         ToSeconds(kCostOfNewProcess + accounts_.LinkCost(armed_sites, 1, 1));
   if (candidates.empty() || upkeep > accounts_.ArmingShare() / 4) return next_arming_;
   std::sort(candidates.begin(), candidates.end());
@@ -241,7 +263,8 @@ Timestamp ArmedFunctions::ArmMore() {
       load += roster_[each].rate() * ToSeconds(roster_[each].facts.call_cost);
       can_be_armed &= IsCool(roster_[each], now);
     }
-    if (!can_be_armed || (load > 0 && load > room)) continue;
+    if (!can_be_armed || (load > 0 && load > room) || CostToArm(group) > 4 * kMostSpentArmingAtOnce)
+      continue;
     room -= load;
     share_used_ += load;
     for (const FunctionKey each : group) sites += roster_[each].facts.sites;
@@ -254,8 +277,8 @@ Timestamp ArmedFunctions::ArmMore() {
   }
   size_t links = 0;
   const Duration predicted = CostToArm(chosen, &links);
-  // No turn may be so long that the alarm goes unheard.
-  if (chosen.empty() || links > probes_.SpareLinks() || predicted > 10 * kMostSpentArmingAtOnce)
+  // No turn may be so long that the alarm goes unheard, or that requests queue behind it.
+  if (chosen.empty() || links > probes_.SpareLinks() || predicted > 6 * kMostSpentArmingAtOnce)
     return next_arming_;
   accounts_.SetWeight(Job::kArming, 0.1);
   const Duration cost = Arm(chosen, false);

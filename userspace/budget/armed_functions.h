@@ -15,11 +15,11 @@ class ArmedFunctions {
   bool ArmAtStart(std::span<const FunctionKey> functions);
   // Another process has been given the probes of all armed functions, at this cost.
   void PayForProcess(Duration cost);
+  void NoteMissedProcesses(uint32_t count) { new_processes_.Add(probes_.Now(), count); }
   // Returns when it wants to be called next, unless the alarm is raised before.
   Timestamp KeepWithinBudget(bool is_partial);
   // The same, for arming. No timing slice may be open.
   Timestamp ArmMore();
-  void Mute(std::span<const FunctionKey> functions, bool were_hot);
   // For functions that were armed late: what their calls since then say of the time before.
   void LookBack(bool is_last);
 
@@ -29,6 +29,9 @@ class ArmedFunctions {
   bool can_keep_up() const { return arming_.level() > Duration(); }
 
  private:
+  // `left_in` are muted already, but have probes that are being hit.
+  void Mute(std::span<const FunctionKey> functions, bool were_hot,
+            std::vector<FunctionKey> left_in = {});
   void Shed(Timestamp now, Duration cost, bool is_partial);
   void NoteActivity(Timestamp now);
   bool IsCool(const WatchedFunction& function, Timestamp now) const;
@@ -43,6 +46,8 @@ class ArmedFunctions {
   Duration seen_cost_;
   Duration cost_at_mark_;
   Timestamp marked_at_;
+  Timestamp shed_at_;
+  uint32_t burst_ = 0;
   double share_used_ = 0;  // By hits, in the time before the mark.
   FadingSum new_processes_;
   Timestamp next_arming_;

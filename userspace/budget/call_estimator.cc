@@ -16,6 +16,10 @@ constexpr uint32_t kFirstTurns = 8;
 constexpr Duration kLongestLookBack = 30s;
 // A chain this young gives way to one with a better clock.
 constexpr Duration kYoungChain = 1500ms;
+// What is older than this is not revised, as a metric would show that as a spike.
+constexpr Duration kSettlingPeriod = 10s;
+constexpr double kKeptOfOlderRatios = 0.9;
+constexpr double kWorkThatMakesARatio = 60;
 // With none seen, three calls might have been expected.
 constexpr double kUnseenCalls = 3;
 // Under its probes a function may have run this many times slower than it does without.
@@ -35,9 +39,12 @@ void CallEstimator::Begin(Timestamp time, double hot_rate) {
   hot_rate_ = hot_rate;
   sightings_ = sightings_off_clock_ = 0;
   last_muted_ = {};
+  scant_turn_.reset();
+  from_samples_ = {};
 }
 
-void CallEstimator::AddSighting(Timestamp time) {
+void CallEstimator::AddSighting(Timestamp time, double cpu_seconds) {
+  from_samples_.AddSighting(time, cpu_seconds);
   if (sightings_++ == 0) first_sighting_ = time;
   const Timestamp previous = std::exchange(last_sighting_, time);
   const std::optional<Timestamp> end = chain_.clock ? chain_.clock->end() : std::nullopt;
@@ -52,17 +59,28 @@ void CallEstimator::CloseChain(Timestamp time) {
   last_muted_ += part;
   covered_until_ = chain_.clock ? std::min(time, chain_.clock->end().value_or(time)) : time;
   chain_ = {};
+  from_samples_.Restart();
+  from_samples_.ForgetTurns();
   hot_rate_ = 0;
   sightings_ = sightings_off_clock_ = 0;
 }
 
-void CallEstimator::Add(const Turn& turn) {
+void CallEstimator::Add(Turn turn) {
   if (turn.work <= 0) return;
+  if (const auto earlier = std::exchange(scant_turn_, std::nullopt);
+      earlier && earlier->clock == turn.clock) {
+    turn.calls += earlier->calls;
+    turn.work += earlier->work;
+  } else if (turn.is_scant) {
+    scant_turn_ = std::move(turn);
+    return;
+  }
   has_turns_ = true;
   if (chain_.clock && chain_.clock != turn.clock) {
     const bool is_stopgap = !chain_.clock->end() && !turn.clock->follows_time() &&
                             (chain_.turns == 1 || turn.time - chain_.first_turn < kYoungChain);
     if (is_stopgap) {
+      from_samples_.ForgetTurns();
       chain_ = {};
     } else {
       // The new chain answers for those, and they show since when the function has run.
@@ -76,7 +94,7 @@ void CallEstimator::Add(const Turn& turn) {
   const WorkClock::Reading reading = turn.clock->At(turn.time);
   if (chain_.turns++ == 0) {
     chain_.clock = turn.clock;
-    chain_.first_turn = turn.time;
+    chain_.first_turn = chain_.settled_at = turn.time;
     chain_.first_reading = reading;
   } else {
     const double work = reading.work - chain_.last_reading.work;
@@ -86,13 +104,22 @@ void CallEstimator::Add(const Turn& turn) {
     chain_.mean_square_step += (step * step - chain_.mean_square_step) / (chain_.turns - 1);
   }
   if (chain_.turns <= kFirstTurns)
-    chain_.first_ratio += (ratio - chain_.first_ratio) / chain_.turns;
+    chain_.first_ratio = (chain_.calls_seen + turn.calls) / (chain_.work_seen + turn.work);
   chain_.last_ratio = ratio;
   chain_.last_turn = turn.time;
   chain_.last_reading = reading;
   chain_.calls_seen += turn.calls;
   chain_.work_seen += turn.work;
+  chain_.recent_calls = chain_.recent_calls * kKeptOfOlderRatios + turn.calls;
+  chain_.recent_work = chain_.recent_work * kKeptOfOlderRatios + turn.work;
   chain_.doubt += turn.doubt * turn.calls;
+  from_samples_.AddTurn(*turn.clock, turn.time, ratio);
+  if (turn.time - chain_.settled_at < kSettlingPeriod) return;
+  const UncertainCalls by_turns = ByTurns(turn.time);
+  chain_.settled = WithSamples(by_turns);
+  chain_.settled_by_turns = by_turns;
+  chain_.settled_at = turn.time;
+  from_samples_.Restart();
 }
 
 // A function that is sampled often, but was not until lately, has only then begun to run.
@@ -107,23 +134,38 @@ Timestamp CallEstimator::StartOfChain() const {
   return std::min(start, chain_.first_turn);
 }
 
+UncertainCalls CallEstimator::ByTurns(Timestamp time) const {
+  const WorkClock& clock = *chain_.clock;
+  const double before = std::max(chain_.first_reading.work - clock.At(StartOfChain()).work, 0.0);
+  const double after = clock.At(time).work - chain_.last_reading.work;
+  return {std::max(before * chain_.first_ratio + chain_.calls + after * chain_.last_ratio, 0.0),
+          chain_.variance + (before * before + after * after) * chain_.mean_square_step / 2};
+}
+
+UncertainCalls CallEstimator::WithSamples(UncertainCalls by_turns) const {
+  UncertainCalls latest{by_turns.calls - chain_.settled_by_turns.calls,
+                        std::max(by_turns.variance - chain_.settled_by_turns.variance, 0.0)};
+  // Samples from after the clock's end belong to calls that these turns do not answer for.
+  if (sightings_off_clock_ <= sightings_ / 50) latest = from_samples_.Blend(latest);
+  return {std::max(chain_.settled.calls + latest.calls, 0.0),
+          chain_.settled.variance + latest.variance};
+}
+
 CallInterval CallEstimator::OfChain(Timestamp time) const {
   if (!chain_.clock) return {};
   const WorkClock& clock = *chain_.clock;
   const WorkClock::Reading start = clock.At(StartOfChain());
   const WorkClock::Reading end = clock.At(time);
   const double before = std::max(chain_.first_reading.work - start.work, 0.0);
-  const double after = end.work - chain_.last_reading.work;
   const double work = std::max(end.work - start.work, 0.0);
-  const double calls =
-      std::max(before * chain_.first_ratio + chain_.calls + after * chain_.last_ratio, 0.0);
+  const auto [calls, variance_of_ratios] = WithSamples(ByTurns(time));
 
   const double ratio = work > 0 ? calls / work : 0;
   // Until turns can be compared, the calls are taken to come by chance, and the mix to vary.
   const double by_chance = work / chain_.work_seen;
   const double novelty = 1 / static_cast<double>(chain_.turns * chain_.turns);
   const double variance =
-      chain_.variance + (before * before + after * after) * chain_.mean_square_step / 2 +
+      variance_of_ratios +
       novelty * (by_chance * by_chance * chain_.calls_seen + calls * calls / 100) +
       ratio * ratio * std::max(end.variance - start.variance, 0.0);
   const double margin = kDeviations * std::sqrt(variance);
@@ -135,6 +177,10 @@ CallInterval CallEstimator::OfChain(Timestamp time) const {
   const double first_rate = before * chain_.first_ratio / std::max(ToSeconds(blind), 1e-6);
   if (first_rate < hot_rate_) unseen += hot_rate_ * kLargestSlowdown * ToSeconds(blind);
   unseen += 2 * calls * sightings_off_clock_ / std::max(sightings_ - sightings_off_clock_, 1U);
+  const bool has_settled = chain_.settled_at > chain_.first_turn;
+  const double missed =
+      from_samples_.MissedFactor(time - (has_settled ? chain_.settled_at : StartOfChain()));
+  unseen += (missed - 1) * std::max(calls - chain_.settled.calls, 0.0);
   return {calls, std::max(calls - margin, 0.0) / doubt, (calls + margin) * doubt + unseen};
 }
 
@@ -157,6 +203,24 @@ void CallEstimator::AddAftermath(double calls, Duration length) {
               implied.high - last_muted_.high};
   last_muted_ = implied;
   has_turns_ = true;
+}
+
+double CallEstimator::unevenness() const {
+  if (chain_.turns < 2 || chain_.calls_seen == 0) return 1;
+  const double ratio = chain_.calls_seen / chain_.work_seen;
+  const double measured = std::sqrt(chain_.mean_square_step / 2) / ratio;
+  // A few turns may agree by chance, though not to the last call.
+  return std::min(std::max(measured, std::min(10 * measured, 2.0 / chain_.turns)), 1.0);
+}
+
+std::optional<double> CallEstimator::RatioTo(const WorkClock& clock) const {
+  if (!GoesBy(clock) || chain_.work_seen < kWorkThatMakesARatio) return std::nullopt;
+  return chain_.recent_calls / chain_.recent_work;
+}
+
+double CallEstimator::DoubtOfRatio() const {
+  const double turns = std::clamp<double>(chain_.turns, 1, 2 / (1 - kKeptOfOlderRatios));
+  return 1 + std::min(unevenness(), 0.3) / std::sqrt(turns);
 }
 
 CallInterval CallEstimator::At(Timestamp time) const {

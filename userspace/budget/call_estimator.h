@@ -7,7 +7,7 @@
 
 #include <memory>
 
-#include "userspace/budget/work_clock.h"
+#include "userspace/budget/calls_from_samples.h"
 
 namespace bg {
 
@@ -26,23 +26,34 @@ class CallEstimator {
     double work = 0;  // That the clock did in the same processes meanwhile.
     // The factor by which the ratio may be off, beyond chance.
     double doubt = 1;
+    // It had far less work than was meant, so its ratio is joined to that of the next turn.
+    bool is_scant = false;
   };
 
   // The function is muted from `time` on. `hot_rate` is that at which it was called just before.
   void Begin(Timestamp time, double hot_rate = 0);
-  void Add(const Turn& turn);
+  void Add(Turn turn);
   // Calls that were really seen, which the estimate is never below.
   void AddCounted(double calls) { counted_ += calls; }
   // A sample has found it on a stack.
-  void AddSighting(Timestamp time);
+  void AddSighting(Timestamp time, double cpu_seconds);
   // It is armed from `time` on.
   void End(Timestamp time);
   // It has had `calls` in the `length` since End. That may tell more of the time before than the
   // turns did.
   void AddAftermath(double calls, Duration length);
 
+  bool GoesBy(const WorkClock& clock) const { return chain_.clock.get() == &clock; }
+  uint32_t sightings() const { return sightings_; }
   bool has_turns() const { return has_turns_; }
   Timestamp since() const { return muted_at_; }
+  // How much successive ratios differ, against their mean. It is 1 at most, and until that is
+  // known.
+  double unevenness() const;
+  // Its calls of late for each unit of that clock's work, once enough of them have been seen.
+  std::optional<double> RatioTo(const WorkClock& clock) const;
+  // The factor by which that may be off.
+  double DoubtOfRatio() const;
   CallInterval At(Timestamp time) const;
 
  private:
@@ -56,6 +67,8 @@ class CallEstimator {
     double last_ratio = 0;
     double calls_seen = 0;
     double work_seen = 0;
+    double recent_calls = 0;
+    double recent_work = 0;
     double doubt = 0;  // Summed over the turns, each weighted by its calls.
     // These are from the first turn to the last.
     WorkClock::Reading first_reading;
@@ -63,8 +76,14 @@ class CallEstimator {
     double calls = 0;
     double variance = 0;
     double mean_square_step = 0;
+    // Up to an earlier turn: what the turns gave, and what that came to along with the samples.
+    UncertainCalls settled_by_turns;
+    UncertainCalls settled;
+    Timestamp settled_at;
   };
 
+  UncertainCalls ByTurns(Timestamp time) const;
+  UncertainCalls WithSamples(UncertainCalls by_turns) const;
   CallInterval OfChain(Timestamp time) const;
   Timestamp StartOfChain() const;
   void CloseChain(Timestamp time);
@@ -72,6 +91,8 @@ class CallEstimator {
   CallInterval closed_;
   CallInterval last_muted_;  // The part of `closed_` from the latest time that it was muted.
   Chain chain_;
+  std::optional<Turn> scant_turn_;
+  CallsFromSamples from_samples_;
   Timestamp muted_at_;
   Timestamp armed_at_;
   Timestamp covered_until_;  // By `closed_`.

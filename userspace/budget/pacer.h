@@ -1,9 +1,8 @@
-// Keeps the clock of one loop: chooses its reference, and counts that.
-//
-// The reference is the function that is most like the loop's unit of work, as a server's request
-// handler is. It is counted all the time where that is cheap, and otherwise at intervals.
+// Keeps the clock of one loop, by counting its reference: all the time where that is cheap, or
+// else in some of its processes, or else at intervals.
 #pragma once
 
+#include "userspace/budget/cpu_pace.h"
 #include "userspace/budget/slice_counter.h"
 
 namespace bg {
@@ -31,24 +30,38 @@ class Pacer {
   double weight() const;
 
  private:
+  enum class Way : uint8_t {
+    kArmed,  // And so counted anyway.
+    kEverywhere,
+    kInSomeProcesses,  // Samples tell how much of the work those do.
+    kAtIntervals,
+  };
   struct Watching {
-    std::vector<Pid> processes;  // Empty if the reference is armed, and so is counted anyway.
+    Way way = Way::kArmed;
+    std::vector<Pid> processes;
     Timestamp opened_at;
-    Timestamp ends_at;
+    Timestamp ends_at = Timestamp::max();
+    Duration least_length{};
+    Timestamp tended_at;
     Timestamp read_at;
     uint32_t calls_read = 0;
+    uint64_t samples_read = 0;
     Duration link_cost{};
+    bool times_cycles = false;
   };
 
   Loop& loop() const { return roster_.loops().at(root_); }
-  std::vector<FunctionKey> Candidates(Timestamp now);
-  FunctionKey ChooseReference(Timestamp now);
-  FunctionKey LightestSteady(double fastest);
+  double BusyCpus(Timestamp now) const;
   double LoadOf(double rate, size_t processes, Timestamp now) const;
+  double StayingShare(size_t rivals, Timestamp now) const;
+  std::vector<Pid> ProcessesToStayIn(double cost_a_second, size_t rivals, Timestamp now);
   void Begin(size_t rivals);
+  void Tend(size_t rivals, Timestamp now);
+  double TakeWatchedPart(Timestamp now);
   // Returns the rate that it read, in the watched processes.
   double Read();
   void End(size_t rivals);
+  void Compare(const std::vector<Pid>& processes, double rate);
 
   const FunctionKey root_;
   const uint32_t slot_;
@@ -58,6 +71,7 @@ class Pacer {
   SliceCounter& counter_;
 
   std::optional<Watching> watching_;
+  CpuPace cpu_pace_;
   Timestamp next_turn_;
   Timestamp last_reading_;
   Timestamp last_call_;

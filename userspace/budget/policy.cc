@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "userspace/budget/peer_estimates.h"
+
 namespace bg {
 namespace {
 
 using namespace std::chrono_literals;
 
-enum : uint32_t { kCountingSlot, kScoutingSlot, kFirstPacingSlot };
+enum : uint32_t { kMajorSlot, kMinorSlot, kScoutingSlot, kFirstPacingSlot };
 constexpr size_t kMostPacers = 4;
 static_assert(kFirstPacingSlot + kMostPacers <= Probes::kSlots);
 
@@ -17,8 +19,11 @@ constexpr size_t kMostSurveyed = 256;
 constexpr size_t kSurveyedTogether = 16;
 constexpr Duration kSurveySlice = 4ms;
 constexpr Duration kMostSpentOnSurvey = 20ms;
-constexpr size_t kPlannedTogether = 400;
+constexpr size_t kPlannedTogether = 250;
+constexpr double kShareOfIdleCpuForPlanning = 0.04;
 constexpr Duration kShortestPlanningPause = 40ms;
+// A timing slice keeps counting slices waiting, and those come first.
+constexpr Duration kTimeBeforeTiming = 300ms;
 constexpr Duration kReviewPeriod = 50ms;
 constexpr Duration kReportPeriod = 1s;
 // A call sample tells which loop a function is in, and next to nothing of its time.
@@ -30,10 +35,11 @@ Policy::Policy(const BudgetOptions& options, Probes& probes)
     : options_(options),
       probes_(probes),
       roster_(probes.Now()),
-      accounts_(options.percent, options.sample_cost, probes.Now()),
+      accounts_(options.percent, probes.Now()),
       armed_(probes, roster_, accounts_),
-      counter_(Job::kCounting, kCountingSlot, probes, roster_, accounts_),
-      scout_(Job::kScouting, kScoutingSlot, probes, roster_, accounts_),
+      counters_{{{Job::kCountingMajor, kMajorSlot, probes, roster_, accounts_},
+                 {Job::kCountingMinor, kMinorSlot, probes, roster_, accounts_},
+                 {Job::kScouting, kScoutingSlot, probes, roster_, accounts_}}},
       timer_(probes, roster_, accounts_) {}
 
 void Policy::AddFunction(FunctionKey key, FileKey file) {
@@ -42,13 +48,7 @@ void Policy::AddFunction(FunctionKey key, FileKey file) {
 }
 
 void Policy::Learn(FunctionKey key, FunctionFacts facts, Watch watch) {
-  if (roster_[key].watch == Watch::kBeingPlanned && --being_planned_ == 0) {
-    // Planning takes a CPU from the target. It may take more of one while nothing is known.
-    const Timestamp now = probes_.Now();
-    const Duration taken = now - planning_since_;
-    next_planning_ =
-        now + std::max(kShortestPlanningPause, taken * (now - roster_.start() < 1s ? 3 : 20));
-  }
+  if (roster_[key].watch == Watch::kBeingPlanned && --being_planned_ == 0) PauseAfterPlanning();
   roster_[key].is_in_scope |= watch == Watch::kPinned || watch == Watch::kArmed || facts.serves_all;
   roster_.Learn(key, std::move(facts), watch);
   counted_changes_.reset();
@@ -76,8 +76,7 @@ void Policy::RemoveFile(FileKey file) {
     return goes;
   });
   if (is_open_) ReportEstimates(false);
-  counter_.ForgetQueue();
-  scout_.ForgetQueue();
+  for (SliceCounter& counter : counters_) counter.ForgetQueue();
   for (FunctionKey key = 0; key < roster_.size(); ++key) {
     if (roster_[key].file == file && roster_[key].watch == Watch::kBeingPlanned) --being_planned_;
   }
@@ -157,7 +156,8 @@ std::vector<FunctionKey> Policy::Survey(const std::vector<FunctionKey>& function
       const std::vector<FunctionKey> some(
           pending.end() - std::min<ptrdiff_t>(std::ssize(pending), kSurveyedTogether),
           pending.end());
-      const auto result = scout_.CountNow(some, roster_.ProcessesOf(some[0]), kSurveySlice);
+      const auto result =
+          counters_[kScoutingSlot].CountNow(some, roster_.ProcessesOf(some[0]), kSurveySlice);
       pending.resize(pending.size() - some.size());
       if (!result) {
         // Nothing shows that they are cheap.
@@ -191,10 +191,11 @@ void Policy::Open(double busy_cpus) {
   }
   if (busy_cpus > kQuietCpus) functions = Survey(functions);
   roster_.Restart(probes_.Now());
+  accounts_.Restart(probes_.Now());
   if (!functions.empty()) armed_.ArmAtStart(functions);
   accounts_.AddCpuTime(probes_.Now(), FromSeconds(busy_cpus * 0.05));
-  counter_.Hurry();
-  scout_.Hurry();
+  for (SliceCounter& counter : counters_) counter.Hurry();
+  timer_.WaitUntil(probes_.Now() + kTimeBeforeTiming);
   next_report_ = probes_.Now() + kReportPeriod;
   is_open_ = true;
   counted_changes_.reset();
@@ -227,18 +228,18 @@ void Policy::TakeStock() {
     if (roster_.files().contains(file) && !roster_.files().at(file).empty()) muted_count_ += count;
   }
   if (!is_open_) return;
-  if (muted_count_ > muted_before) counter_.Hurry();
+  if (muted_count_ > muted_before) counters_[kMajorSlot].Hurry();
   if (std::exchange(is_partial_, muted_count_ > 0) == is_partial_) return;
   probes_.SetPartial(is_partial_);
-  probes_.SetSamplePeriod(is_partial_ ? accounts_.SamplePeriod(probes_.Now()) : Duration());
+  probes_.SetSamplePeriod(
+      is_partial_ ? accounts_.SamplePeriod(probes_.Now(), probes_.CostOfSample()) : Duration());
   if (is_partial_) return;
   CloseSlices();
   RetirePacers();
 }
 
 void Policy::CloseSlices() {
-  counter_.Close();
-  scout_.Close();
+  for (SliceCounter& counter : counters_) counter.Close();
   timer_.Close();
 }
 
@@ -269,8 +270,22 @@ void Policy::AssignPacers(Timestamp now) {
   uint32_t slot = kFirstPacingSlot;
   for (const auto& [seconds, root] : ranked) {
     while (is_taken[slot]) ++slot;
-    pacers_.emplace_back(root, slot++, probes_, roster_, accounts_, counter_);
+    pacers_.emplace_back(root, slot++, probes_, roster_, accounts_, counters_[kMajorSlot]);
   }
+}
+
+// Planning on an idle CPU harms nobody. If it had to wait for one, it has taken that from the
+// targets.
+void Policy::PauseAfterPlanning() {
+  const Timestamp now = probes_.Now();
+  const Duration cost = probes_.PlanningCost();
+  const double seconds = ToSeconds(cost - std::exchange(planning_cost_, cost));
+  const bool is_crowded = ToSeconds(now - planning_since_) > 1.25 * seconds + 0.005;
+  const double share =
+      std::max(accounts_.ArmingShare() / 2, is_crowded ? 0 : kShareOfIdleCpuForPlanning);
+  // The first plan was made from only a few samples.
+  const double haste = ++plans_ == 1 ? 8 : 1;
+  next_planning_ = now + std::max(kShortestPlanningPause, FromSeconds(seconds / share / haste));
 }
 
 void Policy::PlanMore(Timestamp now) {
@@ -297,33 +312,42 @@ void Policy::PlanMore(Timestamp now) {
 void Policy::ReportEstimates(bool is_last) {
   armed_.LookBack(is_last);
   const Timestamp now = probes_.Now();
+  if (!options_.wants_estimates) return;
   std::vector<CallIncrement> increments;
-  for (FunctionKey key = 0; key < roster_.size() && options_.wants_estimates; ++key) {
+  const auto report = [&](FunctionKey key, const CallInterval& all) {
     WatchedFunction& function = roster_[key];
-    if (function.activity < Activity::kOnStack || !function.estimator.has_turns()) continue;
-    // Its turns were in processes that do little of its work.
-    if (const Loop* loop = roster_.LoopOf(key); loop != nullptr && !loop->CanBeCounted(now))
-      continue;
-    const CallInterval all = function.estimator.At(now);
     const CallInterval before = std::exchange(function.reported, all);
     // An estimate of no calls is repeated, for those who read only a part of the run.
     const bool is_news =
         all.calls != before.calls || all.low != before.low || all.high != before.high;
-    if (!is_news && function.watch != Watch::kMuted) continue;
+    if (!is_news && function.watch != Watch::kMuted) return;
     increments.push_back({key, std::exchange(function.reported_until, now),
                           all.calls - before.calls, all.low - before.low, all.high - before.high});
+  };
+  PeerEstimates peers;
+  for (const FunctionKey key : roster_.running()) {
+    const WatchedFunction& function = roster_[key];
+    if (!function.estimator.has_turns()) continue;
+    const CallInterval all = function.estimator.At(now);
+    peers.Add(function, all.calls);
+    // Its turns have come too late, or it is one long call. Either way its calls are not known.
+    const bool is_only_sampled =
+        all.calls == 0 && function.reported.high == 0 &&
+        (function.estimator.sightings() > 0 || function.activity == Activity::kOnStack);
+    if (!is_only_sampled) report(key, all);
+  }
+  for (const FunctionKey key : roster_.running()) {
+    if (roster_[key].estimator.has_turns()) continue;
+    if (const auto all = peers.For(roster_[key])) report(key, *all);
   }
   if (!increments.empty()) probes_.Report(increments);
 }
 
 // A brief slice runs alone, and so does a timing slice in its process.
 Timestamp Policy::StepSlices() {
-  counter_.Tend();
-  scout_.Tend();
+  for (SliceCounter& counter : counters_) counter.Tend();
   timer_.Tend();
-  const auto is_calm = [&] {
-    return !counter_.is_brief() && !scout_.is_brief() && !timer_.is_open();
-  };
+  const auto is_calm = [&] { return !is_pressed() && !timer_.is_open(); };
   const bool has_one_process = std::ranges::all_of(
       roster_.files(), [](const auto& file) { return file.second.size() <= 1; });
   Timestamp next = Timestamp::max();
@@ -334,20 +358,17 @@ Timestamp Policy::StepSlices() {
   }
   accounts_.SetWeight(Job::kPacing, weight);
 
-  const auto is_counting = [&] {
-    return counter_.open_slice() != nullptr || scout_.open_slice() != nullptr;
-  };
+  const auto is_counting = [&] { return std::ranges::any_of(counters_, &SliceCounter::is_open); };
   const bool timer_is_due = options_.wants_estimates && probes_.Now() >= timer_.next_time();
   if (timer_is_due && is_calm() && (!has_one_process || !is_counting())) timer_.OpenIfDue();
   if (timer_.is_open() || (options_.wants_estimates && !timer_is_due))
     next = std::min(next, timer_.next_time());
   // A timing slice that is due waits only for those that are open already.
   const bool timer_waits = timer_is_due && has_one_process && is_counting();
-  for (SliceCounter* counter : {&counter_, &scout_}) {
-    const bool may_open = !timer_waits && !counter_.is_brief() && !scout_.is_brief() &&
-                          !(timer_.is_open() && has_one_process);
-    if (may_open) counter->OpenIfDue();
-    if (may_open || counter->open_slice() != nullptr) next = std::min(next, counter->next_time());
+  for (SliceCounter& counter : counters_) {
+    const bool may_open = !timer_waits && !is_pressed() && !(timer_.is_open() && has_one_process);
+    if (may_open) counter.OpenIfDue();
+    if (may_open || counter.is_open()) next = std::min(next, counter.next_time());
   }
   return next;
 }
@@ -366,7 +387,7 @@ Timestamp Policy::Step() {
       next_review_ = now + kReviewPeriod;
       const Duration cost = probes_.SamplingCost();
       accounts_.AddFixedCost(now, cost - std::exchange(sampling_cost_, cost));
-      probes_.SetSamplePeriod(accounts_.SamplePeriod(now));
+      probes_.SetSamplePeriod(accounts_.SamplePeriod(now, probes_.CostOfSample()));
       if (options_.wants_estimates) AssignPacers(now);
       PlanMore(now);
     }

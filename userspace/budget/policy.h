@@ -4,6 +4,7 @@
 // are muted, and take turns in slices, from which their calls are estimated.
 #pragma once
 
+#include <algorithm>
 #include <list>
 
 #include "userspace/budget/armed_functions.h"
@@ -14,7 +15,6 @@ namespace bg {
 
 struct BudgetOptions {
   double percent = 5;
-  Duration sample_cost{};
   bool only_below_pinned = false;  // Nothing else is kept.
   bool wants_estimates = true;     // Or else only whole calls are kept, as by --slower-than.
 };
@@ -32,6 +32,7 @@ class Policy {
   void SetProcesses(FileKey file, std::vector<Pid> processes);
   void RemoveFile(FileKey file);
   void PayForProcess(Duration cost);
+  void NoteMissedProcesses(uint32_t count) { armed_.NoteMissedProcesses(count); }
 
   // `stack` is outermost first, and `is_whole` if it reaches its thread's first frame. `cpu_time`
   // is zero for a thread that is off the CPU.
@@ -51,7 +52,9 @@ class Policy {
   bool is_exact() const { return !is_partial_ && armed_.can_keep_up(); }
   bool can_keep_up() const { return armed_.can_keep_up(); }
   // Whether a slice is open that must be ended on time.
-  bool is_pressed() const { return counter_.is_brief() || scout_.is_brief() || timer_.is_brief(); }
+  bool is_pressed() const {
+    return std::ranges::any_of(counters_, &SliceCounter::is_brief) || timer_.is_brief();
+  }
   bool has_armed_functions() const { return armed_count_ > 0; }
   size_t muted_functions() const { return muted_count_; }
   size_t partly_watched_functions() const { return partly_watched_count_; }
@@ -66,6 +69,7 @@ class Policy {
   void RetirePacers();
   void AssignPacers(Timestamp now);
   Timestamp StepSlices();
+  void PauseAfterPlanning();
   void PlanMore(Timestamp now);
   void ReportEstimates(bool is_last);
 
@@ -74,8 +78,7 @@ class Policy {
   Roster roster_;
   Accounts accounts_;
   ArmedFunctions armed_;
-  SliceCounter counter_;
-  SliceCounter scout_;
+  std::array<SliceCounter, 3> counters_;  // By their slots.
   SliceTimer timer_;
   std::list<Pacer> pacers_;
 
@@ -88,6 +91,8 @@ class Policy {
   size_t partly_watched_count_ = 0;
   size_t being_planned_ = 0;
   Timestamp planning_since_;
+  Duration planning_cost_{};
+  uint32_t plans_ = 0;
   Timestamp next_planning_;
   Timestamp next_review_;
   Timestamp next_report_;

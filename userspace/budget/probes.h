@@ -48,6 +48,7 @@ struct CountingSlice {
     // One call in so many gives a call sample; 0 for none.
     uint32_t draw_period = 0;
     bool draws_first = false;  // So does its first call.
+    double likely_rate = 0;    // The probes of the most frequent go in last.
   };
 
   std::vector<Counted> functions;
@@ -58,7 +59,17 @@ struct CountingSlice {
   Duration length = Duration::max();
   Duration enough = Duration::max();  // Of the cost of its hits.
   Duration limit = Duration::max();   // At this cost it is cut, whatever cycle is open.
+  bool times_cycles = false;          // Those of its first function, in each thread.
   bool may_last = false;              // For more than a fraction of a second.
+};
+
+// The cycles that began and ended in a slice.
+struct CycleTimes {
+  uint32_t busy = 0;  // Their thread did not sleep.
+  uint32_t sleeping = 0;
+  Duration cpu_time{};  // Of the busy ones.
+
+  double period() const { return ToSeconds(cpu_time) / busy; }
 };
 
 struct SliceCounts {
@@ -71,6 +82,7 @@ struct SliceCounts {
   std::vector<uint32_t> calls;            // For each function.
   std::vector<uint32_t> calls_in_cycles;  // From `first_cycle` on.
   Duration cost{};                        // Of the hits behind `calls`.
+  CycleTimes cycles;
 };
 
 // What the probes of an armed function have cost since the last mark.
@@ -110,7 +122,9 @@ class Probes {
   // Armed functions have all their probes in all processes. With `from_start`, the run has not
   // begun, so that they count as never muted.
   virtual Outcome Arm(std::span<const FunctionKey> functions, bool from_start) = 0;
-  // Where that is much quicker, others are muted along with them, and are the outcome's `failed`.
+  // Probes that have had no hit since the mark may be left in. They still show in the heat, and go
+  // when their function is muted again. Where that is much quicker, others are muted along with
+  // them, and are the outcome's `failed`.
   virtual Outcome Mute(std::span<const FunctionKey> functions) = 0;
   // How many more links may be made.
   virtual size_t SpareLinks() = 0;
@@ -139,9 +153,11 @@ class Probes {
   // Samples that would mostly fall in our own traps are left out, and the others stand for them.
   virtual void PauseSamples(bool pause) = 0;
   virtual Duration SamplingCost() = 0;  // So far.
+  virtual Duration CostOfSample() = 0;  // Of late.
 
   // The policy hears of each through Policy::Learn, some time later.
   virtual void Plan(std::span<const FunctionKey> functions) = 0;
+  virtual Duration PlanningCost() = 0;  // In CPU time, so far.
   virtual void Report(std::span<const CallIncrement> estimates) = 0;
   // Whether any function that matters is muted.
   virtual void SetPartial(bool is_partial) = 0;

@@ -7,8 +7,7 @@ namespace bg {
 namespace {
 
 constexpr size_t kRecentProcesses = 256;
-// Enough to outlast a function's odd call from another loop.
-constexpr int kLargestMajority = 32;
+constexpr int kMostCallersFollowed = 40;
 
 }  // namespace
 
@@ -19,6 +18,13 @@ void WatchedFunction::NoteRate(double calls, double seconds) {
   const double kept = has_changed ? 0 : 0.8;
   recent_calls = recent_calls * kept + calls;
   recent_seconds = recent_seconds * kept + seconds;
+}
+
+std::vector<Pid> Loop::WorkingProcesses() const {
+  std::vector<Pid> working = recent_processes;
+  std::sort(working.begin(), working.end());
+  working.erase(std::unique(working.begin(), working.end()), working.end());
+  return working;
 }
 
 void Roster::Add(FunctionKey key, FileKey file) {
@@ -41,9 +47,8 @@ void Roster::Learn(FunctionKey key, FunctionFacts facts, Watch watch) {
   for (const FunctionKey other : facts.relies_on) functions_[other].dependents.push_back(key);
   function.facts = std::move(facts);
   function.watch = watch;
-  // Now its callees are known.
-  const Activity activity = std::exchange(function.activity, Activity::kUnknown);
-  Raise(key, watch == Watch::kPinned ? std::max(activity, Activity::kOnStack) : activity);
+  if (watch == Watch::kPinned) Raise(key, Activity::kOnStack);
+  if (function.activity >= Activity::kOnStack) RaiseCallees(key);
 }
 
 void Roster::RemoveFile(FileKey file) {
@@ -51,9 +56,11 @@ void Roster::RemoveFile(FileKey file) {
     return key != kNoFunction && functions_[key].file == file;
   };
   std::erase_if(loops_, [&](const auto& entry) { return goes(entry.first); });
+  std::erase_if(running_, goes);
   for (auto& [root, loop] : loops_) std::erase_if(loop.poor_references, goes);
   for (WatchedFunction& function : functions_) {
-    if (goes(function.loop)) function.loop = kNoFunction;
+    if (goes(function.loop.key())) function.loop = {};
+    if (goes(function.caller.key())) function.caller = {};
   }
   for (WatchedFunction& function : functions_) {
     if (function.file == file) function = {.file = file};
@@ -67,7 +74,7 @@ void Roster::SetProcesses(FileKey file, std::vector<Pid> processes) {
 }
 
 Loop* Roster::LoopOf(FunctionKey key) {
-  const auto found = loops_.find(functions_[key].loop);
+  const auto found = loops_.find(functions_[key].loop.key());
   return found != loops_.end() ? &found->second : nullptr;
 }
 
@@ -75,11 +82,18 @@ void Roster::Raise(FunctionKey key, Activity activity) {
   WatchedFunction& function = functions_[key];
   const Activity before = std::exchange(function.activity, std::max(function.activity, activity));
   if (before >= Activity::kOnStack || activity < Activity::kOnStack) return;
+  running_.push_back(key);
+  RaiseCallees(key);
+}
+
+void Roster::RaiseCallees(FunctionKey key) {
+  const WatchedFunction& function = functions_[key];
   for (const FunctionKey callee_key : function.facts.callees) {
     WatchedFunction& callee = functions_[callee_key];
     callee.activity = std::max(callee.activity, Activity::kCallerRuns);
     callee.is_in_scope |= function.is_in_scope;
-    if (callee.loop == kNoFunction) callee.loop = function.loop;
+    callee.loop.Guess(function.loop.key());
+    callee.caller.Guess(key);
   }
 }
 
@@ -88,27 +102,29 @@ void Roster::AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> sta
   if (stack.empty()) return;
   const double seconds = ToSeconds(cpu_time);
   cpu_seconds_.Add(time, seconds);
+  for (size_t depth = 1; depth < stack.size(); ++depth) {
+    if (stack[depth] != stack[depth - 1]) functions_[stack[depth]].caller.Vote(stack[depth - 1]);
+  }
   std::vector<FunctionKey> distinct(stack.begin(), stack.end());
   std::sort(distinct.begin(), distinct.end());
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
   for (const FunctionKey key : distinct) {
     WatchedFunction& function = functions_[key];
     function.is_in_scope = true;
-    if (is_whole && (seconds > 0 || function.loop_majority == 0)) {
-      if (function.loop_majority == 0) function.loop = stack.front();
-      const int vote = function.loop == stack.front() ? 1 : -1;
-      function.loop_majority = std::min(function.loop_majority + vote, kLargestMajority);
-    }
+    if (is_whole && (seconds > 0 || !function.loop.is_decided())) function.loop.Vote(stack.front());
     Raise(key, Activity::kOnStack);
     if (seconds == 0) continue;
     function.cpu_seconds.Add(time, seconds);
-    function.estimator.AddSighting(time);
+    function.estimator.AddSighting(time, seconds);
   }
   if (!is_whole || seconds == 0) return;
 
   Loop& loop = loops_.try_emplace(stack.front(), Loop{.first_seen = time}).first->second;
   loop.cpu_seconds.Add(time, seconds);
+  loop.all_cpu_seconds += seconds;
+  loop.last_seen = time;
   ++loop.samples;
+  loop.paced_samples += std::ranges::binary_search(loop.paced_processes, pid) ? 1 : 0;
   const std::vector<Pid>& reachable = ProcessesOf(stack.back());
   // The id 0 stands for probes that reach every process.
   if (reachable.empty() || (reachable[0] != 0 && !std::ranges::binary_search(reachable, pid)))
@@ -140,12 +156,32 @@ std::vector<FunctionKey> Roster::NeededBy(std::span<const FunctionKey> keys) con
       keys, [](const WatchedFunction& each) -> auto& { return each.dependents; });
 }
 
+FunctionKey Roster::ReferenceFor(FunctionKey key, const Loop& loop) const {
+  FunctionKey outermost = loop.reference;
+  FunctionKey above = functions_[key].caller.key();
+  for (int steps = 0; steps < kMostCallersFollowed && above != kNoFunction && above != key;
+       ++steps) {
+    if (above == loop.reference) return above;
+    const WatchedFunction& caller = functions_[above];
+    const double ratio = caller.estimator.RatioTo(*loop.clock).value_or(0);
+    if (caller.watch == Watch::kMuted && caller.facts.entry_sites <= 8 && ratio > 0.4 &&
+        ratio < 2.5)
+      outermost = above;
+    above = caller.caller.key();
+  }
+  return outermost;
+}
+
+double Roster::PartOfTime(FunctionKey key, Timestamp now) const {
+  const double all = cpu_seconds_.At(now);
+  return all > 0 ? functions_[key].cpu_seconds.At(now) / all : 0;
+}
+
 double Roster::Importance(FunctionKey key, Timestamp now) const {
   const WatchedFunction& function = functions_[key];
   if (function.activity == Activity::kUnknown) return 0.1;
   if (function.activity == Activity::kCallerRuns) return 0.5;
-  const double all = cpu_seconds_.At(now);
-  return 1 + (all > 0 ? 100 * std::sqrt(function.cpu_seconds.At(now) / all) : 0);
+  return 1 + 100 * std::sqrt(PartOfTime(key, now));
 }
 
 std::vector<Pid> Roster::DrawProcesses(FunctionKey key, const Loop* loop, size_t count,

@@ -28,6 +28,26 @@ class FadingSum {
   Timestamp time_;
 };
 
+// The key that most votes have gone to, if there is one.
+class Majority {
+ public:
+  void Vote(FunctionKey key) {
+    if (lead_ == 0) key_ = key;
+    lead_ = std::min(lead_ + (key == key_ ? 1 : -1), kLargestLead);
+  }
+  // For want of any vote.
+  void Guess(FunctionKey key) { key_ = key_ == kNoFunction ? key : key_; }
+  FunctionKey key() const { return key_; }
+  bool is_decided() const { return lead_ > 0; }
+
+ private:
+  // Enough to outlast a few odd votes, and no more than a lasting change can overturn.
+  static constexpr int kLargestLead = 32;
+
+  FunctionKey key_ = kNoFunction;
+  int lead_ = 0;
+};
+
 enum class Watch : uint8_t {
   kUnused,  // No function has this key.
   kUnplanned,
@@ -46,6 +66,14 @@ enum class Activity : uint8_t {
   kCalled,
 };
 
+// How a function came to be muted for its heat.
+struct Heating {
+  uint32_t burst = 0;
+  uint32_t magnitude = 0;  // Of its hits, in bits.
+
+  friend auto operator<=>(const Heating&, const Heating&) = default;
+};
+
 struct WatchedFunction {
   Watch watch = Watch::kUnused;
   Activity activity = Activity::kUnknown;
@@ -55,8 +83,8 @@ struct WatchedFunction {
   FunctionFacts facts;
   std::vector<FunctionKey> dependents;  // Those that rely on it.
 
-  FunctionKey loop = kNoFunction;  // That in which it mostly runs.
-  int loop_majority = 0;
+  Majority loop;  // That in which it mostly runs.
+  Majority caller;
   FadingSum cpu_seconds;  // With its callees.
 
   uint32_t turns = 0;  // Since it was last muted.
@@ -69,6 +97,7 @@ struct WatchedFunction {
 
   Timestamp changed_at;  // When it was last armed or muted.
   Duration cooling_time{};
+  std::optional<Heating> heating;  // Only of the first time that it was muted.
   uint32_t calls_when_armed = 0;
   CallEstimator estimator;
   CallInterval reported;
@@ -89,8 +118,13 @@ struct Loop {
   FadingSum cpu_seconds;
   FadingSum reachable_cpu_seconds;  // In processes that can be probed.
   uint64_t samples = 0;
+  double all_cpu_seconds = 0;
   Timestamp first_seen;
+  Timestamp last_seen;
   std::vector<Pid> recent_processes;  // Those of its latest samples.
+  // While its reference is counted in only some processes: those, sorted, and its samples in them.
+  std::vector<Pid> paced_processes;
+  uint64_t paced_samples = 0;
 
   FunctionKey reference = kNoFunction;
   std::shared_ptr<WorkClock> clock;          // Set along with `reference`.
@@ -103,6 +137,8 @@ struct Loop {
   }
   // If more of it ran where we have no probes, its counts would be guesses.
   bool CanBeCounted(Timestamp now) const { return ReachablePart(now) >= 0.8; }
+  // Those that it has lately worked in, sorted.
+  std::vector<Pid> WorkingProcesses() const;
   bool has_clock() const { return clock && clock->has_counts(); }
 };
 
@@ -120,6 +156,8 @@ class Roster {
   WatchedFunction& operator[](FunctionKey key) { return functions_[key]; }
   const WatchedFunction& operator[](FunctionKey key) const { return functions_[key]; }
   FunctionKey size() const { return functions_.size(); }
+  // Those that have been on a stack or have been called.
+  const std::vector<FunctionKey>& running() const { return running_; }
   std::map<FunctionKey, Loop>& loops() { return loops_; }
   Loop* LoopOf(FunctionKey key);
   Timestamp start() const { return start_; }
@@ -135,6 +173,13 @@ class Roster {
   std::vector<FunctionKey> Needs(std::span<const FunctionKey> keys) const;
   std::vector<FunctionKey> NeededBy(std::span<const FunctionKey> keys) const;
 
+  // What a function's calls are best counted beside: its loop's reference, or a caller that runs as
+  // often in another phase of the loop. A server may read 50 requests and then write 50 replies,
+  // and a short slice would hold the reads of one batch and the writes of another.
+  FunctionKey ReferenceFor(FunctionKey key, const Loop& loop) const;
+
+  // Of late, against the CPU time of all. Its callees' is included.
+  double PartOfTime(FunctionKey key, Timestamp now) const;
   // How much a turn of this function is worth, against the others'.
   double Importance(FunctionKey key, Timestamp now) const;
   // Up to `count` of those that map the function's file: drawn by how much they work in `loop`, or
@@ -143,11 +188,13 @@ class Roster {
                                  std::mt19937& random);
 
  private:
+  void RaiseCallees(FunctionKey key);
   template <typename Edges>
   std::vector<FunctionKey> Closure(std::span<const FunctionKey> keys, Edges edges) const;
 
   Timestamp start_;
   std::vector<WatchedFunction> functions_;
+  std::vector<FunctionKey> running_;
   std::map<FileKey, std::vector<Pid>> processes_;
   std::map<FunctionKey, Loop> loops_;
   FadingSum cpu_seconds_;

@@ -8,16 +8,26 @@ namespace {
 using namespace std::chrono_literals;
 
 // The hits of one slice. It goes on past that to the end of a cycle, up to the limit.
-constexpr Duration kEnoughHits = 400us;
+constexpr Duration kEnoughHits = 250us;
 constexpr Duration kHitLimit = 5ms;
 // What the probes of a slice may add to one cycle. Short cycles get less, or requests would queue.
 constexpr Duration kLeastAddedToCycle = 16us;
 constexpr Duration kMostAddedToCycle = 80us;
-constexpr Duration kMostSpentOnLinks = 2ms;
+constexpr Duration kMostSpentOnLinks = 1200us;
 constexpr double kWantedCycles = 40;
-constexpr Duration kLongestSlice = 100ms;
+constexpr Duration kLongestSlice = 150ms;
+// Where cycles are slow, one long slice does more for its links than several short ones.
+constexpr Duration kLongestMajorSlice = 300ms;
+constexpr double kLeastMajorPart = 0.005;
+// A major function that is this much less overdue than the first would only make a brief slice
+// dearer. A long one has room, and whatever it leaves out goes unwatched for that long.
+constexpr double kWidestMajorRanks = 5;
 constexpr Duration kScoutingSlice = 30ms;
 constexpr Duration kNothingToDoPeriod = 20ms;
+constexpr double kDoubtOfCutSlice = 12;
+constexpr Duration kStall = 2ms;
+// In calls a second.
+constexpr double kFrequentRate = 2000;
 constexpr Duration kShortestRest = 2ms;
 constexpr size_t kQueueLength = 1024;
 // How far down the queue a slice looks for functions that fit it.
@@ -28,33 +38,53 @@ constexpr double kRunningWithoutReference = 8;
 
 }  // namespace
 
+Job SliceCounter::JobFor(FunctionKey key, Timestamp now) const {
+  const WatchedFunction& function = roster_[key];
+  const bool runs = function.activity == Activity::kCalled ||
+                    (function.activity == Activity::kOnStack && function.turns < 3);
+  if (!runs) return Job::kScouting;
+  // One that was muted for its heat may be in a burst that is soon over.
+  const bool was_hot =
+      function.turns == 0 && function.cooling_time > Duration() && function.recent_calls >= 8;
+  return was_hot || roster_.PartOfTime(key, now) >= kLeastMajorPart ? Job::kCountingMajor
+                                                                    : Job::kCountingMinor;
+}
+
 bool SliceCounter::Wants(FunctionKey key, Timestamp now) {
   const WatchedFunction& function = roster_[key];
   if (function.watch != Watch::kMuted || !function.is_countable() || !function.is_in_scope ||
       function.facts.entry_sites > CountingSlice::kMostSites / 2) {
     return false;
   }
-  const bool runs = function.activity == Activity::kCalled ||
-                    (function.activity == Activity::kOnStack && function.turns < 3);
-  if (runs != (job_ == Job::kCounting) || roster_.ProcessesOf(key).empty()) return false;
+  if (JobFor(key, now) != job_ || roster_.ProcessesOf(key).empty()) return false;
   const Loop* loop = roster_.LoopOf(key);
   return loop == nullptr || (loop->reference != key && loop->CanBeCounted(now));
 }
 
-void SliceCounter::FillQueue(Timestamp now) {
+void SliceCounter::FillQueue(Timestamp now, double widest_ranks) {
   std::vector<std::pair<double, FunctionKey>> ranked;
-  for (FunctionKey key = 0; key < roster_.size(); ++key) {
-    if (!Wants(key, now)) continue;
+  const auto rank = [&](FunctionKey key) {
+    if (!Wants(key, now)) return;
     const WatchedFunction& function = roster_[key];
     const double waited = ToSeconds(now - std::max(function.last_turn, roster_.start())) + 0.001;
-    const double first_turn = function.turns == 0 ? 8 : 1;
-    const double cost = std::sqrt(std::max(CallsInCycle(key, roster_.LoopOf(key)), 1.0));
-    ranked.emplace_back(-roster_.Importance(key, now) * waited * first_turn / cost, key);
-  }
+    const Loop* loop = roster_.LoopOf(key);
+    const bool is_new = function.turns == 0 || (loop != nullptr && loop->has_clock() &&
+                                                !function.estimator.GoesBy(*loop->clock));
+    const double need = is_new ? 8 : 0.03 + function.estimator.unevenness();
+    // One that is called many times in a cycle leaves less room for others.
+    const double cost = std::sqrt(std::clamp(CallsInCycle(key, loop), 1.0, 3.0));
+    const double importance = roster_.Importance(key, now);
+    const double worth = job_ == Job::kCountingMajor ? std::sqrt(importance) : importance;
+    ranked.emplace_back(-worth * waited * need / cost, key);
+  };
+  if (job_ != Job::kScouting) std::ranges::for_each(roster_.running(), rank);
+  for (FunctionKey key = 0; job_ == Job::kScouting && key < roster_.size(); ++key) rank(key);
   const auto end = ranked.begin() + static_cast<ptrdiff_t>(std::min(ranked.size(), kQueueLength));
   std::partial_sort(ranked.begin(), end, ranked.end());
   queue_.clear();
-  for (auto entry = ranked.begin(); entry != end; ++entry) queue_.push_back(entry->second);
+  for (auto entry = ranked.begin();
+       entry != end && -entry->first * widest_ranks >= -ranked[0].first; ++entry)
+    queue_.push_back(entry->second);
   queued_at_ = now;
 }
 
@@ -67,6 +97,12 @@ const Loop* SliceCounter::LoopFor(FunctionKey key, Timestamp now) {
     }
   }
   return loop != nullptr && loop->has_clock() && loop->clock->rate() > 0 ? loop : nullptr;
+}
+
+bool SliceCounter::IsFrequent(FunctionKey key) const {
+  const WatchedFunction& function = roster_[key];
+  return function.turns == 0 ? function.activity >= Activity::kOnStack
+                             : function.rate() > kFrequentRate;
 }
 
 double SliceCounter::CallsInCycle(FunctionKey key, const Loop* loop) const {
@@ -84,6 +120,7 @@ void SliceCounter::Draw(CountingSlice& slice, const Loop* loop, double cycles) {
       std::clamp(kCallSamplesInSlice / static_cast<double>(slice.functions.size()), 1.0, 4.0);
   for (CountingSlice::Counted& counted : slice.functions) {
     const WatchedFunction& function = roster_[counted.function];
+    if (function.is_armed()) continue;
     const double calls = loop != nullptr ? CallsInCycle(counted.function, loop) * cycles : 100;
     // Its paths are soon known well enough, and each sample costs as much as twenty hits.
     const double wanted = each / (1 + function.call_samples / 32.0);
@@ -97,31 +134,34 @@ void SliceCounter::Draw(CountingSlice& slice, const Loop* loop, double cycles) {
 CountingSlice SliceCounter::Compose(Timestamp now) {
   const FunctionKey first = queue_.front();
   const Loop* loop = LoopFor(first, now);
+  const FunctionKey reference = loop != nullptr ? roster_.ReferenceFor(first, *loop) : kNoFunction;
   const size_t mappers = roster_.ProcessesOf(first).size();
   CountingSlice slice{.length = kScoutingSlice, .enough = kEnoughHits, .limit = kEnoughHits};
   size_t process_count = std::min<size_t>(mappers, 4);
+  const Duration longest = job_ == Job::kCountingMajor ? kLongestMajorSlice : kLongestSlice;
   double cycles_a_second = 0;  // In one process.
   double room = kRunningWithoutReference * 1.5 * ToSeconds(roster_[first].facts.entry_cost);
   if (loop != nullptr) {
-    slice.functions.push_back({loop->reference});
+    slice.functions.push_back({reference});
     slice.follows_cycles = true;
     slice.limit = kHitLimit;
-    std::vector<Pid> working = loop->recent_processes;
-    std::sort(working.begin(), working.end());
-    const auto workers =
-        std::max<ptrdiff_t>(std::unique(working.begin(), working.end()) - working.begin(), 1);
+    const size_t workers = std::max<size_t>(loop->WorkingProcesses().size(), 1);
     cycles_a_second = loop->clock->rate() / static_cast<double>(std::min<size_t>(workers, mappers));
-    const double in_one = cycles_a_second * ToSeconds(kLongestSlice);
-    process_count = std::clamp<size_t>(std::lround(kWantedCycles / 2 / in_one), 1,
-                                       std::min<size_t>(mappers, 3));
+    const double in_one = cycles_a_second * ToSeconds(longest);
+    // Few cycles are enough for a steady ratio, and each further process is another link.
+    const double wanted = kWantedCycles * std::max(roster_[first].estimator.unevenness(), 0.25) *
+                          (job_ == Job::kCountingMajor && roster_[first].turns > 1 ? 1 : 0.2);
+    process_count =
+        std::clamp<size_t>(std::lround(wanted / in_one), 1, std::min<size_t>(mappers, 3));
     room = std::clamp(0.5 / cycles_a_second, ToSeconds(kLeastAddedToCycle),
                       ToSeconds(kMostAddedToCycle));
   }
 
-  size_t sites = loop != nullptr ? roster_[loop->reference].facts.entry_sites : 0;
-  double cycle_cost = loop != nullptr ? ToSeconds(roster_[loop->reference].facts.entry_cost) : 0;
+  size_t sites = loop != nullptr ? roster_[reference].facts.entry_sites : 0;
+  double cycle_cost = loop != nullptr ? ToSeconds(roster_[reference].facts.entry_cost) : 0;
   const size_t references = slice.functions.size();
   size_t passed_over = 0;
+  size_t frequent = 0;
   for (auto next = queue_.begin(); next != queue_.end() && passed_over < kLookAhead &&
                                    slice.functions.size() < CountingSlice::kMostFunctions;) {
     const FunctionKey key = *next;
@@ -130,7 +170,9 @@ CountingSlice SliceCounter::Compose(Timestamp now) {
     const bool is_first = slice.functions.size() == references;
     const bool fits = roster_[key].file == roster_[first].file && LoopFor(key, now) == loop &&
                       cycle_cost + cost <= room &&
-                      sites + facts.entry_sites <= CountingSlice::kMostSites;
+                      (frequent < accounts_.most_frequent_in_slice() || !IsFrequent(key)) &&
+                      sites + facts.entry_sites <= CountingSlice::kMostSites && key != reference &&
+                      (loop == nullptr || roster_.ReferenceFor(key, *loop) == reference);
     if (!is_first && !fits) {
       ++next, ++passed_over;
       continue;
@@ -140,8 +182,9 @@ CountingSlice SliceCounter::Compose(Timestamp now) {
     slice.functions.push_back({key});
     sites += facts.entry_sites;
     cycle_cost += cost;
+    frequent += IsFrequent(key) ? 1 : 0;
     if (accounts_.LinkCost(sites, process_count, mappers) > kMostSpentOnLinks &&
-        slice.functions.size() > 8)
+        slice.functions.size() > 12 / process_count)
       break;
   }
   slice.processes = roster_.DrawProcesses(first, loop, process_count, accounts_.random());
@@ -152,7 +195,7 @@ CountingSlice SliceCounter::Compose(Timestamp now) {
     // Having paid for the links, it is worth staying for as many hits as they cost.
     slice.enough = std::max(kEnoughHits, accounts_.LinkCost(sites, process_count, mappers) / 2);
     slice.length =
-        std::clamp<Duration>(FromSeconds(kWantedCycles / rate), kScoutingSlice, kLongestSlice);
+        std::clamp<Duration>(FromSeconds(2 * kWantedCycles / rate), kScoutingSlice, longest);
     cycles = std::clamp(ToSeconds(slice.enough) / cycle_cost, 1.0,
                         std::max(rate * ToSeconds(slice.length), 1.0));
     deadline_ = now + FromSeconds(cycles * (1 / rate + cycle_cost));
@@ -160,16 +203,25 @@ CountingSlice SliceCounter::Compose(Timestamp now) {
     deadline_ = now + slice.length;
   }
   Draw(slice, loop, cycles);
+  expected_cycles_ = cycles;
   return slice;
 }
 
 bool SliceCounter::Open(CountingSlice slice, const Loop* loop, Duration expected,
                         Duration patience) {
   if (slice.processes.empty()) return false;
+  for (CountingSlice::Counted& counted : slice.functions)
+    counted.likely_rate = roster_[counted.function].rate();
   opened_at_ = probes_.Now();
   is_brief_ = expected < kBriefSlice;
   if (is_brief_) probes_.PauseSamples(true);
+  const Duration cost_before = probes_.CostOfSlot(slot_);
   Probes::Outcome outcome = probes_.OpenSlice(slot_, slice);
+  accounts_.NoteOpening(
+      std::ranges::count_if(slice.functions,
+                            [this](const auto& each) { return IsFrequent(each.function); }),
+      probes_.Now() - opened_at_ > outcome.cost + kStall &&
+          probes_.CostOfSlot(slot_) - cost_before > kStall);
   for (const FunctionKey key : outcome.refused) roster_[key].watch = Watch::kUnprobeable;
   size_t sites = 0;
   for (const auto& counted : slice.functions) sites += roster_[counted.function].facts.entry_sites;
@@ -186,11 +238,18 @@ void SliceCounter::OpenIfDue() {
   const Timestamp now = probes_.Now();
   if (open_ || now < next_turn_) return;
   // Ranking all functions takes a while, so a long queue serves several slices.
-  const bool is_stale = roster_.size() < kQueueLength || now - queued_at_ > 250ms;
+  const bool is_major = job_ == Job::kCountingMajor;
+  const size_t ranked = job_ == Job::kScouting ? roster_.size() : roster_.running().size();
+  const bool is_stale = is_major || ranked < kQueueLength || now - queued_at_ > 250ms;
   while (!is_stale && !queue_.empty() && !Wants(queue_.front(), now)) queue_.pop_front();
-  if (is_stale || queue_.empty()) FillQueue(now);
-  accounts_.SetWeight(job_, queue_.empty() ? 0 : job_ == Job::kCounting ? 0.45 : 0.12);
-  next_turn_ = now + kNothingToDoPeriod * static_cast<int>(1 + roster_.size() / kQueueLength);
+  if (is_stale || queue_.empty())
+    FillQueue(now, is_major && was_brief_ ? kWidestMajorRanks : HUGE_VAL);
+  // Until a function has had one turn, nothing at all is known of its calls.
+  const bool has_backlog =
+      queue_.size() > kQueueLength / 2 && roster_[queue_[kQueueLength / 2]].turns == 0;
+  const double weight = is_major ? 0.6 : job_ == Job::kScouting ? 0.1 : has_backlog ? 0.6 : 0.25;
+  accounts_.SetWeight(job_, queue_.empty() ? 0 : weight);
+  next_turn_ = now + kNothingToDoPeriod * static_cast<int>(1 + ranked / kQueueLength);
   if (queue_.empty()) return;
   const Loop* loop = LoopFor(queue_.front(), now);
   CountingSlice slice = Compose(now);
@@ -204,6 +263,8 @@ SliceCounter::Result SliceCounter::Finish() {
   probes_.CloseSlice(slot_);
   if (is_brief_) probes_.PauseSamples(false);
   Credit(result);
+  if (result.slice.follows_cycles)
+    was_brief_ = result.counts.until - result.counts.since < kScoutingSlice;
   // The hits that came while the last slice's probes went out are paid now.
   const Duration spent = probes_.CostOfSlot(slot_);
   const Duration wait =
@@ -247,16 +308,18 @@ std::optional<SliceCounter::Result> SliceCounter::CountFewNow(const Loop& loop,
                                                               Duration length) {
   if (open_) return std::nullopt;
   const Timestamp now = probes_.Now();
-  if (roster_.size() < kQueueLength || queue_.empty()) FillQueue(now);
+  FillQueue(now, HUGE_VAL);
   const FunctionFacts& reference = roster_[loop.reference].facts;
-  CountingSlice slice{{{loop.reference}}, std::move(processes), true, length, kEnoughHits,
-                      kHitLimit};
+  expected_cycles_ = 0;
+  CountingSlice slice{
+      {{loop.reference}}, std::move(processes), true, length, kEnoughHits, kHitLimit, true};
   double added = 0;
-  for (auto next = queue_.begin(); next != queue_.end() && added < 2;) {
+  for (auto next = queue_.begin(); next != queue_.end() && added < 2 &&
+                                   slice.functions.size() <= accounts_.most_frequent_in_slice();) {
     const double calls = CallsInCycle(*next, &loop);
     // A probe of another kind has a cost that is not known as well, against the reference's.
     if (Wants(*next, now) && roster_[*next].turns > 0 && roster_.LoopOf(*next) == &loop &&
-        calls > 0.3 && added + calls < 4 &&
+        roster_.ReferenceFor(*next, loop) == loop.reference && calls > 0.3 && added + calls < 4 &&
         roster_[*next].facts.entry_cost == reference.entry_cost) {
       added += calls;
       slice.functions.push_back({*next});
@@ -277,8 +340,18 @@ void SliceCounter::Credit(const Result& result) {
   const bool has_reference = slice.follows_cycles && !has_failed(slice.functions[0].function);
   const double cycles = has_reference ? counts.calls_in_cycles[0] : 0;
   const bool is_cut = counts.state == SliceCounts::State::kCut;
-  if (Loop* loop = has_reference ? roster_.LoopOf(slice.functions[0].function) : nullptr)
+  double work = cycles;
+  // Of a cycle that was cut, any amount may be missing.
+  double doubt_of_cycles = is_cut && cycles > 0 ? 1 + 20 / cycles : 1;
+  if (Loop* loop = has_reference ? roster_.LoopOf(slice.functions[0].function) : nullptr;
+      loop != nullptr && loop->reference == slice.functions[0].function) {
     loop->cut_slices = is_cut && cycles < 2 ? loop->cut_slices + 1 : 0;
+  } else if (has_reference) {
+    const CallEstimator& reference = roster_[slice.functions[0].function].estimator;
+    const double ratio = reference.RatioTo(*clock_).value_or(0);
+    work = ratio > 0 ? cycles / ratio : 0;
+    doubt_of_cycles *= reference.DoubtOfRatio();
+  }
 
   const size_t mappers =
       std::max<size_t>(roster_.ProcessesOf(slice.functions.back().function).size(), 1);
@@ -302,18 +375,18 @@ void SliceCounter::Credit(const Result& result) {
       function.call_samples +=
           (counted.draws_first ? 1 : 0) + counts.calls[index] / counted.draw_period;
     function.estimator.AddCounted(calls);
-    if (cycles > 0 && clock_->rate() > 0) {
+    if (work > 0 && clock_->rate() > 0) {
       const double in_cycles = counts.calls_in_cycles[index];
-      function.NoteRate(in_cycles, cycles / clock_->rate());
-      // Of a cycle that was cut, any amount may be missing.
-      function.estimator.Add({clock_, middle, in_cycles, cycles, is_cut ? 1 + 20 / cycles : 1});
+      function.NoteRate(in_cycles, work / clock_->rate());
+      // With one or two cycles, a function that runs in another phase may have a whole batch.
+      const bool is_scant = cycles < std::min(expected_cycles_ / 3, in_cycles / 4);
+      function.estimator.Add({clock_, middle, in_cycles, work, doubt_of_cycles, is_scant});
     } else {
       function.NoteRate(calls, seconds);
       if (has_reference) continue;
       // Hits that ended the slice early may have been a moment's burst, or a small part of one.
-      const double doubt = 1 / (1 - load) * (is_cut && length < ToSeconds(kBriefSlice) ? 4 : 1);
-      function.estimator.Add(
-          {time_, middle, calls, seconds * (1 - load * load), is_cut ? 2 * doubt : doubt});
+      const double doubt = 1 / (1 - load) * (is_cut ? kDoubtOfCutSlice : 1);
+      function.estimator.Add({time_, middle, calls, seconds * (1 - load * load), doubt});
     }
   }
 }

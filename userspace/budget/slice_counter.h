@@ -19,7 +19,7 @@ class SliceCounter {
     Duration link_cost{};
   };
 
-  // Counting is for functions that are known to run, and scouting for the others.
+  // `job` says which functions are its own.
   SliceCounter(Job job, uint32_t slot, Probes& probes, Roster& roster, Accounts& accounts)
       : job_(job), slot_(slot), probes_(probes), roster_(roster), accounts_(accounts) {}
 
@@ -32,8 +32,7 @@ class SliceCounter {
   void Close();
   void ForgetQueue() { queue_.clear(); }
 
-  // Null unless one is open.
-  const CountingSlice* open_slice() const { return open_ ? &open_->slice : nullptr; }
+  bool is_open() const { return open_.has_value(); }
   bool is_brief() const { return open_ && is_brief_; }
 
   // These run a slice to its end, within a few milliseconds. The first is for any functions.
@@ -43,9 +42,12 @@ class SliceCounter {
   std::optional<Result> CountFewNow(const Loop& loop, std::vector<Pid> processes, Duration length);
 
  private:
+  Job JobFor(FunctionKey key, Timestamp now) const;
   bool Wants(FunctionKey key, Timestamp now);
-  void FillQueue(Timestamp now);
+  // With those whose ranks are within this factor of the first's.
+  void FillQueue(Timestamp now, double widest_ranks);
   const Loop* LoopFor(FunctionKey key, Timestamp now);
+  bool IsFrequent(FunctionKey key) const;
   double CallsInCycle(FunctionKey key, const Loop* loop) const;
   CountingSlice Compose(Timestamp now);
   void Draw(CountingSlice& slice, const Loop* loop, double cycles);
@@ -65,7 +67,9 @@ class SliceCounter {
   Timestamp queued_at_;
   std::optional<Result> open_;
   std::shared_ptr<const WorkClock> clock_;  // That of the open slice's reference.
+  double expected_cycles_ = 0;
   bool is_brief_ = false;
+  bool was_brief_ = false;  // The last one that had a reference.
   Timestamp opened_at_;
   Timestamp deadline_;
   Timestamp next_turn_;

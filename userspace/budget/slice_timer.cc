@@ -8,7 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kWantedCalls = 12;
-constexpr Duration kLongestTiming = 60ms;
+constexpr Duration kLongestTiming = 40ms;
 constexpr Duration kBriefTiming = 3ms;
 constexpr Duration kTimingCheckPeriod = 100ms;
 // A function that needs more for its end to be seen would have probes inside its calls.
@@ -20,7 +20,7 @@ constexpr uint32_t kMostTimedSites = 64;
 FunctionKey SliceTimer::MostOverdue(Timestamp now) const {
   FunctionKey best = kNoFunction;
   double highest = 0;
-  for (FunctionKey key = 0; key < roster_.size(); ++key) {
+  for (const FunctionKey key : roster_.running()) {
     const WatchedFunction& function = roster_[key];
     if (function.watch != Watch::kMuted || function.activity != Activity::kCalled ||
         !function.is_in_scope || function.rate() == 0 || function.facts.sites > kMostTimedSites) {
@@ -38,7 +38,7 @@ void SliceTimer::OpenIfDue() {
   const Timestamp now = probes_.Now();
   if (is_open() || now < next_turn_) return;
   const FunctionKey key = MostOverdue(now);
-  accounts_.SetWeight(Job::kTiming, key != kNoFunction ? 0.1 : 0);
+  accounts_.SetWeight(Job::kTiming, key != kNoFunction ? 0.07 : 0);
   next_turn_ = now + (key != kNoFunction ? kTimingCheckPeriod / 10 : kTimingCheckPeriod);
   if (key == kNoFunction) return;
   WatchedFunction& function = roster_[key];

@@ -15,6 +15,7 @@ class SliceTimer {
   void Tend();
   void OpenIfDue();
   void Close();
+  void WaitUntil(Timestamp time) { next_turn_ = time; }
 
   Timestamp next_time() const { return is_open() ? deadline_ : next_turn_; }
   bool is_brief() const { return is_open() && pauses_samples_; }

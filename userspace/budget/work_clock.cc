@@ -16,6 +16,8 @@ constexpr double kLeastOwnPart = 0.02;
 constexpr double kSiteCostDoubt = 0.1;
 // The calibration differs from the cost in a real program by about this much.
 constexpr double kCalibrationDoubt = 0.4;
+// Against that of each further one, which finds the kernel's trap code in the caches.
+constexpr double kCostOfFirstProbe = 1.25;
 
 double Square(double value) { return value * value; }
 
@@ -28,17 +30,17 @@ WorkClock::Correction WorkClock::CorrectionFor(double load) const {
     const double least = std::max(own_part - error, kLeastOwnPart / 10);
     return Correction{own_part, std::max(own_part / least - 1, error / own_part)};
   };
-  if (own_parts_.size() < 3) {
+  if (elasticities_.size() < 3) {
     // Nothing tells yet whether the target is paced. One that spends half its time in a probe is
     // not.
     const double slowed = std::min(0.5 + load, 1.0) * load;
     return with_error(1 - slowed, std::max(slowed, (1 + kCalibrationDoubt) * load - slowed));
   }
-  std::vector<double> parts(own_parts_.begin(), own_parts_.end());
-  std::sort(parts.begin(), parts.end());
-  const size_t count = parts.size();
-  const double median = (parts[count / 2] + parts[(count - 1) / 2]) / 2;
-  const double spread = parts[count * 3 / 4] - parts[count / 4];
+  std::vector<double> sorted(elasticities_.begin(), elasticities_.end());
+  std::sort(sorted.begin(), sorted.end());
+  const size_t count = sorted.size();
+  const double median = 1 - load * (sorted[count / 2] + sorted[(count - 1) / 2]) / 2;
+  const double spread = load * (sorted[count * 3 / 4] - sorted[count / 4]);
   // No comparison can show the probe to take much more of the time than its hits add up to.
   const double own_part = std::max(median, 1 - 2 * load);
   const double noise = std::min(2 * spread / std::sqrt(static_cast<double>(count)), load);
@@ -46,8 +48,9 @@ WorkClock::Correction WorkClock::CorrectionFor(double load) const {
 }
 
 void WorkClock::AddComparison(double slowdown, double probes) {
-  own_parts_.push_back(1 - (slowdown - 1) / (probes - 1));
-  if (own_parts_.size() > kMostComparisons) own_parts_.pop_front();
+  if (last_load_ == 0) return;
+  elasticities_.push_back(kCostOfFirstProbe * (slowdown - 1) / (probes - 1) / last_load_);
+  if (elasticities_.size() > kMostComparisons) elasticities_.pop_front();
   correction_ = CorrectionFor(last_load_);
 }
 
@@ -69,7 +72,7 @@ void WorkClock::Add(const Count& count) {
     const double kept = std::max(1 - elasticity * count.other_load, 0.5);
     const double filled = (rate + previous) / 2 * gap * kept;
     work_ += filled;
-    doubted_work_ += filled * correction_.doubt;
+    doubted_work_ += filled * (correction_.doubt + count.doubt);
     variance_ += Square(gap * step) / 2;
   }
   if (points_.empty() || count.since > points_.back().time)

@@ -29,6 +29,7 @@ class WorkClock {
     double load = 0;
     // The same for other slices since the last count, if none was open during this one.
     double other_load = 0;
+    double doubt = 0;  // The part by which `calls` may be off, beyond chance.
   };
 
   // One that only follows time, for functions that have no reference: its work is in seconds.
@@ -36,7 +37,8 @@ class WorkClock {
   WorkClock() = default;
 
   void Add(const Count& count);
-  // A cycle took `slowdown` times as long with probes that cost `probes` times the reference's.
+  // A cycle took `slowdown` times as long as in the last count, with probes that cost `probes`
+  // times the reference's.
   void AddComparison(double slowdown, double probes);
   // No work is done after this.
   void End(Timestamp time) { end_ = time; }
@@ -45,7 +47,7 @@ class WorkClock {
   bool follows_time() const { return follows_time_; }
   bool has_counts() const { return counts_ > 0; }
   std::optional<Timestamp> end() const { return end_; }
-  size_t comparisons() const { return own_parts_.size(); }
+  size_t comparisons() const { return elasticities_.size(); }
   // Of late, in calls a second.
   double rate() const { return mean_rate_; }
   // How much successive counts differ, against their mean.
@@ -69,7 +71,9 @@ class WorkClock {
   bool follows_time_ = false;
   std::optional<Timestamp> end_;
   std::deque<Point> points_;
-  std::deque<double> own_parts_;
+  // What each comparison found a probe to add to a cycle, against its calibrated cost: about 1 for
+  // a saturated loop and 0 for a paced one, whatever the length of a cycle.
+  std::deque<double> elasticities_;
   size_t counts_ = 0;
   double work_ = 0;
   double variance_ = 0;

@@ -83,10 +83,11 @@ class CostReporter final : public EventStage {
   std::string Cost(const Progress& progress) const {
     const Duration elapsed = std::max(progress.time - run_.start, Duration(1));
     std::string text =
-        fmt::format("{} cost about {} ({:.1f}% of a CPU)", CountOf(progress.hits, "probe hit"),
+        fmt::format("{}{} cost about {} ({:.1f}% of a CPU)", CountOf(progress.hits, "probe hit"),
+                    run_.samples_muted_functions ? ", with arming, slices and samples," : "",
                     FormatDuration(progress.probe_cost), 100.0 * progress.probe_cost / elapsed);
     if (progress.muted_functions > 0)
-      text += fmt::format(", {} muted", CountOf(progress.muted_functions, "function"));
+      text += fmt::format("; {} muted", CountOf(progress.muted_functions, "function"));
     return text;
   }
 

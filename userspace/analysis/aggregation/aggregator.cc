@@ -324,7 +324,8 @@ void Aggregator::OnSample(const Sample& sample) {
 
 void Aggregator::OnCallSample(const CallSample& sample) {
   State& state = *state_;
-  if (sample.frames.empty() || !state.muted->are_sampled()) return;
+  if (sample.frames.empty() || !state.muted->IsMutedAt(sample.frames.back().function, sample.time))
+    return;
   NodeId path = state.tracks[sample.track].program;
   for (const SampledFrame& frame : sample.frames) {
     path = state.Child(path, frame.function);

@@ -49,6 +49,10 @@ class ProfileMaker {
     Measures measures = sums.Rounded();
     if (function == kProgramPath || function == kMorePaths) return measures;
     measures.estimated |= all_.estimated.contains(function);
+    // Nothing says how many calls it had while it was muted, not even a sample.
+    const auto known = all_.functions.find(function);
+    measures.calls_unknown |= all_.muted.WasEverMuted(function) && measures.calls > 0 &&
+                              (known == all_.functions.end() || !known->second.estimate);
     SetMarginsOfWeights(sums, profile_.function(function).kind, profile_.run, measures);
     return measures;
   }

@@ -4,12 +4,11 @@
 
 #include <system_error>
 
-#include "userspace/base/thread_priority.h"
-
 namespace bg {
 namespace {
 
 constexpr size_t kMostClosers = 128;
+constexpr Duration kLateStart = std::chrono::milliseconds(1);
 
 }  // namespace
 
@@ -34,6 +33,7 @@ void LinkCloser::Close(std::unique_ptr<ProbeLink> link) {
       if (workers_.empty()) return link.reset();
     }
   }
+  if (waiting_.empty()) waiting_since_ = Now();
   waiting_.push_back(std::move(link));
   ++unfinished_;
   has_work_.notify_one();
@@ -44,11 +44,11 @@ size_t LinkCloser::unfinished() {
   return unfinished_;
 }
 
-void LinkCloser::MakeRealTime() {
-  keepers_.MakeRealTime();
+void LinkCloser::MakeRealTime(RealTime level) {
+  keepers_.MakeRealTime(level);
   const std::lock_guard lock(mutex_);
-  is_real_time_ = true;
-  for (std::thread& worker : workers_) MakeThreadRealTime(worker.native_handle());
+  real_time_ = level;
+  for (std::thread& worker : workers_) MakeThreadRealTime(worker.native_handle(), level);
 }
 
 void LinkCloser::WaitUntilClosed() {
@@ -59,12 +59,14 @@ void LinkCloser::WaitUntilClosed() {
 
 void LinkCloser::Work() {
   std::unique_lock lock(mutex_);
-  is_real_time_ ? MakeThreadRealTime(pthread_self()) : MakeThreadUrgent();
+  real_time_ == RealTime::kNo ? SetThreadPriority(Priority::kUrgent)
+                              : MakeThreadRealTime(pthread_self(), real_time_);
   while (true) {
     has_work_.wait(lock, [this] { return is_ending_ || !waiting_.empty(); });
     if (waiting_.empty()) return;
     std::unique_ptr<ProbeLink> link = std::move(waiting_.front());
     waiting_.pop_front();
+    if (Now() - std::exchange(waiting_since_, Now()) > kLateStart) ++late_starts_;
     lock.unlock();
     turns_.CloseInTurn(link->probe_count, [&] { link.reset(); });
     lock.lock();

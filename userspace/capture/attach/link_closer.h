@@ -22,8 +22,9 @@ class LinkCloser {
   void WaitUntilClosed();
   // How many still hold their descriptors.
   size_t unfinished();
-  // From now on, ahead of real-time targets too.
-  void MakeRealTime();
+  // How many links have had to wait for a thread to get a CPU.
+  uint32_t late_starts() const { return late_starts_; }
+  void MakeRealTime(RealTime level);
 
  private:
   void Work();
@@ -36,9 +37,11 @@ class LinkCloser {
   std::condition_variable is_idle_;
   std::deque<std::unique_ptr<ProbeLink>> waiting_;
   std::vector<std::thread> workers_;
+  Timestamp waiting_since_;
+  std::atomic<uint32_t> late_starts_ = 0;
   size_t unfinished_ = 0;
   bool is_ending_ = false;
-  bool is_real_time_ = false;
+  RealTime real_time_ = RealTime::kNo;
 };
 
 }  // namespace bg

@@ -7,8 +7,6 @@
 #include <cstring>
 #include <future>
 
-#include "userspace/base/thread_priority.h"
-
 namespace bg {
 namespace {
 
@@ -140,7 +138,8 @@ void LinkKeepers::Work() {
   UnshareDescriptors(receiving_end_.get());
   {
     const std::lock_guard lock(mutex_);
-    is_real_time_ ? MakeThreadRealTime(pthread_self()) : MakeThreadUrgent();
+    real_time_ == RealTime::kNo ? SetThreadPriority(Priority::kUrgent)
+                                : MakeThreadRealTime(pthread_self(), real_time_);
   }
   while (true) {
     auto [link, pointer] = ReceiveDescriptor(receiving_end_.get());
@@ -158,10 +157,10 @@ void LinkKeepers::WaitUntilClosed() {
   has_closed_all_.wait(lock, [this] { return closing_ == 0; });
 }
 
-void LinkKeepers::MakeRealTime() {
+void LinkKeepers::MakeRealTime(RealTime level) {
   const std::lock_guard lock(mutex_);
-  is_real_time_ = true;
-  for (const pthread_t thread : threads_) MakeThreadRealTime(thread);
+  real_time_ = level;
+  for (const pthread_t thread : threads_) MakeThreadRealTime(thread, level);
 }
 
 size_t LinkKeepers::kept() {

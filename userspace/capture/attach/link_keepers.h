@@ -11,6 +11,7 @@
 #include <condition_variable>
 #include <vector>
 
+#include "userspace/base/thread_priority.h"
 #include "userspace/capture/attach/probe_attacher.h"
 #include "userspace/capture/attach/removal_turns.h"
 
@@ -25,7 +26,7 @@ class LinkKeepers {
   // Returns a link that closes in the background, or the same one if no thread can take it.
   std::unique_ptr<ProbeLink> Keep(std::unique_ptr<ProbeLink> link);
   void WaitUntilClosed();
-  void MakeRealTime();
+  void MakeRealTime(RealTime level);
   size_t kept();
   // How many more it expects to be able to take. None before it has taken one.
   size_t spare();
@@ -48,7 +49,7 @@ class LinkKeepers {
   size_t most_threads_;
   size_t kept_ = 0;
   size_t closing_ = 0;
-  bool is_real_time_ = false;
+  RealTime real_time_ = RealTime::kNo;
 };
 
 }  // namespace bg

@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // A link with fewer probes is closed without waiting for its turn.
-constexpr size_t kManyProbes = 160;
+constexpr size_t kManyProbes = 40;
 // A thread that has used less for each probe and is asleep has not begun to remove them.
 constexpr Duration kLeastTimeForProbe = 200ns;
 constexpr Duration kLongestWaitToBegin = 50ms;

@@ -1,6 +1,7 @@
 #include "userspace/capture/governor/counting_slices.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace bg {
 namespace {
@@ -72,7 +73,10 @@ std::vector<FunctionKey> CountingSlices::Open(uint32_t slot, const CountingSlice
   volatile bg_slice& shared = programs_.slice(slot);
   std::map<const KeyedFile*, FileProbes> files;
   uint32_t places = 0;
-  for (size_t counter = 0; counter < slice.functions.size(); ++counter) {
+  std::vector<uint16_t> counters(slice.functions.size());
+  std::iota(counters.begin(), counters.end(), 0);
+  std::ranges::sort(counters, {}, [&](uint16_t each) { return slice.functions[each].likely_rate; });
+  for (const uint16_t counter : counters) {
     const CountingSlice::Counted& counted = slice.functions[counter];
     shared.counters[counter].calls = 0;
     shared.counters[counter].calls_in_cycles = 0;
@@ -86,6 +90,10 @@ std::vector<FunctionKey> CountingSlices::Open(uint32_t slot, const CountingSlice
   shared.enough_ns = slice.enough.count();
   shared.limit_ns = slice.limit.count();
   shared.follows_cycles = slice.follows_cycles ? 1 : 0;
+  shared.times_cycles = slice.times_cycles ? 1 : 0;
+  shared.busy_ns = 0;
+  shared.busy_cycles = 0;
+  shared.sleeping_cycles = 0;
   shared.draws_left = slice.limit == Duration::max() ? INT32_MAX : kMostDraws;
   shared.cost_ns = 0;
   shared.first_cycle = 0;
@@ -103,6 +111,7 @@ std::vector<FunctionKey> CountingSlices::Open(uint32_t slot, const CountingSlice
   }
   slots_[slot].functions = slice.functions.size();
   slots_[slot].since = Now();
+  shared.since = ToNs(slots_[slot].since);
   shared.deadline =
       slice.length == Duration::max() ? UINT64_MAX : ToNs(slots_[slot].since + slice.length);
   __atomic_store_n(&shared.state,
@@ -115,13 +124,15 @@ SliceCounts CountingSlices::Read(uint32_t slot) const {
   const volatile bg_slice& shared = programs_.slice(slot);
   const uint32_t state = __atomic_load_n(&shared.state, __ATOMIC_ACQUIRE);
   const uint64_t until = shared.until;
-  SliceCounts counts{.state = state == BG_SLICE_OPEN   ? SliceCounts::State::kOpen
-                              : state == BG_SLICE_DONE ? SliceCounts::State::kDone
-                                                       : SliceCounts::State::kCut,
-                     .since = slots_[slot].since,
-                     .until = until != 0 ? TimestampFromNs(static_cast<int64_t>(until)) : Now(),
-                     .first_cycle = TimestampFromNs(static_cast<int64_t>(shared.first_cycle)),
-                     .cost = Duration(shared.cost_ns)};
+  SliceCounts counts{
+      .state = state == BG_SLICE_OPEN   ? SliceCounts::State::kOpen
+               : state == BG_SLICE_DONE ? SliceCounts::State::kDone
+                                        : SliceCounts::State::kCut,
+      .since = slots_[slot].since,
+      .until = until != 0 ? TimestampFromNs(static_cast<int64_t>(until)) : Now(),
+      .first_cycle = TimestampFromNs(static_cast<int64_t>(shared.first_cycle)),
+      .cost = Duration(shared.cost_ns),
+      .cycles = {shared.busy_cycles, shared.sleeping_cycles, Duration(shared.busy_ns)}};
   for (size_t counter = 0; counter < slots_[slot].functions; ++counter) {
     counts.calls.push_back(uint32_t{shared.counters[counter].calls});
     counts.calls_in_cycles.push_back(uint32_t{shared.counters[counter].calls_in_cycles});

@@ -26,6 +26,7 @@ struct KeyedFunction {
   std::vector<uint32_t> sites;
   std::vector<uint32_t> entry_sites;
   bool is_armed = false;
+  bool was_armed = false;  // Some of its probes may have been left in.
   // Those of its sites at the last mark.
   std::vector<uint32_t> marked_hits;
 

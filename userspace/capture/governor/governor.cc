@@ -10,6 +10,9 @@ namespace {
 
 // Samples wait for the thread's next step. If that is far off, the policy can do without the rest.
 constexpr size_t kMostWaitingStacks = 4096;
+// With no CPU idle, even an urgent thread may wait for a tick, and hot probes stay in meanwhile.
+constexpr Duration kLateWakeup = std::chrono::milliseconds(1);
+constexpr uint32_t kDelaysOfCrowdedMachine = 3;
 
 }  // namespace
 
@@ -59,23 +62,37 @@ void Governor::OnStack(SeenStack stack) {
   if (stacks_.size() < kMostWaitingStacks && !is_finishing_) stacks_.push_back(std::move(stack));
 }
 
+void Governor::RaisePriority(RealTime level) {
+  if (level <= real_time_ || is_finishing_ || !thread_.joinable()) return;
+  real_time_ = level;
+  MakeThreadRealTime(thread_.native_handle(), level);
+  programs_.closer().MakeRealTime(level);
+}
+
 void Governor::OnAlarm(bool is_real_time) {
   {
     const std::lock_guard lock(mutex_);
-    has_alarm_ = true;
-    if (is_real_time && !is_finishing_ && thread_.joinable() &&
-        !std::exchange(is_real_time_, true)) {
-      MakeThreadRealTime(thread_.native_handle());
-      programs_.closer().MakeRealTime();
-    }
+    if (!alarm_time_) alarm_time_ = Now();
+    if (is_real_time) RaisePriority(RealTime::kHighest);
   }
   wakeup_.notify_one();
 }
 
+bool Governor::Sleep(std::unique_lock<std::mutex>& lock, Timestamp until,
+                     const std::function<bool()>& has_news) {
+  const Timestamp start = Now();
+  until == Timestamp::max() ? wakeup_.wait(lock, has_news)
+                            : void(wakeup_.wait_until(lock, until, has_news));
+  const Timestamp due = std::max(start, std::min(until, alarm_time_.value_or(until)));
+  if (Now() - kLateWakeup > due) ++late_wakeups_;
+  if (late_wakeups_ + programs_.closer().late_starts() >= kDelaysOfCrowdedMachine)
+    RaisePriority(RealTime::kLowest);
+  return std::exchange(alarm_time_, std::nullopt).has_value();
+}
+
 void Governor::WaitForAlarm(Timestamp until) {
   std::unique_lock lock(mutex_);
-  wakeup_.wait_until(lock, until, [this] { return has_alarm_; });
-  has_alarm_ = false;
+  Sleep(lock, until, [this] { return alarm_time_.has_value(); });
 }
 
 void Governor::PlanLater(KeyedFile& file, std::vector<FunctionKey> functions) {
@@ -106,6 +123,7 @@ void Governor::Handle(Opening& message) {
 }
 
 void Governor::Handle(PlanWorker::Job& job) {
+  probes_.AddPlanningCost(job.cpu_time);
   const auto file = std::ranges::find(keys_.files(), job.file, &KeyedFile::key);
   if (file == keys_.files().end()) return;
   // The reading thread must know the new sites before any is hit.
@@ -140,17 +158,15 @@ void Governor::Publish() {
 }
 
 void Governor::Work() {
-  MakeThreadUrgent();
+  SetThreadPriority(Priority::kUrgent);
   Timestamp next = Timestamp::max();
   std::unique_lock lock(mutex_);
   while (!is_finishing_) {
     // A heavy slice must end on time, so all else waits for that.
     const auto has_news = [this] {
-      return has_alarm_ || is_finishing_ || (!messages_.empty() && !policy_.is_pressed());
+      return alarm_time_ || is_finishing_ || (!messages_.empty() && !policy_.is_pressed());
     };
-    next == Timestamp::max() ? wakeup_.wait(lock, has_news)
-                             : void(wakeup_.wait_until(lock, next, has_news));
-    const bool is_urgent = std::exchange(has_alarm_, false) || policy_.is_pressed();
+    const bool is_urgent = Sleep(lock, next, has_news) || policy_.is_pressed();
     lock.unlock();
     if (is_urgent && opened_at_) policy_.Step();
     lock.lock();

@@ -27,6 +27,8 @@ class Governor final : public StackListener, private LiveProbes::Owner {
   void Remove(std::shared_ptr<ProbedFile> file) { SendAndWait(FileRemoved{std::move(file)}); }
   // Files have been attached to processes or detached. `cost` is that of taking in a new process.
   void OnProcessesChanged(std::optional<Duration> cost = {}) { Send(ProcessesChanged{cost}); }
+  // These have ended before they could be given any probes.
+  void OnProcessesMissed(uint32_t count) { Send(ProcessesMissed{count}); }
   // Returns when all is armed that is to be exact from the start.
   void Open(double busy_cpus) { SendAndWait(Opening{busy_cpus}); }
   void Finish();
@@ -51,10 +53,14 @@ class Governor final : public StackListener, private LiveProbes::Owner {
   struct ProcessesChanged {
     std::optional<Duration> cost;
   };
+  struct ProcessesMissed {
+    uint32_t count = 0;
+  };
   struct Opening {
     double busy_cpus = 0;
   };
-  using Content = std::variant<FileAdded, FileRemoved, ProcessesChanged, Opening, PlanWorker::Job>;
+  using Content = std::variant<FileAdded, FileRemoved, ProcessesChanged, ProcessesMissed, Opening,
+                               PlanWorker::Job>;
   struct Message {
     Content content;
     std::promise<void> done;
@@ -62,10 +68,15 @@ class Governor final : public StackListener, private LiveProbes::Owner {
 
   std::future<void> Send(Content content);
   void SendAndWait(Content content) { Send(std::move(content)).wait(); }
+  // These two need the lock. Sleep returns whether the alarm has been raised.
+  void RaisePriority(RealTime level);
+  bool Sleep(std::unique_lock<std::mutex>& lock, Timestamp until,
+             const std::function<bool()>& has_news);
   void Work();
   void Handle(FileAdded& message);
   void Handle(FileRemoved& message);
   void Handle(ProcessesChanged& message);
+  void Handle(ProcessesMissed& message) { policy_.NoteMissedProcesses(message.count); }
   void Handle(Opening& message);
   void Handle(PlanWorker::Job& job);
   void Handle(const SeenStack& stack);
@@ -98,8 +109,9 @@ class Governor final : public StackListener, private LiveProbes::Owner {
   std::condition_variable wakeup_;
   std::deque<Message> messages_;
   std::vector<SeenStack> stacks_;
-  bool has_alarm_ = false;
-  bool is_real_time_ = false;
+  std::optional<Timestamp> alarm_time_;  // Until it has been heard.
+  uint32_t late_wakeups_ = 0;
+  RealTime real_time_ = RealTime::kNo;
   bool is_finishing_ = false;
   std::optional<PlanWorker> planner_;
   std::thread thread_;

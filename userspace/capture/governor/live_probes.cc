@@ -19,7 +19,18 @@ using namespace std::chrono_literals;
 constexpr size_t kMostArmedLinks = 640;
 // For slices, for links that are being closed, and for the files of new processes.
 constexpr size_t kReservedDescriptors = 48;
+// A probe with this many times fewer hits than the hottest is not worth a new link just then.
+constexpr uint32_t kWidestHeat = 20;
 constexpr Duration kFailureNoticePeriod = 10s;
+
+// Of a function that is armed, or else of a probe that was left in.
+uint32_t HitsSinceMark(const KeyedFunction& function, size_t index) {
+  const ProbedFile& file = *function.file->probed;
+  const uint32_t site = function.sites[index];
+  if (!function.is_armed && !file.IsLeftIn(site)) return 0;
+  return file.HitsOf(site) -
+         (index < function.marked_hits.size() ? function.marked_hits[index] : 0);
+}
 
 }  // namespace
 
@@ -120,6 +131,22 @@ Probes::Outcome LiveProbes::Arm(std::span<const FunctionKey> functions, bool fro
   return outcome;
 }
 
+std::vector<uint32_t> LiveProbes::HotSitesOf(std::span<const FunctionKey> functions) {
+  std::vector<std::pair<uint32_t, uint32_t>> by_hits;
+  for (const FunctionKey key : functions) {
+    for (size_t index = 0; index < keys_[key].sites.size(); ++index) {
+      if (const uint32_t hits = HitsSinceMark(keys_[key], index))
+        by_hits.emplace_back(hits, keys_[key].sites[index]);
+    }
+  }
+  std::ranges::sort(by_hits, std::greater());
+  std::vector<uint32_t> sites;
+  for (const auto& [hits, site] : by_hits) {
+    if (hits > by_hits[0].first / kWidestHeat) sites.push_back(site);
+  }
+  return sites;
+}
+
 Probes::Outcome LiveProbes::Mute(std::span<const FunctionKey> functions) {
   const Duration before = CpuTime();
   const Timestamp start = bg::Now();
@@ -127,9 +154,14 @@ Probes::Outcome LiveProbes::Mute(std::span<const FunctionKey> functions) {
   maps_.SetPartial(true);
   const ByFile files = SortByFile(functions);
   for (const auto& [file, own] : files) {
-    PostCoverage(*file, own, Coverage::kNone);
-    file->probed->RemoveUsers(SitesOf(own));
-    for (const FunctionKey key : own) keys_[key].is_armed = false;
+    std::vector<FunctionKey> armed = own;
+    std::erase_if(armed, [&](FunctionKey key) { return !keys_[key].is_armed; });
+    PostCoverage(*file, armed, Coverage::kNone);
+    file->probed->RemoveUsers(SitesOf(armed));
+    for (const FunctionKey key : armed) {
+      keys_[key].is_armed = false;
+      keys_[key].was_armed = true;
+    }
   }
   Outcome outcome;
   for (const auto& [file, own] : files) {
@@ -146,7 +178,8 @@ Probes::Outcome LiveProbes::Mute(std::span<const FunctionKey> functions) {
       PostCoverage(*file, neighbours, Coverage::kNone);
       outcome.failed.insert(outcome.failed.end(), neighbours.begin(), neighbours.end());
     };
-    if (const Status status = file->probed->Shed(on_loss); !status) NoteFailure(status.error());
+    if (const Status status = file->probed->Shed(HotSitesOf(own), on_loss); !status)
+      NoteFailure(status.error());
   }
   outcome.cost = PayForLinks(before);
   LogDetail(fmt::format("muted {} in {}", CountOf(functions.size(), "function"),
@@ -184,12 +217,11 @@ std::vector<Heat> LiveProbes::HeatSinceMark() {
   std::vector<Heat> all;
   for (FunctionKey key = 0; key < keys_.size(); ++key) {
     KeyedFunction& function = keys_[key];
-    if (!function.is_armed) continue;
-    function.marked_hits.resize(function.sites.size());
+    if (!function.is_armed && !function.was_armed) continue;
     Heat heat{key};
     for (size_t index = 0; index < function.sites.size(); ++index) {
       const uint32_t site = function.sites[index];
-      const uint32_t hits = function.file->probed->HitsOf(site) - function.marked_hits[index];
+      const uint32_t hits = HitsSinceMark(function, index);
       if (hits == 0) continue;
       heat.hits = std::max(heat.hits, hits);
       heat.cost += hits * function.file->probed->BilledCostOf(site);
@@ -201,7 +233,7 @@ std::vector<Heat> LiveProbes::HeatSinceMark() {
 
 void LiveProbes::Mark() {
   for (FunctionKey key = 0; key < keys_.size(); ++key) {
-    if (keys_[key].is_armed) MarkSites(keys_[key]);
+    if (keys_[key].is_armed || keys_[key].was_armed) MarkSites(keys_[key]);
   }
 }
 

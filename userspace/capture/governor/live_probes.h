@@ -27,6 +27,7 @@ class LiveProbes final : public Probes {
         slices_(programs, keys, costs) {}
 
   void SetSampler(TraceSampler* sampler) { sampler_ = sampler; }
+  void AddPlanningCost(Duration cost) { planning_cost_ += cost; }
   // For any thread: of arming and of counting slices, so far.
   Duration cost() const;
 
@@ -54,8 +55,12 @@ class LiveProbes final : public Probes {
   void SetSamplePeriod(Duration period) override;
   void PauseSamples(bool pause) override;
   Duration SamplingCost() override { return sampler_ != nullptr ? sampler_->cost() : Duration(); }
+  Duration CostOfSample() override {
+    return sampler_ != nullptr ? sampler_->CostOfSample() : Duration();
+  }
 
   void Plan(std::span<const FunctionKey> functions) override;
+  Duration PlanningCost() override { return planning_cost_; }
   void Report(std::span<const CallIncrement> estimates) override;
   void SetPartial(bool is_partial) override { maps_.SetPartial(is_partial); }
 
@@ -70,6 +75,8 @@ class LiveProbes final : public Probes {
 
   ByFile SortByFile(std::span<const FunctionKey> functions);
   std::vector<uint32_t> SitesOf(std::span<const FunctionKey> functions);
+  // The hottest first.
+  std::vector<uint32_t> HotSitesOf(std::span<const FunctionKey> functions);
   void MarkSites(KeyedFunction& function);
   // Takes the functions that have a refused instruction out of `functions`, and returns them.
   std::vector<FunctionKey> TakeRefused(KeyedFile& file, std::vector<FunctionKey>& functions);
@@ -89,6 +96,7 @@ class LiveProbes final : public Probes {
   std::optional<Timing> timing_;
   std::map<int, Timestamp> failures_told_at_;  // By the error's code.
   std::atomic<int64_t> link_cost_ns_ = 0;
+  Duration planning_cost_{};
   size_t descriptors_ = 0;  // That are not those of armed functions' links.
   Timestamp descriptors_counted_at_;
 };

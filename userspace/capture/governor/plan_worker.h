@@ -19,6 +19,7 @@ class PlanWorker {
     size_t capacity = 0;
     std::vector<FunctionKey> keys;
     std::vector<const Symbol*> symbols;
+    Duration cpu_time{};
   };
 
   // `on_done` is called on the worker's thread.

@@ -2,11 +2,14 @@
 
 #include <linux/bpf.h>
 
+#include <algorithm>
+
 namespace bg {
 namespace {
 
 // Each store takes a cache line away from the target's CPU, so room is given back in steps.
 constexpr uint64_t kGiveBackStep = 32 << 10;
+constexpr size_t kLargestRecord = 512 << 10;
 
 }  // namespace
 
@@ -14,8 +17,10 @@ Result<Ring> Ring::Open(UniqueFd map, size_t size) {
   const auto page = static_cast<size_t>(getpagesize());
   Ring ring;
   BG_ASSIGN(ring.consumer_, MapMemory::Map(map.get(), page, 0, true));
-  // The kernel maps the data twice in a row, so a record that wraps is still in one piece.
-  BG_ASSIGN(ring.producer_, MapMemory::Map(map.get(), page + 2 * size, page, false));
+  // The kernel maps the data twice in a row, so a record that wraps is still in one piece. All that
+  // is mapped counts as resident, so we take no more of the second copy than a record can reach.
+  BG_ASSIGN(ring.producer_,
+            MapMemory::Map(map.get(), page + size + std::min(size, kLargestRecord), page, false));
   ring.data_ = ring.producer_.as<const uint8_t>() + page;
   ring.mask_ = size - 1;
   ring.map_ = std::move(map);
@@ -42,6 +47,7 @@ Ring::State Ring::Peek() {
         __atomic_load_n(reinterpret_cast<const uint32_t*>(header), __ATOMIC_ACQUIRE);
     if ((word & BPF_RINGBUF_BUSY_BIT) != 0) return State::kBeingWritten;
     length_ = word & ~uint32_t{BPF_RINGBUF_DISCARD_BIT};
+    BG_CHECK(length_ < kLargestRecord);
     if (length_ == word) return State::kReady;
   }
 }

@@ -30,6 +30,8 @@ constexpr double kProfileSweepShare = 0.1;
 constexpr uint64_t kTraceFrequency = 997;
 // So that a wait of 20 ms is seldom missed.
 constexpr auto kTraceSweepPeriod = std::chrono::milliseconds(15);
+// A sample that takes longer to read has opened a file, or we have lost the CPU meanwhile.
+constexpr auto kLongestReading = std::chrono::microseconds(60);
 // The time over which pauses are added up, for the samples after it to make up for them.
 constexpr auto kPauseWindow = std::chrono::milliseconds(100);
 
@@ -65,6 +67,8 @@ class Sampler final : public TraceSampler, public RecordQueue {
     BG_TRY(LoadPrograms(parts.maps));
     state().is_beside_probes = is_beside_probes() ? 1 : 0;
     BG_ASSIGN(MappingFeed feed, MappingFeed::Open(cpus_));
+    // Events of a target's own would be copied for each of its threads, and switched with them.
+    if (is_beside_probes()) BG_TRY(feed.WatchAll());
     journal_ = std::make_unique<ProcessJournal>(std::move(feed), parts.binaries);
     reader_ = std::make_unique<SampleReader>(*journal_, parts.binaries, parts.catalog,
                                              options_.dwarf_limit, beside_.listener);
@@ -139,7 +143,11 @@ class Sampler final : public TraceSampler, public RecordQueue {
 
   Duration cost() const override {
     return beside_.sample_cost * static_cast<int64_t>(state().sent_samples) +
-           Duration(sweep_cost_ns_);
+           Duration(reading_cost_ns_ + sweep_cost_ns_);
+  }
+
+  Duration CostOfSample() const override {
+    return beside_.sample_cost + Duration(mean_reading_cost_ns_);
   }
 
   RecordQueue* queue() override { return is_beside_probes() ? this : nullptr; }
@@ -152,8 +160,12 @@ class Sampler final : public TraceSampler, public RecordQueue {
   }
 
   Timestamp Deliver(HitSink& sink) override {
+    const Timestamp start = Now();
     reader_->Read(ring_.front(), sink.samples());
     ring_.Pop();
+    const int64_t taken = std::min<Duration>(Now() - start, kLongestReading).count();
+    reading_cost_ns_ += taken;
+    mean_reading_cost_ns_ += (taken - mean_reading_cost_ns_) / 64;
     return Peek();
   }
 
@@ -224,7 +236,8 @@ class Sampler final : public TraceSampler, public RecordQueue {
   }
 
   void KeepSweeping(const std::stop_token& stop) {
-    RaiseThreadPriority();
+    // Beside probes a late sweep makes up for its delay.
+    SetThreadPriority(is_beside_probes() ? Priority::kOrdinary : Priority::kRaised);
     const Duration period = is_beside_probes() ? kTraceSweepPeriod : usual_period_;
     std::minstd_rand random(gettid());
     Timestamp swept_at = Now();
@@ -248,7 +261,7 @@ class Sampler final : public TraceSampler, public RecordQueue {
   // Reading the iterator runs the program for each task. It writes to the ring, and nothing here.
   // Returns what that has cost.
   Duration Sweep(Duration span) {
-    const Duration before = cost();
+    const uint64_t samples_before = state().sent_samples;
     const Duration cpu_before = CpuTime();
     state().sweep_span = span.count();
     const UniqueFd iterator(bpf_iter_create(bpf_link__fd(sweep_.get())));
@@ -256,8 +269,9 @@ class Sampler final : public TraceSampler, public RecordQueue {
     if (!iterator || ::read(iterator.get(), &nothing, 1) < 0) {
       __atomic_add_fetch(&state().lost_samples, 1, __ATOMIC_RELAXED);
     }
-    sweep_cost_ns_ += (CpuTime() - cpu_before).count();
-    return cost() - before;
+    const Duration taken = CpuTime() - cpu_before;
+    sweep_cost_ns_ += taken.count();
+    return taken + CostOfSample() * static_cast<int64_t>(state().sent_samples - samples_before);
   }
 
   void ReportLosses(EventSink& sink) {
@@ -292,6 +306,8 @@ class Sampler final : public TraceSampler, public RecordQueue {
   std::condition_variable_any has_changed_;
   bool is_sampling_ = false;
   std::atomic<int64_t> sweep_cost_ns_ = 0;
+  std::atomic<int64_t> reading_cost_ns_ = 0;
+  std::atomic<int64_t> mean_reading_cost_ns_ = 0;
   std::jthread sweeper_;
 
   // The reading thread's.

@@ -32,9 +32,11 @@ class TraceSampler : public Instrument {
   virtual void Pause(bool pause) = 0;
   // So far, to the targets and to us.
   virtual Duration cost() const = 0;
+  virtual Duration CostOfSample() const = 0;
 };
 
-// `sweep_share` is that of a CPU which it may spend on threads that are off theirs.
+// `sample_cost` is the target's part of it. `sweep_share` is that of a CPU which it may spend on
+// threads that are off theirs.
 std::unique_ptr<TraceSampler> MakeTraceSampler(StackListener& listener, Duration sample_cost,
                                                double sweep_share);
 

@@ -179,7 +179,7 @@ void Controller::Start() {
 }
 
 void Controller::Work() {
-  RaiseThreadPriority();
+  SetThreadPriority(Priority::kRaised);
   Timestamp next_search = Now() + kSearchPeriod;
   while (true) {
     if (Now() >= next_search) {

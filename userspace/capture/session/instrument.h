@@ -52,6 +52,8 @@ class Instrument {
   // process that the user named ends the run; for any other it becomes a notice.
   virtual Status OnProcess(const ProcessChange& /*change*/) { return {}; }
   virtual Status Start() { return {}; }
+  // After Start: it has recorded nothing of the time before this.
+  virtual Timestamp SilentUntil() const { return {}; }
   // Returns when it wants to be called next. It may be called sooner.
   virtual Timestamp OnTick() { return Timestamp::max(); }
   // How long a new process may run before OnProcess hears of it. One that ends sooner costs

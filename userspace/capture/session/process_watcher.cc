@@ -69,9 +69,9 @@ ProcessWatcher::~ProcessWatcher() {
 }
 
 void ProcessWatcher::Watch(std::optional<int> cpu) {
-  MakeThreadUrgent();
+  SetThreadPriority(Priority::kUrgent);
   // A real-time target would keep it from hearing the alarm. The threads of holds must not be so.
-  if (!cpu) MakeThreadRealTime(pthread_self());
+  if (!cpu) MakeThreadRealTime(pthread_self(), RealTime::kHighest);
   if (cpu) {
     cpu_set_t only{};
     CPU_SET(*cpu, &only);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "userspace/base/cpu_time.h"
 #include "userspace/base/thread_priority.h"
 #include "userspace/base/version.h"
 #include "userspace/capture/attach/features.h"
@@ -72,10 +73,16 @@ class LiveSession final : public Session {
     if (!target_.command.empty()) {
       BG_ASSIGN(launcher_, Launcher::Fork(target_.command, target_.as_root));
     }
+    // Not sooner, or the command would inherit these.
     RaiseDescriptorLimit();
+    SetThreadPriority(Priority::kOrdinary);
     run_ = DescribeRun(target_);
     on_step_("loading the BPF programs");
+    const Timestamp start = Now();
+    const Duration cpu_before = CpuTime();
     BG_ASSIGN(maps_, SharedMaps::Create(buffer_size));
+    // On a crowded machine the rest of attaching would take seconds.
+    if (Now() - start > 3 * (CpuTime() - cpu_before)) SetThreadPriority(Priority::kFavoured);
     const SessionParts parts{target_, *maps_, mailbox_, binaries_, catalog};
     std::vector<Instrument*> instruments;
     for (const auto& instrument : instruments_) {
@@ -118,6 +125,7 @@ class LiveSession final : public Session {
     if (!launcher_) controller_->AdoptPresent();
     on_step_(fmt::format("attaching to {}", run_.target));
     for (const auto& instrument : instruments_) BG_TRY(instrument->Start());
+    SkipSilence();
     controller_->Start();
     if (launcher_) Begin();
     return {};
@@ -127,7 +135,7 @@ class LiveSession final : public Session {
 
   void Start() override {
     if (launcher_) launcher_->LetGo();
-    RaiseThreadPriority();
+    SetThreadPriority(Priority::kRaised);
   }
 
   std::span<RecordQueue* const> queues() override { return queues_; }
@@ -168,6 +176,15 @@ class LiveSession final : public Session {
     run_.start = Now();
     run_.wall_clock_ns = Duration(std::chrono::system_clock::now().time_since_epoch()).count();
     maps_->state().running = 1;
+  }
+
+  // Rates would be too low if the run's length included the time that it took to attach.
+  void SkipSilence() {
+    Timestamp start = Timestamp::max();
+    for (const auto& instrument : instruments_) start = std::min(start, instrument->SilentUntil());
+    if (start <= run_.start) return;
+    run_.wall_clock_ns += (start - run_.start).count();
+    run_.start = start;
   }
 
   const Target target_;

@@ -8,14 +8,21 @@
 namespace bg {
 namespace {
 
-// A hot site is gone in the time that its shard takes to attach again and to close: 1 to 2 ms.
-constexpr size_t kSitesInShard = 256;
-constexpr size_t kSmallShard = 48;
+// A hot site is gone in the time that its shard takes to attach again and to close: 7 us a site.
+// So shards are as small as this many links allow.
+constexpr size_t kWantedLinks = 400;
+constexpr size_t kFewestSitesInShard = 40;
+constexpr size_t kMostSitesInShard = 256;
+constexpr size_t kSmallShard = 24;
 // Past this, a target that is slowed by its probes would wait too long for the others' new links.
-constexpr size_t kMostSitesRelinked = 1024;
+constexpr size_t kMostSitesRelinked = 1536;
 constexpr size_t kMostLinksRemade = 128;
 // Of a file that is planned in parts.
 constexpr size_t kMostAddedSites = 48 << 10;
+
+size_t ShardSizeFor(size_t sites) {
+  return std::clamp(sites / kWantedLinks, kFewestSitesInShard, kMostSitesInShard);
+}
 
 // It has ended, and we are about to hear of that.
 bool IsGone(const Error& error) { return error.code == ESRCH; }
@@ -95,7 +102,7 @@ void ProbedFile::ArmFromStart() {
       if (sites_[site].users++ > 0) continue;
       const bool needs_shard =
           shards_.empty() || shards_.back().is_pinned != is_pinned ||
-          (setup_.has_budget && !is_pinned && shards_.back().sites.size() >= kSitesInShard);
+          (setup_.has_budget && !is_pinned && shards_.back().sites.size() >= kMostSitesInShard);
       if (needs_shard) shards_.push_back({.is_pinned = is_pinned});
       (sites_[site].shard = &shards_.back())->sites.push_back(site);
       if (is_pinned) Entry(site).cost_ns = 0;
@@ -267,8 +274,10 @@ Status ProbedFile::AddUsers(std::span<const uint32_t> sites) {
   fresh.erase(std::unique(fresh.begin(), fresh.end()), fresh.end());
 
   std::list<Shard> made;
+  // A server with several processes will have more, and each will need every shard.
+  const size_t shard_size = processes_.size() > 1 ? kMostSitesInShard : ShardSizeFor(fresh.size());
   for (std::span<const uint32_t> rest = fresh; !rest.empty();) {
-    const std::span<const uint32_t> some = rest.first(std::min(rest.size(), kSitesInShard));
+    const std::span<const uint32_t> some = rest.first(std::min(rest.size(), shard_size));
     rest = rest.subspan(some.size());
     auto links = LinkEverywhere(some);
     if (!links) {
@@ -290,7 +299,7 @@ Status ProbedFile::AddUsers(std::span<const uint32_t> sites) {
 
 void ProbedFile::Enable(std::span<const uint32_t> sites) {
   const std::lock_guard lock(mutex_);
-  SetFlags(sites, 0, BG_SITE_MUTED);
+  SetFlags(sites, 0, BG_SITE_MUTED | BG_SITE_LEFT_IN);
 }
 
 void ProbedFile::RemoveUsers(std::span<const uint32_t> sites) {
@@ -298,32 +307,42 @@ void ProbedFile::RemoveUsers(std::span<const uint32_t> sites) {
   for (const uint32_t site : sites) {
     SiteState& state = sites_[site];
     if (--state.users > 0 || state.shard == nullptr) continue;
-    state.shard->has_unused_sites = true;
-    SetFlags({&site, 1}, BG_SITE_MUTED, 0);
+    SetFlags({&site, 1}, BG_SITE_MUTED | BG_SITE_LEFT_IN, 0);
   }
 }
 
-Status ProbedFile::Shed(const std::function<void(std::span<const uint32_t>)>& on_loss) {
-  const std::lock_guard lock(mutex_);
-  std::vector<std::pair<uint32_t, std::list<Shard>::iterator>> stale;
+// Their sites are left with those that have users, but they still have their old links.
+std::vector<std::list<ProbedFile::Shard>::iterator> ProbedFile::TakeStale(
+    std::span<const uint32_t> hot) {
+  const auto is_unused = [&](uint32_t site) { return sites_[site].users == 0; };
+  std::map<const Shard*, size_t> ranks;
+  for (const uint32_t site : hot) {
+    if (is_unused(site)) ranks.try_emplace(sites_[site].shard, ranks.size());
+  }
+  std::vector<std::list<Shard>::iterator> stale;
   for (auto shard = shards_.begin(); shard != shards_.end(); ++shard) {
-    if (!std::exchange(shard->has_unused_sites, false)) continue;
-    uint32_t most_hits = 0;
+    if (std::ranges::all_of(shard->sites, is_unused)) ranks.try_emplace(&*shard, SIZE_MAX);
+    if (!ranks.contains(&*shard)) continue;
+    stale.push_back(shard);
     std::erase_if(shard->sites, [&](uint32_t site) {
-      if (sites_[site].users > 0) return false;
+      if (!is_unused(site)) return false;
       sites_[site].shard = nullptr;
-      most_hits = std::max(most_hits, HitsOf(site));
+      SetFlags({&site, 1}, 0, BG_SITE_LEFT_IN);
       return true;
     });
-    stale.emplace_back(most_hits, shard);
   }
-  std::ranges::sort(stale, std::greater(), [](const auto& entry) { return entry.first; });
+  std::ranges::sort(stale, {}, [&](const auto& shard) { return ranks[&*shard]; });
+  return stale;
+}
 
+Status ProbedFile::Shed(std::span<const uint32_t> hot,
+                        const std::function<void(std::span<const uint32_t>)>& on_loss) {
+  const std::lock_guard lock(mutex_);
   // The shards that stay are the hottest, whose other functions are the likeliest to matter.
   std::vector<std::list<Shard>::iterator> staying;
   std::vector<std::list<Shard>::iterator> going;
   size_t sites_relinked = 0;
-  for (const auto& [hits, shard] : stale) {
+  for (const auto& shard : TakeStale(hot)) {
     const size_t sites = shard->sites.size() * processes_.size();
     const bool is_quick = sites_relinked + sites <= kMostSitesRelinked &&
                           (staying.size() + 1) * processes_.size() <= kMostLinksRemade;
@@ -331,37 +350,36 @@ Status ProbedFile::Shed(const std::function<void(std::span<const uint32_t>)>& on
     (stays ? staying : going).push_back(shard);
     sites_relinked += stays ? sites : 0;
   }
-  const auto drop = [&](std::span<const std::list<Shard>::iterator> shards) {
-    std::vector<uint32_t> lost;
-    for (const auto& shard : shards)
-      lost.insert(lost.end(), shard->sites.begin(), shard->sites.end());
-    if (!lost.empty()) on_loss(lost);
-    SetFlags(lost, BG_SITE_MUTED, 0);
-    for (const uint32_t site : lost) sites_[site].shard = nullptr;
-    for (const auto& shard : shards) {
-      Close(shard->links);
-      shards_.erase(shard);
-    }
-  };
+  // All links are made before any is closed, as the two slow each other several times over.
   Status status;
+  std::vector<std::map<Pid, Links>> outdated;
   for (const auto& shard : staying) {
     auto links = LinkEverywhere(shard->sites);
-    if (!links) {
+    if (links) {
+      outdated.push_back(std::exchange(shard->links, std::move(*links)));
+    } else {
       status = Failure(std::move(links.error()));
       going.push_back(shard);
-      continue;
     }
-    shard->links.swap(*links);
-    Close(*links);
   }
-  drop(going);
+  for (std::map<Pid, Links>& links : outdated) Close(links);
+
+  std::vector<uint32_t> lost;
+  for (const auto& shard : going) lost.insert(lost.end(), shard->sites.begin(), shard->sites.end());
+  if (!lost.empty()) on_loss(lost);
+  SetFlags(lost, BG_SITE_MUTED, 0);
+  for (const uint32_t site : lost) sites_[site].shard = nullptr;
+  for (const auto& shard : going) {
+    Close(shard->links);
+    shards_.erase(shard);
+  }
   return status;
 }
 
 Result<ProbedFile::Links> ProbedFile::LinkForTiming(std::span<const uint32_t> sites, Pid pid) {
   const std::lock_guard lock(mutex_);
   // Other processes would report a part of each call there.
-  if (std::ranges::any_of(sites, [&](uint32_t site) { return sites_[site].shard != nullptr; }) ||
+  if (std::ranges::any_of(sites, [&](uint32_t site) { return sites_[site].users > 0; }) ||
       !processes_.contains(pid))
     return FailSystem(EBUSY, "a probe is in use");
   return Link(sites, pid);

@@ -61,11 +61,15 @@ class ProbedFile {
   // before Enable. On failure nothing has changed.
   Status AddUsers(std::span<const uint32_t> sites);
   void Enable(std::span<const uint32_t> sites);
-  // Sites that have lost their last user record nothing more. Their probes go at Shed.
+  // Sites that have lost their last user record nothing more, but their probes are left in. A
+  // function may have one at each of a thousand callers, of which three are hot.
   void RemoveUsers(std::span<const uint32_t> sites);
+  bool IsLeftIn(uint32_t site) const { return (Entry(site).flags & BG_SITE_LEFT_IN) != 0; }
+  // Takes out those of `hot` that were left in, in that order, and the shards that nobody uses.
   // `on_loss` hears of sites that still have users and must go too, before they do. Those users are
   // then to be removed. It fails if that was for want of a link.
-  Status Shed(const std::function<void(std::span<const uint32_t>)>& on_loss);
+  Status Shed(std::span<const uint32_t> hot,
+              const std::function<void(std::span<const uint32_t>)>& on_loss);
 
   // For sites that are not armed: records their hits in one process, until EndTiming.
   Result<Links> LinkForTiming(std::span<const uint32_t> sites, Pid pid);
@@ -82,7 +86,6 @@ class ProbedFile {
     std::vector<uint32_t> sites;
     std::map<Pid, Links> links;
     bool is_pinned = false;
-    bool has_unused_sites = false;
   };
   struct SiteState {
     Shard* shard = nullptr;
@@ -101,6 +104,7 @@ class ProbedFile {
   Result<Links> Link(std::span<const uint32_t> sites, Pid pid);
   Result<Links> LinkToStay(std::span<const uint32_t> sites, Pid pid);
   Result<std::map<Pid, Links>> LinkEverywhere(std::span<const uint32_t> sites);
+  std::vector<std::list<Shard>::iterator> TakeStale(std::span<const uint32_t> hot);
   void Close(Links& links);
   void Close(std::map<Pid, Links>& links);
 

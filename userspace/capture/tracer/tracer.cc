@@ -32,8 +32,8 @@ constexpr uint64_t kWholePlans = 6;
 constexpr size_t kMostLoaderHooks = 8;
 // With nothing armed, a process that ends sooner than this is left to samples.
 constexpr Duration kPatience = std::chrono::milliseconds(150);
-// A sample costs the target an interrupt and a copy of its stack, and us the unwinding.
-constexpr int kHitsInSample = 6;
+// A sample costs the target an interrupt and a copy of its stack.
+constexpr int kHitsInSample = 3;
 constexpr double kSweepPart = 0.08;
 
 bool Holds(std::span<ProbedFile* const> files, const ProbedFile* file) {
@@ -148,11 +148,14 @@ class Tracer final : public Instrument {
     if (governor_) governor_->Open(activity_->BusyCpus());
     const bool were_held_back = HoldsBackHits();
     is_started_ = true;
+    if (were_held_back) silent_until_ = Now();
     for (const auto& [pid, process] : processes_) {
       if (were_held_back) parts_->maps.SetProbed(pid, ChildrenInherit(process), true);
     }
     return {};
   }
+
+  Timestamp SilentUntil() const override { return silent_until_; }
 
   Timestamp OnTick() override {
     const Timestamp next = sampler_ ? sampler_->OnTick() : Timestamp::max();
@@ -213,13 +216,13 @@ class Tracer final : public Instrument {
   }
 
   void LoadBudget(Run& run) {
-    const BudgetOptions budget{options_.overhead_percent, kHitsInSample * run.costs.emulated,
-                               options_.selection.keeps_only_pinned, options_.wants_estimates};
+    const BudgetOptions budget{options_.overhead_percent, options_.selection.keeps_only_pinned,
+                               options_.wants_estimates};
     governor_ = std::make_unique<Governor>(budget, options_.selection, run.costs, *parts_,
                                            *programs_, *reader_);
     reader_->SetListener(governor_.get());
     run.samples_muted_functions = true;
-    sampler_ = MakeTraceSampler(*governor_, budget.sample_cost,
+    sampler_ = MakeTraceSampler(*governor_, kHitsInSample * run.costs.emulated,
                                 kSweepPart * std::min(budget.percent, 100.0) / 100);
     if (const Status loaded = sampler_->Load(*parts_, run); !loaded) {
       parts_->mailbox.PostNotice(
@@ -248,7 +251,10 @@ class Tracer final : public Instrument {
     files_->DropChanged();
     const uint32_t exits = parts_->maps.state().unprobed_exits;
     const uint32_t missed = exits - std::exchange(seen_unprobed_exits_, exits);
-    if (missed > 0 && follows_processes_)
+    if (missed == 0 || !follows_processes_) return;
+    if (governor_) governor_->OnProcessesMissed(missed);
+    // With nothing armed it would have had only samples in any case.
+    if (!governor_ || governor_->has_armed_functions())
       parts_->mailbox.PostNotice(Anomaly::kProcessMissed, "", missed);
   }
 
@@ -454,6 +460,7 @@ class Tracer final : public Instrument {
   std::set<std::string> mapped_modules_;   // The -P patterns whose module a first target has.
   // By the loader, and whether there is a shadow stack.
   ByBinary<std::map<bool, std::vector<FileOffset>>> loader_hooks_;
+  Timestamp silent_until_;
   Timestamp next_check_;
   uint32_t seen_unprobed_exits_ = 0;
   bool follows_processes_ = true;

@@ -1,0 +1,132 @@
+#include "userspace/budget/reference_choice.h"
+
+#include <algorithm>
+
+namespace bg {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint64_t kSamplesToChooseBy = 60;
+constexpr Duration kLongestWaitForSamples = 400ms;
+constexpr size_t kMostLookedAt = 24;
+constexpr size_t kMostCandidates = 10;
+// A reference must be called often enough for a slice to hold a cycle.
+constexpr double kLeastRate = 15;
+// A candidate has at least this part of the time of the called function that has most.
+constexpr double kLeastPartOfTime = 0.3;
+// In calls that are shorter than this many hits, the probe hides what it is to measure.
+constexpr double kShortestCall = 0.7;
+
+// The loop's functions that can be counted, those with most time first. Empty while one of the
+// first few has no plan.
+std::vector<FunctionKey> ByTime(FunctionKey root, Roster& roster, Timestamp now) {
+  std::vector<std::pair<double, FunctionKey>> ranked;
+  for (const FunctionKey key : roster.running()) {
+    const double seconds = roster[key].cpu_seconds.At(now);
+    if (roster[key].loop.key() == root && seconds > 0) ranked.emplace_back(seconds, key);
+  }
+  std::ranges::sort(ranked, std::greater());
+  std::vector<FunctionKey> functions;
+  for (const auto& [seconds, key] : ranked) {
+    const WatchedFunction& function = roster[key];
+    const bool has_plan =
+        function.watch != Watch::kUnplanned && function.watch != Watch::kBeingPlanned;
+    if (!has_plan && seconds > ranked[0].first * kLeastPartOfTime) return {};
+    if (function.is_countable() && function.facts.entry_sites <= 8 &&
+        std::ranges::count(roster.loops().at(root).poor_references, key) == 0)
+      functions.push_back(key);
+    if (functions.size() == kMostLookedAt) break;
+  }
+  return functions;
+}
+
+std::vector<FunctionKey> Candidates(std::span<const FunctionKey> by_time, const Roster& roster,
+                                    Timestamp now) {
+  std::vector<FunctionKey> candidates;
+  double least = 0;
+  for (const FunctionKey key : by_time) {
+    const double seconds = roster[key].cpu_seconds.At(now);
+    if (seconds < least || candidates.size() == kMostCandidates) break;
+    if (roster[key].rate() < kLeastRate) continue;
+    if (candidates.empty()) least = seconds * kLeastPartOfTime;
+    candidates.push_back(key);
+  }
+  return candidates;
+}
+
+// Where all the main functions are tiny, a rarer one whose probe slows nothing does better.
+FunctionKey LightestSteady(FunctionKey root, Roster& roster, double fastest) {
+  FunctionKey best = kNoFunction;
+  for (const FunctionKey key : roster.running()) {
+    const WatchedFunction& function = roster[key];
+    if (function.loop.key() != root || !function.is_countable() || function.turns == 0 ||
+        function.recent_calls < 10 || function.rate() < fastest / 1000 ||
+        function.rate() * ToSeconds(function.facts.entry_cost) > 2 * kLightLoad ||
+        std::ranges::count(roster.loops().at(root).poor_references, key) > 0) {
+      continue;
+    }
+    if (best == kNoFunction || function.rate() > roster[best].rate()) best = key;
+  }
+  return best;
+}
+
+}  // namespace
+
+// The most frequent candidate is the finest unit of work. An outer one may handle a batch, which
+// grows when probes slow the target.
+FunctionKey ChooseReference(FunctionKey root, Roster& roster, Accounts& accounts,
+                            SliceCounter& counter, double busy, Timestamp now) {
+  const Loop& own = roster.loops().at(root);
+  const bool may_be_root =
+      std::ranges::count(own.poor_references, root) == 0 && roster[root].is_countable();
+  if (roster[root].watch == Watch::kPinned && roster[root].rate() >= kLeastRate && may_be_root)
+    return root;
+  if (own.samples < kSamplesToChooseBy && now - own.first_seen < kLongestWaitForSamples)
+    return kNoFunction;
+  const std::vector<FunctionKey> by_time = ByTime(root, roster, now);
+  std::vector<FunctionKey> unknown;
+  std::ranges::copy_if(by_time, std::back_inserter(unknown), [&](FunctionKey key) {
+    const WatchedFunction& function = roster[key];
+    return function.watch == Watch::kMuted && function.rate() < kLeastRate &&
+           function.cpu_seconds.At(now) > roster[by_time[0]].cpu_seconds.At(now) / 10 &&
+           (function.turns == 0 || now - function.last_turn > kLongestWaitForSamples);
+  });
+  if (!unknown.empty())
+    counter.CountNow(unknown, roster.DrawProcesses(unknown[0], &own, 2, accounts.random()), 20ms);
+  const std::vector<FunctionKey> candidates = Candidates(by_time, roster, now);
+  if (candidates.empty()) return kNoFunction;
+  const FunctionKey outermost = candidates[0];
+  const size_t mappers = roster.ProcessesOf(outermost).size();
+  const auto result = counter.CountNow(
+      candidates, roster.DrawProcesses(outermost, &own, 2, accounts.random()), 20ms);
+  if (!result) return kNoFunction;
+
+  const SliceCounts& counts = result->counts;
+  const double length = ToSeconds(counts.until - counts.since);
+  const double own_length =
+      std::max(length - ToSeconds(counts.cost) / std::max(busy, 1.0), length / 20);
+  const double watched =
+      static_cast<double>(result->slice.processes.size()) / static_cast<double>(mappers);
+  const double cpu_seconds = own_length * watched * busy;
+  FunctionKey best = kNoFunction;
+  double most_calls = 0;
+  for (size_t index = 0; index < candidates.size(); ++index) {
+    const WatchedFunction& function = roster[candidates[index]];
+    const double calls = counts.calls[index];
+    const double part = function.cpu_seconds.At(now) / std::max(own.cpu_seconds.At(now), 1e-9);
+    const bool is_tiny =
+        cpu_seconds * part < calls * kShortestCall * ToSeconds(function.facts.entry_cost);
+    if (!is_tiny && (best == kNoFunction || calls > 1.3 * most_calls + 2)) {
+      best = candidates[index];
+      most_calls = calls;
+    }
+  }
+  if (best == kNoFunction)
+    best = LightestSteady(root, roster, counts.calls[0] / (own_length * watched));
+  // A tiny one is the last resort, once the others have had time to show themselves.
+  return best == kNoFunction && now - own.first_seen > 2 * kLongestWaitForSamples ? outermost
+                                                                                  : best;
+}
+
+}  // namespace bg
