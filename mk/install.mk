@@ -24,7 +24,7 @@ INSTALLED_ZSH = "$(DESTDIR)$(ZSHDIR)/_bpftrace-graph"
 INSTALLED_UNIT = "$(DESTDIR)$(UNITDIR)/bpftrace-graph.service"
 INSTALLED_CONFIG = "$(DESTDIR)$(SYSCONFDIR)/bpftrace-graph/serve.yml"
 INSTALLED_DOCS = "$(DESTDIR)$(DOCDIR)"
-DOC_FILES = LICENSE $(patsubst docs/%,%,$(wildcard docs/*.md docs/images/*)) \
+DOC_FILES = LICENSE CHANGELOG.md $(patsubst docs/%,%,$(wildcard docs/*.md docs/images/*)) \
             examples/serve.yml examples/alerts.yml
 
 .PHONY: install uninstall deb packaging
@@ -49,7 +49,7 @@ install: all
 	install -D -m 644 $(BUILD)/packaging/bash $(INSTALLED_BASH)
 	install -D -m 644 $(BUILD)/packaging/zsh $(INSTALLED_ZSH)
 	test -e $(INSTALLED_CONFIG) || install -D -m 644 packaging/serve.yml $(INSTALLED_CONFIG)
-	install -D -m 644 -t $(INSTALLED_DOCS) LICENSE $(wildcard docs/*.md)
+	install -D -m 644 -t $(INSTALLED_DOCS) LICENSE CHANGELOG.md $(wildcard docs/*.md)
 	install -D -m 644 -t $(INSTALLED_DOCS)/images $(wildcard docs/images/*)
 	install -D -m 644 -t $(INSTALLED_DOCS)/examples packaging/serve.yml packaging/alerts.yml
 

@@ -315,3 +315,14 @@ def test_the_capabilities_of_the_unit_are_enough_for_another_users_program(proce
         exporter.wait_for(CALLS, 20)
         keep_busy(processes, redis)
         assert b"aeMain" in gzip.decompress(exporter.get("/debug/pprof/profile?seconds=1").body)
+
+
+def test_a_function_that_has_cooled_is_shown_as_exact_again(obedient, processes):
+    target = processes.start(obedient)
+    tell(target, "work 1")
+    exporter = Exporter(processes, "-p", target.pid)
+    exporter.wait_for(UP, 1)
+    tell(target, "work 100000000")
+    exporter.wait_for("bpftrace_graph_function_muted", 1, function="step")
+    exporter.wait_for("bpftrace_graph_function_muted", 0, function="step")
+    exporter.wait_for("bpftrace_graph_muted_functions", 0)

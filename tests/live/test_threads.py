@@ -18,7 +18,7 @@ def test_a_launch_with_forks_execs_and_a_library(obedient, library):
     assert ending_in(folded(), "work;step") > 0
 
 
-def test_the_budget_with_windows_and_samples(obedient, processes):
+def test_the_budget_with_slices_and_samples(obedient, processes):
     target = processes.start(obedient)
     tell(target, "work 1")
     with open("log", "w") as log:

@@ -1,4 +1,5 @@
 """What depends on the kernel, under Debian's 6.1 and 6.12."""
+import json
 import re
 import shlex
 from pathlib import Path
@@ -120,7 +121,29 @@ def test_the_budget_mutes_and_restores_probes_with_no_tracefs_mounted(on_each_ke
         replay = tracer("replay", "--no-fold", "--elapsed", "-i", recording).stdout
         times = [float(line.split()[0]) for line in replay.splitlines()
                  if "glance" in line and "under way" not in line]
-        assert max(times) - min(times) > 1, "no window after the first"
+        assert max(times) - min(times) > 1, "it has had no timing slice"
+    on_each_kernel(check)
+
+
+def test_a_real_time_target_on_the_only_cpu_has_its_hot_functions_muted(on_each_kernel):
+    build("budget/loads.c")
+
+    def check(guest, folder):
+        # Probed throughout, these 40 million calls would outlast the guest.
+        guest.run("""mkfifo commands answers
+                     taskset -pc 0 $$
+                     ./loads <commands >answers &
+                     target=$!
+                     exec 3>commands 4<answers
+                     tell() { echo "$1" >&3; read -r -u 4; }
+                     tell realtime
+                     attach record -p $target
+                     tell "tight 2000000"
+                     detach""", folder)
+        about = json.loads(tracer("info", "--format", "json", "-i",
+                                  folder / "bpftrace-graph.data").stdout)
+        assert {"acquire", "release"} <= set(about["muted"])
+        assert about["hits"] < 5000
     on_each_kernel(check)
 
 

@@ -9,10 +9,10 @@ namespace {
 using namespace std::chrono_literals;
 
 // Probes cost more in a real program, whose caches they disturb, than when they are calibrated.
-constexpr double kSpentPart = 0.9;
+constexpr double kSpentPart = 0.82;
 constexpr double kArmedPart = 0.25;
 constexpr double kSamplesPart = 0.3;
-constexpr double kLeastJobsPart = 0.45;
+constexpr double kLeastJobsPart = 0.3;
 // A nearly idle server has the time for many probes, but its few requests would each meet them all.
 // So hits may take only these parts of the time that the target works, and a little more.
 constexpr double kArmedPartOfWork = 0.1;
@@ -21,6 +21,7 @@ constexpr double kIdlePart = 0.08;
 // Not a round number, so that it does not keep step with the target's timers.
 constexpr Duration kShortestSamplePeriod = Duration(1s) / 997;
 constexpr double kShortWaitSeconds = 0.1;
+constexpr double kMostOwedSeconds = 0.5;
 
 // For each way, in and out.
 constexpr Duration kCostOfLink = 45us;
@@ -88,7 +89,8 @@ Duration Accounts::Wait(Job job, Duration hits, Duration links, Timestamp now) {
   // One costly turn is paid off over the next few, or the job would stand still for seconds.
   auto& [usual, debt] = waits_[static_cast<size_t>(job)];
   debt += seconds;
-  const double paid = std::min(debt, std::max(2 * usual, kShortWaitSeconds) + debt / 8);
+  const double paid =
+      std::clamp(std::max(2 * usual, kShortWaitSeconds) + debt / 3, debt - kMostOwedSeconds, debt);
   debt -= paid;
   usual += (paid - usual) / 4;
   return FromSeconds(paid * std::uniform_real_distribution(2.0 / 3, 4.0 / 3)(random_));

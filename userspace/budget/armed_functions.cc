@@ -14,6 +14,7 @@ constexpr Duration kMarkPeriod = 200ms;
 constexpr Duration kEmptyAllowance = 200us;
 // A function with fewer hits may have run just then by chance.
 constexpr uint32_t kFewestHitsToMute = 3;
+constexpr int kWidestHeat = 30;
 constexpr Duration kLongestLullInBurst = 300ms;
 constexpr Duration kFirstCoolingTime = 1s;
 constexpr Duration kLongestCoolingTime = 60s;
@@ -164,7 +165,8 @@ void ArmedFunctions::Shed(Timestamp now, Duration cost, bool is_partial) {
   if (now - std::exchange(shed_at_, now) > kLongestLullInBurst) ++burst_;
   std::vector<FunctionKey> hot;
   for (const Heat& each : heat) {
-    if (all * scale <= affordable) break;
+    // If one that is far cooler than the hottest is too hot as well, the next alarm will show it.
+    if (all * scale <= affordable || each.cost < heat[0].cost / kWidestHeat) break;
     if (each.hits < kFewestHitsToMute && !is_spread_thin) continue;
     WatchedFunction& function = roster_[each.function];
     function.recent_calls = each.hits;

@@ -66,7 +66,9 @@ void CallEstimator::CloseChain(Timestamp time) {
 }
 
 void CallEstimator::Add(Turn turn) {
-  if (turn.work <= 0) return;
+  const bool has_better_clock =
+      chain_.clock && !chain_.clock->follows_time() && !chain_.clock->end();
+  if (turn.work <= 0 || (turn.clock->follows_time() && has_better_clock)) return;
   if (const auto earlier = std::exchange(scant_turn_, std::nullopt);
       earlier && earlier->clock == turn.clock) {
     turn.calls += earlier->calls;
@@ -163,7 +165,7 @@ CallInterval CallEstimator::OfChain(Timestamp time) const {
   const double ratio = work > 0 ? calls / work : 0;
   // Until turns can be compared, the calls are taken to come by chance, and the mix to vary.
   const double by_chance = work / chain_.work_seen;
-  const double novelty = 1 / static_cast<double>(chain_.turns * chain_.turns);
+  const double novelty = (chain_.turns < 6 ? 2.0 : 1.0) / (chain_.turns * chain_.turns);
   const double variance =
       variance_of_ratios +
       novelty * (by_chance * by_chance * chain_.calls_seen + calls * calls / 100) +

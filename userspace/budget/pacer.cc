@@ -18,6 +18,10 @@ constexpr Duration kMostSpentOnStayingLinks = 40ms;
 // dear.
 constexpr Duration kTimeInSomeProcesses = 1s;
 constexpr double kLeastWatchedCpus = 0.15;
+constexpr size_t kMostPoorReferences = 6;
+// So many samples in a row that should have had the reference on their stacks show that it has
+// stopped.
+constexpr double kMissedSamples = 15;
 constexpr size_t kLinksToLength = 400;
 // Samples lag behind the counts, so a reading must span many.
 constexpr uint64_t kSamplesInReading = 150;
@@ -287,19 +291,32 @@ void Pacer::Tend(size_t rivals, Timestamp now) {
   if (ToSeconds(hits) > 1.6 * StayingShare(rivals, now) * ToSeconds(interval)) End(rivals);
 }
 
+// Gives it up if the loop has gone on to other work, or if its cycles have grown too long.
+void Pacer::ReviewReference() {
+  Loop& own = loop();
+  // Only a reading shows that a reference with little time is silent, and the next may be far off.
+  const bool is_silent =
+      last_reading_ - last_call_ > 300ms && own.samples > samples_at_last_call_ + 50;
+  const bool is_absent =
+      static_cast<double>(own.samples - own.reference_seen_by) * part_of_reference_ >
+      kMissedSamples;
+  const bool is_poor = own.cut_slices >= 2 || is_absent;
+  if (is_poor) own.poor_references.push_back(own.reference);
+  // It may have been another kind of work that was to blame.
+  if (own.poor_references.size() > kMostPoorReferences)
+    own.poor_references.erase(own.poor_references.begin());
+  if (is_silent) roster_[own.reference].NoteRate(0, 10);
+  if (!is_silent && !is_poor && !roster_.ProcessesOf(own.reference).empty()) return;
+  const std::shared_ptr<WorkClock> clock = own.clock;
+  Retire();
+  if (is_absent) clock->End(own.reference_seen_at);
+}
+
 Timestamp Pacer::Step(size_t rivals, bool may_disturb) {
   Timestamp now = probes_.Now();
   Loop& own = loop();
   cpu_pace_.NoteCpuTime(own.last_seen, own.all_cpu_seconds);
-  if (own.reference != kNoFunction) {
-    // The loop has gone on to other work, or its cycles have grown too long.
-    // Only a reading shows that, and the next may be far off.
-    const bool is_silent =
-        last_reading_ - last_call_ > 300ms && own.samples > samples_at_last_call_ + 50;
-    if (own.cut_slices >= 2) own.poor_references.push_back(own.reference);
-    if (is_silent) roster_[own.reference].NoteRate(0, 10);
-    if (is_silent || own.cut_slices >= 2 || roster_.ProcessesOf(own.reference).empty()) Retire();
-  }
+  if (own.reference != kNoFunction) ReviewReference();
   if (watching_) Tend(rivals, now);
   if (!watching_ && may_disturb && now >= next_turn_) {
     if (own.reference == kNoFunction) {
@@ -309,7 +326,10 @@ Timestamp Pacer::Step(size_t rivals, bool may_disturb) {
       own.reference = ChooseReference(root_, roster_, accounts_, counter_, BusyCpus(now), now);
       if (own.reference == kNoFunction) return next_turn_;
       own.clock = std::make_shared<WorkClock>();
-      last_call_ = others_cost_at_ = now;
+      last_call_ = others_cost_at_ = own.reference_seen_at = now;
+      own.reference_seen_by = own.samples;
+      part_of_reference_ =
+          roster_[own.reference].cpu_seconds.At(now) / std::max(own.cpu_seconds.At(now), 1e-9);
       samples_at_last_call_ = own.samples;
       paid_ = probes_.CostOfSlot(slot_);
     }

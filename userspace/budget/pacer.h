@@ -56,6 +56,7 @@ class Pacer {
   double StayingShare(size_t rivals, Timestamp now) const;
   std::vector<Pid> ProcessesToStayIn(double cost_a_second, size_t rivals, Timestamp now);
   void Begin(size_t rivals);
+  void ReviewReference();
   void Tend(size_t rivals, Timestamp now);
   double TakeWatchedPart(Timestamp now);
   // Returns the rate that it read, in the watched processes.
@@ -76,6 +77,7 @@ class Pacer {
   Timestamp last_reading_;
   Timestamp last_call_;
   uint64_t samples_at_last_call_ = 0;
+  double part_of_reference_ = 0;  // Of the loop's time, when it was chosen.
   uint64_t turns_ = 0;
   Duration paid_{};
   Duration others_cost_{};

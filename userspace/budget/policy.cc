@@ -26,8 +26,6 @@ constexpr Duration kShortestPlanningPause = 40ms;
 constexpr Duration kTimeBeforeTiming = 300ms;
 constexpr Duration kReviewPeriod = 50ms;
 constexpr Duration kReportPeriod = 1s;
-// A call sample tells which loop a function is in, and next to nothing of its time.
-constexpr Duration kTimeOfCallSample = 1us;
 
 }  // namespace
 

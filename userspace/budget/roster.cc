@@ -101,6 +101,7 @@ void Roster::AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> sta
                        Duration cpu_time) {
   if (stack.empty()) return;
   const double seconds = ToSeconds(cpu_time);
+  const bool is_call = cpu_time == kTimeOfCallSample;
   cpu_seconds_.Add(time, seconds);
   for (size_t depth = 1; depth < stack.size(); ++depth) {
     if (stack[depth] != stack[depth - 1]) functions_[stack[depth]].caller.Vote(stack[depth - 1]);
@@ -115,7 +116,7 @@ void Roster::AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> sta
     Raise(key, Activity::kOnStack);
     if (seconds == 0) continue;
     function.cpu_seconds.Add(time, seconds);
-    function.estimator.AddSighting(time, seconds);
+    if (!is_call) function.estimator.AddSighting(time, seconds);
   }
   if (!is_whole || seconds == 0) return;
 
@@ -123,13 +124,19 @@ void Roster::AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> sta
   loop.cpu_seconds.Add(time, seconds);
   loop.all_cpu_seconds += seconds;
   loop.last_seen = time;
-  ++loop.samples;
-  loop.paced_samples += std::ranges::binary_search(loop.paced_processes, pid) ? 1 : 0;
+  // Call samples come only from the processes that have slices.
+  if (!is_call) ++loop.samples;
+  if (std::ranges::binary_search(distinct, loop.reference)) {
+    loop.reference_seen_at = time;
+    loop.reference_seen_by = loop.samples;
+  }
+  if (!is_call && std::ranges::binary_search(loop.paced_processes, pid)) ++loop.paced_samples;
   const std::vector<Pid>& reachable = ProcessesOf(stack.back());
   // The id 0 stands for probes that reach every process.
   if (reachable.empty() || (reachable[0] != 0 && !std::ranges::binary_search(reachable, pid)))
     return;
   loop.reachable_cpu_seconds.Add(time, seconds);
+  if (is_call) return;
   if (loop.recent_processes.size() < kRecentProcesses) return loop.recent_processes.push_back(pid);
   loop.recent_processes[loop.samples % kRecentProcesses] = pid;
 }
@@ -165,7 +172,7 @@ FunctionKey Roster::ReferenceFor(FunctionKey key, const Loop& loop) const {
     const WatchedFunction& caller = functions_[above];
     const double ratio = caller.estimator.RatioTo(*loop.clock).value_or(0);
     if (caller.watch == Watch::kMuted && caller.facts.entry_sites <= 8 && ratio > 0.4 &&
-        ratio < 2.5)
+        ratio < 2.5 && caller.estimator.unevenness() < 0.4)
       outermost = above;
     above = caller.caller.key();
   }

@@ -127,8 +127,11 @@ struct Loop {
   uint64_t paced_samples = 0;
 
   FunctionKey reference = kNoFunction;
+  // Of the last sample that had the reference on its stack: its time, and `samples` by then.
+  Timestamp reference_seen_at;
+  uint64_t reference_seen_by = 0;
   std::shared_ptr<WorkClock> clock;          // Set along with `reference`.
-  std::vector<FunctionKey> poor_references;  // Their cycles are too long for a slice.
+  std::vector<FunctionKey> poor_references;  // The latest whose cycles were too long for a slice.
   uint32_t cut_slices = 0;                   // In a row.
 
   double ReachablePart(Timestamp now) const {
@@ -141,6 +144,9 @@ struct Loop {
   std::vector<Pid> WorkingProcesses() const;
   bool has_clock() const { return clock && clock->has_counts(); }
 };
+
+// A call sample tells which loop a function is in, and next to nothing of its time.
+inline constexpr Duration kTimeOfCallSample = std::chrono::microseconds(1);
 
 class Roster {
  public:

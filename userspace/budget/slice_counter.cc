@@ -28,6 +28,8 @@ constexpr double kDoubtOfCutSlice = 12;
 constexpr Duration kStall = 2ms;
 // In calls a second.
 constexpr double kFrequentRate = 2000;
+// Of its turn, for a slice that another job asks for.
+constexpr Duration kFurthestAhead = 200ms;
 constexpr Duration kShortestRest = 2ms;
 constexpr size_t kQueueLength = 1024;
 // How far down the queue a slice looks for functions that fit it.
@@ -269,8 +271,8 @@ SliceCounter::Result SliceCounter::Finish() {
   const Duration spent = probes_.CostOfSlot(slot_);
   const Duration wait =
       accounts_.Wait(job_, spent - std::exchange(paid_, spent), result.link_cost, probes_.Now());
-  next_turn_ = std::max(std::max(next_turn_ - kLongestSlice, opened_at_) + wait,
-                        probes_.Now() + kShortestRest);
+  paid_until_ = std::max(paid_until_, opened_at_) + wait;
+  next_turn_ = std::max(paid_until_, probes_.Now() + kShortestRest);
   return result;
 }
 
@@ -306,8 +308,8 @@ std::optional<SliceCounter::Result> SliceCounter::CountNow(std::span<const Funct
 std::optional<SliceCounter::Result> SliceCounter::CountFewNow(const Loop& loop,
                                                               std::vector<Pid> processes,
                                                               Duration length) {
-  if (open_) return std::nullopt;
   const Timestamp now = probes_.Now();
+  if (open_ || paid_until_ > now + kFurthestAhead) return std::nullopt;
   FillQueue(now, HUGE_VAL);
   const FunctionFacts& reference = roster_[loop.reference].facts;
   expected_cycles_ = 0;
@@ -345,7 +347,9 @@ void SliceCounter::Credit(const Result& result) {
   double doubt_of_cycles = is_cut && cycles > 0 ? 1 + 20 / cycles : 1;
   if (Loop* loop = has_reference ? roster_.LoopOf(slice.functions[0].function) : nullptr;
       loop != nullptr && loop->reference == slice.functions[0].function) {
-    loop->cut_slices = is_cut && cycles < 2 ? loop->cut_slices + 1 : 0;
+    const bool has_run_without = cycles == 0 && std::ranges::max(counts.calls) >= 20;
+    if (cycles >= 2) loop->cut_slices = 0;
+    if ((is_cut && cycles < 2) || has_run_without) ++loop->cut_slices;
   } else if (has_reference) {
     const CallEstimator& reference = roster_[slice.functions[0].function].estimator;
     const double ratio = reference.RatioTo(*clock_).value_or(0);
@@ -386,7 +390,8 @@ void SliceCounter::Credit(const Result& result) {
       if (has_reference) continue;
       // Hits that ended the slice early may have been a moment's burst, or a small part of one.
       const double doubt = 1 / (1 - load) * (is_cut ? kDoubtOfCutSlice : 1);
-      function.estimator.Add({time_, middle, calls, seconds * (1 - load * load), doubt});
+      function.estimator.Add(
+          {WorkClock::OfTime(), middle, calls, seconds * (1 - load * load), doubt});
     }
   }
 }

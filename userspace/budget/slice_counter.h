@@ -28,7 +28,7 @@ class SliceCounter {
   // Opens one if that is due.
   void OpenIfDue();
   Timestamp next_time() const { return open_ ? deadline_ : next_turn_; }
-  void Hurry() { next_turn_ = {}, queue_.clear(); }
+  void Hurry() { next_turn_ = paid_until_ = {}, queue_.clear(); }
   void Close();
   void ForgetQueue() { queue_.clear(); }
 
@@ -61,7 +61,6 @@ class SliceCounter {
   Probes& probes_;
   Roster& roster_;
   Accounts& accounts_;
-  const std::shared_ptr<const WorkClock> time_ = std::make_shared<WorkClock>(WorkClock::OfTime());
 
   std::deque<FunctionKey> queue_;  // The most overdue first.
   Timestamp queued_at_;
@@ -72,6 +71,7 @@ class SliceCounter {
   bool was_brief_ = false;  // The last one that had a reference.
   Timestamp opened_at_;
   Timestamp deadline_;
+  Timestamp paid_until_;  // A slice that is run before this, out of turn, pushes it further.
   Timestamp next_turn_;
   Duration paid_{};  // Of the slot's cost.
 };

@@ -16,12 +16,18 @@ constexpr double kLeastOwnPart = 0.02;
 constexpr double kSiteCostDoubt = 0.1;
 // The calibration differs from the cost in a real program by about this much.
 constexpr double kCalibrationDoubt = 0.4;
-// Against that of each further one, which finds the kernel's trap code in the caches.
+// Against that of each further one, which finds the kernel's trap code in the caches. It is
+// not taken to exceed its calibration on that account.
 constexpr double kCostOfFirstProbe = 1.25;
 
 double Square(double value) { return value * value; }
 
 }  // namespace
+
+std::shared_ptr<const WorkClock> WorkClock::OfTime() {
+  static const auto kClock = std::make_shared<const WorkClock>(WorkClock(true));
+  return kClock;
+}
 
 WorkClock::Correction WorkClock::CorrectionFor(double load) const {
   if (load == 0) return {};
@@ -49,7 +55,8 @@ WorkClock::Correction WorkClock::CorrectionFor(double load) const {
 
 void WorkClock::AddComparison(double slowdown, double probes) {
   if (last_load_ == 0) return;
-  elasticities_.push_back(kCostOfFirstProbe * (slowdown - 1) / (probes - 1) / last_load_);
+  const double further = (slowdown - 1) / (probes - 1) / last_load_;
+  elasticities_.push_back(std::max(further, std::min(kCostOfFirstProbe * further, 1.0)));
   if (elasticities_.size() > kMostComparisons) elasticities_.pop_front();
   correction_ = CorrectionFor(last_load_);
 }

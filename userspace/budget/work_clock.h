@@ -7,6 +7,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 
 #include "userspace/budget/probes.h"
@@ -33,7 +34,7 @@ class WorkClock {
   };
 
   // One that only follows time, for functions that have no reference: its work is in seconds.
-  static WorkClock OfTime() { return WorkClock(true); }
+  static std::shared_ptr<const WorkClock> OfTime();
   WorkClock() = default;
 
   void Add(const Count& count);

@@ -21,8 +21,8 @@ constexpr AnomalyInfo kAnomalies[] = {
     {"stack_too_deep", Severity::kWarning, "calls beyond the depth limit are left out"},
     {"target_crashed", Severity::kNote, "a target was ended by a signal"},
     {"function_muted", Severity::kNote,
-     "functions ran too often for the budget, so their figures are estimates; raise --overhead or "
-     "pass --exact"},
+     "functions were too hot or too many for the budget, so their figures are estimates; raise "
+     "--overhead or pass --exact"},
     {"over_budget", Severity::kWarning,
      "probes that are never muted, such as those of -F, cost more than the budget"},
     {"recording_cut", Severity::kWarning,

@@ -89,7 +89,7 @@ TEST_F(Estimating, ANewClockTakesOverWhereTheOldEnded) {
 }
 
 TEST_F(Estimating, AFirstGuessFromTimeAloneGivesWayToAReference) {
-  estimator_.Add({std::make_shared<WorkClock>(WorkClock::OfTime()), Time(10ms), 500, 0.001, 8});
+  estimator_.Add({WorkClock::OfTime(), Time(10ms), 500, 0.001, 8});
   TakeTurns(100ms, 1s, 2);
   EXPECT_NEAR(At(1s).calls, 2000, 1e-6);
 }

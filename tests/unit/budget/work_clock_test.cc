@@ -86,7 +86,7 @@ TEST(WorkClock, UnevennessIsHowMuchSuccessiveCountsDiffer) {
 }
 
 TEST(WorkClock, OneThatFollowsTimeCountsSeconds) {
-  EXPECT_DOUBLE_EQ(WorkBetween(WorkClock::OfTime(), 1s, 3500ms), 2.5);
+  EXPECT_DOUBLE_EQ(WorkBetween(*WorkClock::OfTime(), 1s, 3500ms), 2.5);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "userspace/capture/attach/link_keepers.h"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include <array>
 #include <csignal>
@@ -39,15 +40,20 @@ bool SendDescriptor(int socket, int fd, void* pointer) {
   return sendmsg(socket, &parcel.header, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
+// Keepers make their system calls directly, as ThreadSanitizer's wrappers take all threads to share
+// one table.
+void CloseOwn(int fd) { syscall(SYS_close, fd); }
+
 // The pointer is null once the other end is shut down.
-std::pair<UniqueFd, void*> ReceiveDescriptor(int socket) {
+std::pair<int, void*> ReceiveDescriptor(int socket) {
   Parcel parcel;
-  if (TEMP_FAILURE_RETRY(recvmsg(socket, &parcel.header, MSG_CMSG_CLOEXEC)) <= 0) return {};
+  if (TEMP_FAILURE_RETRY(syscall(SYS_recvmsg, socket, &parcel.header, MSG_CMSG_CLOEXEC)) <= 0)
+    return {};
   const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
   BG_CHECK(rights != nullptr);
   int fd = -1;
   std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-  return {UniqueFd(fd), parcel.pointer};
+  return {fd, parcel.pointer};
 }
 
 // Leaves this thread with standard error and `fd` alone. No signal handler may run in it then.
@@ -58,7 +64,7 @@ void UnshareDescriptors(int fd) {
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
   if (close_range(fd + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0) return;
   for (int other = 0; other < fd; ++other) {
-    if (other != STDERR_FILENO) close(other);
+    if (other != STDERR_FILENO) CloseOwn(other);
   }
 }
 
@@ -145,9 +151,12 @@ void LinkKeepers::Work() {
     auto [link, pointer] = ReceiveDescriptor(receiving_end_.get());
     const std::unique_ptr<Charge> charge(static_cast<Charge*>(pointer));
     if (!charge) return;
+    // Its sender has finished with it once the lock is free.
+    std::unique_lock lock(mutex_);
+    lock.unlock();
     charge->released.wait();
-    turns_.CloseInTurn(charge->probe_count, [&link = link] { link.Reset(); });
-    const std::lock_guard lock(mutex_);
+    turns_.CloseInTurn(charge->probe_count, [fd = link] { CloseOwn(fd); });
+    lock.lock();
     if (--closing_ == 0) has_closed_all_.notify_all();
   }
 }
