@@ -153,6 +153,22 @@ def nginx(pairs: int) -> None:
                 pairs)
 
 
+def memcached(pairs: int) -> None:
+    port = free_port()
+
+    def send() -> Load:
+        with socket.create_connection(("127.0.0.1", int(port))) as client:
+            requests, end = 0, time.monotonic() + SECONDS
+            while time.monotonic() < end:
+                client.sendall(b"get key\r\n" * 20)
+                client.recv(20 * len(b"END\r\n"), socket.MSG_WAITALL)
+                requests += 20
+        return Load(requests, SECONDS)
+
+    with serving(port, "memcached", "-u", "nobody", "-l", "127.0.0.1", "-p", port) as pid:
+        compare("memcached, 20 gets at a time", pid, send, [], pairs)
+
+
 def prometheus(pairs: int) -> None:
     port, rate, handler = free_port(), 50, r".*/v1\.\(\*API\)\.query"
     Path("prometheus.yml").write_text("scrape_configs: []\n")
@@ -175,7 +191,7 @@ def prometheus(pairs: int) -> None:
         compare("The same with -F on its handler", pid, send, [handler], pairs, "-F", handler)
 
 
-SERVERS = {each.__name__: each for each in (postgresql, redis, nginx, prometheus)}
+SERVERS = {each.__name__: each for each in (postgresql, redis, nginx, memcached, prometheus)}
 
 
 def main() -> None:

@@ -68,9 +68,9 @@ def test_redis_under_load_is_attached_to_and_left(processes, ends_with):
     for _ in range(20 if ends_with == "interrupt" else 2):
         if ends_with == "interrupt":
             tracer("record", "-p", server.pid, "--duration", "150ms")
-            assert any("processCommand;call;getCommand" in path for path in folded())
+            assert any(path.startswith("main;aeMain;") for path in folded("samples"))
         else:
-            recording = processes.attach("record", "-p", server.pid)
+            recording = processes.attach("record", "-p", server.pid, "-F", "processCommand")
             assert changed_code(server.pid)
             recording.kill()
             recording.wait()

@@ -324,5 +324,6 @@ def test_a_function_that_has_cooled_is_shown_as_exact_again(obedient, processes)
     exporter.wait_for(UP, 1)
     tell(target, "work 100000000")
     exporter.wait_for("bpftrace_graph_function_muted", 1, function="step")
-    exporter.wait_for("bpftrace_graph_function_muted", 0, function="step")
-    exporter.wait_for("bpftrace_graph_muted_functions", 0)
+    wait_until(lambda: exporter.value("bpftrace_graph_function_muted", function="step") == 0,
+               "it is armed again")
+    wait_until(lambda: exporter.value("bpftrace_graph_muted_functions") == 0, "none is muted")

@@ -207,12 +207,11 @@ Timestamp ArmedFunctions::KeepWithinBudget(bool is_partial) {
   arming_.SetTerms(accounts_.ArmingShare(), accounts_.ArmingBurst() / (is_partial ? 8 : 1));
   if (is_partial) accounts_.AddFixedCost(now, cost - seen_cost_);
   seen_cost_ = cost;
+  // While the allowance drains, the heat that drains it is kept in view for longer.
+  const bool is_draining = hits_.level() <= hits_.capacity() / 2;
   if (hits_.level() < kEmptyAllowance) {
     Shed(now, cost - cost_at_mark_, is_partial);
-  } else if (now - marked_at_ >= kMarkPeriod && hits_.level() > hits_.capacity() / 2) {
-    // While the allowance drains, the heat that drains it is kept in view.
-    NoteActivity(now);
-  } else if (now - marked_at_ >= 5 * kMarkPeriod) {
+  } else if (now - marked_at_ >= (is_draining ? 5 : 1) * kMarkPeriod) {
     NoteActivity(now);
   }
   probes_.SetAlarm(seen_cost_ + hits_.level());

@@ -73,8 +73,7 @@ class CaveatCollector final : public EventStage {
   std::string Contents() const {
     const Run& run = profile_.run;
     if (run.sample_period == Duration(0)) return CountOf(calls_, "call");
-    const std::string samples =
-        CountOf((sampled_ + run.sample_period / 2) / run.sample_period, "sample");
+    std::string samples = CountOf((sampled_ + run.sample_period / 2) / run.sample_period, "sample");
     if (!run.traces_calls) return samples;
     return CountOf(calls_, "call") +
            (PartlyWatchedFunctions(profile_) > 0 ? " and " + samples : "");

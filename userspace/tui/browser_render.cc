@@ -27,8 +27,8 @@ const std::vector<std::string>& HelpText() {
       "Esc             go back, or forget the search",
       "q               quit",
       "",
-      "~ marks an estimate, ? and ≥ calls that were not all counted, and ! a path in which events "
-      "were lost."};
+      "~ marks an estimate, ? and ≥ calls that were not all counted,",
+      "and ! a path in which events were lost."};
   return text;
 }
 

@@ -23,6 +23,13 @@ constexpr size_t kReservedDescriptors = 48;
 constexpr uint32_t kWidestHeat = 20;
 constexpr Duration kFailureNoticePeriod = 10s;
 
+// Enabled in this order, no call is seen to begin whose end is missed.
+std::vector<uint32_t> WithEntriesLast(std::vector<uint32_t> sites, const ProbePlan& plan) {
+  std::stable_partition(sites.begin(), sites.end(),
+                        [&](uint32_t site) { return plan.sites[site].FirstEntry() == nullptr; });
+  return sites;
+}
+
 // Of a function that is armed, or else of a probe that was left in.
 uint32_t HitsSinceMark(const KeyedFunction& function, size_t index) {
   const ProbedFile& file = *function.file->probed;
@@ -113,11 +120,7 @@ Probes::Outcome LiveProbes::Arm(std::span<const FunctionKey> functions, bool fro
       outcome.failed.insert(outcome.failed.end(), own.begin(), own.end());
       continue;
     }
-    // Entries come last, so that no call is seen to begin whose end is missed.
-    std::vector<uint32_t> sites = SitesOf(own);
-    std::ranges::stable_partition(sites, [&, &plan = file->plan->plan.probes](uint32_t site) {
-      return plan.sites[site].FirstEntry() == nullptr;
-    });
+    const std::vector<uint32_t> sites = WithEntriesLast(SitesOf(own), file->plan->plan.probes);
     PostCoverage(*file, own, from_start ? Coverage::kAllFromStart : Coverage::kAll);
     file->probed->Enable(sites);
     for (const FunctionKey key : own) {
@@ -271,9 +274,7 @@ Probes::Outcome LiveProbes::OpenTiming(std::span<const FunctionKey> functions, P
     return {PayForLinks(before), timing.functions};
   }
   timing.links = std::move(*links);
-  const ProbePlan& plan = timing.file->plan->plan.probes;
-  std::ranges::stable_partition(
-      timing.sites, [&](uint32_t site) { return plan.sites[site].FirstEntry() == nullptr; });
+  timing.sites = WithEntriesLast(std::move(timing.sites), timing.file->plan->plan.probes);
   maps_.state().timed_pid = pid;
   maps_.state().timed_alarm_at = (TimingCost() + enough).count();
   PostCoverage(*timing.file, functions, Coverage::kTimingSlice);
