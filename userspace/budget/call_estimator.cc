@@ -215,6 +215,10 @@ double CallEstimator::unevenness() const {
   return std::min(std::max(measured, std::min(10 * measured, 2.0 / chain_.turns)), 1.0);
 }
 
+bool CallEstimator::is_steady() const {
+  return std::sqrt(chain_.mean_square_step / 2) * chain_.work_seen < chain_.calls_seen / 2;
+}
+
 std::optional<double> CallEstimator::RatioTo(const WorkClock& clock) const {
   if (!GoesBy(clock) || chain_.work_seen < kWorkThatMakesARatio) return std::nullopt;
   return chain_.recent_calls / chain_.recent_work;

@@ -45,11 +45,17 @@ class CallEstimator {
 
   bool GoesBy(const WorkClock& clock) const { return chain_.clock.get() == &clock; }
   uint32_t sightings() const { return sightings_; }
+  // All that it knows comes from a turn or two that had no reference and were cut short.
+  bool is_first_guess() const {
+    return closed_.high == 0 && chain_.clock && chain_.clock->follows_time() && chain_.turns <= 2 &&
+           chain_.doubt > 4 * chain_.calls_seen;
+  }
   bool has_turns() const { return has_turns_; }
   Timestamp since() const { return muted_at_; }
   // How much successive ratios differ, against their mean. It is 1 at most, and until that is
   // known.
   double unevenness() const;
+  bool is_steady() const;  // As far as is known.
   // Its calls of late for each unit of that clock's work, once enough of them have been seen.
   std::optional<double> RatioTo(const WorkClock& clock) const;
   // The factor by which that may be off.

@@ -22,6 +22,8 @@ constexpr size_t kMostPoorReferences = 6;
 // So many samples in a row that should have had the reference on their stacks show that it has
 // stopped.
 constexpr double kMissedSamples = 15;
+// They may share the work very unevenly, so none is left out.
+constexpr size_t kFewProcesses = 4;
 constexpr size_t kLinksToLength = 400;
 // Samples lag behind the counts, so a reading must span many.
 constexpr uint64_t kSamplesInReading = 150;
@@ -54,6 +56,13 @@ double Pacer::StayingShare(size_t rivals, Timestamp now) const {
                   accounts_.ArmedShare(true, now));
 }
 
+std::vector<Pid> Pacer::WorkingProcesses() const {
+  const std::vector<Pid>& all = roster_.ProcessesOf(loop().reference);
+  std::vector<Pid> working = loop().WorkingProcesses();
+  std::erase_if(working, [&](Pid pid) { return !std::ranges::binary_search(all, pid); });
+  return working;
+}
+
 // In all processes, if the reference is cheap enough. Otherwise in as many as it is cheap enough
 // for. Empty if even one is too many.
 std::vector<Pid> Pacer::ProcessesToStayIn(double cost_a_second, size_t rivals, Timestamp now) {
@@ -65,8 +74,7 @@ std::vector<Pid> Pacer::ProcessesToStayIn(double cost_a_second, size_t rivals, T
       std::clamp<size_t>(kMostSpentOnStayingLinks / one_link, 1, probes_.SpareLinks() + 1);
   const double part = StayingShare(rivals, now) / cost_a_second;
   if (part >= 1 && all.size() <= most) return all;
-  std::vector<Pid> working = own.WorkingProcesses();
-  std::erase_if(working, [&](Pid pid) { return !std::ranges::binary_search(all, pid); });
+  const std::vector<Pid> working = WorkingProcesses();
   const auto count =
       static_cast<size_t>(std::min(part, 1.0) * 0.8 * static_cast<double>(working.size()));
   std::vector<Pid> drawn;
@@ -104,16 +112,23 @@ void Pacer::Begin(size_t rivals) {
                                                 : Way::kInSomeProcesses;
   Duration length = std::max<Duration>(
       kTimeInSomeProcesses, one_link * static_cast<int>(kLinksToLength * processes.size()));
+  bool has_all_work = false;
   if (way == Way::kAtIntervals) {
     size_t count = std::clamp<size_t>(kMostSpentOnPacingLinks / one_link, 1,
                                       std::min(mappers, probes_.SpareLinks() + 1));
     // Processes that are hard at work would pay for their probes while the others got theirs.
     if (cost_a_second > kLightLoad * static_cast<double>(mappers))
       count = std::min<size_t>(count, 2);
-    processes = roster_.DrawProcesses(own.reference, nullptr, count, accounts_.random());
+    processes = WorkingProcesses();
+    has_all_work = own.recent_processes.size() >= 8 * kFewProcesses && !processes.empty() &&
+                   processes.size() <= kFewProcesses;
+    if (!has_all_work)
+      processes = roster_.DrawProcesses(own.reference, nullptr, count, accounts_.random());
+    count = processes.size();
     const Duration enough = std::max(
         kEnoughPacingHits, own.has_clock() ? 3 * one_link * static_cast<int>(count) : Duration());
-    const double watched = static_cast<double>(count) / static_cast<double>(mappers);
+    const double watched =
+        has_all_work ? 1 : static_cast<double>(count) / static_cast<double>(mappers);
     length = std::clamp<Duration>(FromSeconds(ToSeconds(enough) / (cost_a_second * watched)), 300us,
                                   own.has_clock() ? 500ms : 30ms);
   }
@@ -134,6 +149,7 @@ void Pacer::Begin(size_t rivals) {
   if (way != Way::kAtIntervals) accounts_.AddFixedCost(now, outcome.cost);
   watching_ = {.way = way,
                .processes = slice.processes,
+               .has_all_work = has_all_work,
                .opened_at = now,
                .ends_at = way == Way::kEverywhere ? Timestamp::max() : counts.until + length,
                .least_length = length,
@@ -157,8 +173,9 @@ double Pacer::TakeWatchedPart(Timestamp now) {
            static_cast<double>(all + 1);
   }
   const size_t mappers = std::max<size_t>(roster_.ProcessesOf(own.reference).size(), 1);
-  const size_t processes =
-      watching_->way == Way::kArmed ? mappers : std::min(watching_->processes.size(), mappers);
+  const size_t processes = watching_->way == Way::kArmed || watching_->has_all_work
+                               ? mappers
+                               : std::min(watching_->processes.size(), mappers);
   return own.ReachablePart(now) * static_cast<double>(processes) / static_cast<double>(mappers);
 }
 
@@ -326,6 +343,7 @@ Timestamp Pacer::Step(size_t rivals, bool may_disturb) {
       own.reference = ChooseReference(root_, roster_, accounts_, counter_, BusyCpus(now), now);
       if (own.reference == kNoFunction) return next_turn_;
       own.clock = std::make_shared<WorkClock>();
+      own.was_ever_paced = true;
       last_call_ = others_cost_at_ = own.reference_seen_at = now;
       own.reference_seen_by = own.samples;
       part_of_reference_ =

@@ -39,6 +39,7 @@ class Pacer {
   struct Watching {
     Way way = Way::kArmed;
     std::vector<Pid> processes;
+    bool has_all_work = false;  // The other processes are idle.
     Timestamp opened_at;
     Timestamp ends_at = Timestamp::max();
     Duration least_length{};
@@ -54,6 +55,7 @@ class Pacer {
   double BusyCpus(Timestamp now) const;
   double LoadOf(double rate, size_t processes, Timestamp now) const;
   double StayingShare(size_t rivals, Timestamp now) const;
+  std::vector<Pid> WorkingProcesses() const;
   std::vector<Pid> ProcessesToStayIn(double cost_a_second, size_t rivals, Timestamp now);
   void Begin(size_t rivals);
   void ReviewReference();

@@ -322,10 +322,18 @@ void Policy::ReportEstimates(bool is_last) {
     increments.push_back({key, std::exchange(function.reported_until, now),
                           all.calls - before.calls, all.low - before.low, all.high - before.high});
   };
+  // A count with no reference may be far off. It is used only where there is no reference to be
+  // had.
+  const auto is_counted = [&](FunctionKey key) {
+    const WatchedFunction& function = roster_[key];
+    const Loop* loop = roster_.LoopOf(key);
+    return function.estimator.has_turns() &&
+           (!function.estimator.is_first_guess() || loop == nullptr || !loop->was_ever_paced);
+  };
   PeerEstimates peers;
   for (const FunctionKey key : roster_.running()) {
     const WatchedFunction& function = roster_[key];
-    if (!function.estimator.has_turns()) continue;
+    if (!is_counted(key)) continue;
     const CallInterval all = function.estimator.At(now);
     peers.Add(function, all.calls);
     // Its turns have come too late, or it is one long call. Either way its calls are not known.
@@ -335,7 +343,7 @@ void Policy::ReportEstimates(bool is_last) {
     if (!is_only_sampled) report(key, all);
   }
   for (const FunctionKey key : roster_.running()) {
-    if (roster_[key].estimator.has_turns()) continue;
+    if (is_counted(key)) continue;
     if (const auto all = peers.For(roster_[key])) report(key, *all);
   }
   if (!increments.empty()) probes_.Report(increments);

@@ -163,20 +163,27 @@ std::vector<FunctionKey> Roster::NeededBy(std::span<const FunctionKey> keys) con
       keys, [](const WatchedFunction& each) -> auto& { return each.dependents; });
 }
 
-FunctionKey Roster::ReferenceFor(FunctionKey key, const Loop& loop) const {
-  FunctionKey outermost = loop.reference;
-  FunctionKey above = functions_[key].caller.key();
-  for (int steps = 0; steps < kMostCallersFollowed && above != kNoFunction && above != key;
+FunctionKey Roster::LeaderOf(FunctionKey key, const Loop& loop) const {
+  FunctionKey leader = loop.reference;
+  for (int steps = 0; loop.works_in_batches && steps < kMostCallersFollowed && key != kNoFunction;
        ++steps) {
-    if (above == loop.reference) return above;
-    const WatchedFunction& caller = functions_[above];
-    const double ratio = caller.estimator.RatioTo(*loop.clock).value_or(0);
-    if (caller.watch == Watch::kMuted && caller.facts.entry_sites <= 8 && ratio > 0.4 &&
-        ratio < 2.5 && caller.estimator.unevenness() < 0.4)
-      outermost = above;
-    above = caller.caller.key();
+    if (key == loop.reference) return key;
+    const WatchedFunction& function = functions_[key];
+    const double ratio =
+        function.estimator.RatioTo(*loop.clock).value_or(function.rate() / loop.clock->rate());
+    if (function.watch == Watch::kMuted && function.is_countable() &&
+        function.facts.entry_sites <= 8 && ratio > 0.4 && ratio < 4)
+      leader = key;
+    key = function.caller.key();
   }
-  return outermost;
+  return leader;
+}
+
+FunctionKey Roster::ReferenceFor(FunctionKey key, const Loop& loop) const {
+  const FunctionKey leader = LeaderOf(key, loop);
+  const CallEstimator& estimator = functions_[leader].estimator;
+  const bool is_steady = estimator.RatioTo(*loop.clock) && estimator.is_steady();
+  return leader != key && is_steady ? leader : loop.reference;
 }
 
 double Roster::PartOfTime(FunctionKey key, Timestamp now) const {

@@ -132,7 +132,9 @@ struct Loop {
   uint64_t reference_seen_by = 0;
   std::shared_ptr<WorkClock> clock;          // Set along with `reference`.
   std::vector<FunctionKey> poor_references;  // The latest whose cycles were too long for a slice.
-  uint32_t cut_slices = 0;                   // In a row.
+  bool was_ever_paced = false;
+  bool works_in_batches = false;
+  uint32_t cut_slices = 0;  // In a row.
 
   double ReachablePart(Timestamp now) const {
     const double all = cpu_seconds.At(now);
@@ -179,9 +181,12 @@ class Roster {
   std::vector<FunctionKey> Needs(std::span<const FunctionKey> keys) const;
   std::vector<FunctionKey> NeededBy(std::span<const FunctionKey> keys) const;
 
-  // What a function's calls are best counted beside: its loop's reference, or a caller that runs as
-  // often in another phase of the loop. A server may read 50 requests and then write 50 replies,
-  // and a short slice would hold the reads of one batch and the writes of another.
+  // A server may read 50 requests and then write 50 replies, and a short slice would hold the reads
+  // of one batch and the writes of another. So in such a loop each phase has a leader: its
+  // outermost function that runs about as often as the reference. This is the reference if there is
+  // no other.
+  FunctionKey LeaderOf(FunctionKey key, const Loop& loop) const;
+  // What its calls are counted beside: its leader, once that has a steady ratio to the reference.
   FunctionKey ReferenceFor(FunctionKey key, const Loop& loop) const;
 
   // Of late, against the CPU time of all. Its callees' is included.

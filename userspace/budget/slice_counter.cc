@@ -117,6 +117,10 @@ double SliceCounter::CallsInCycle(FunctionKey key, const Loop* loop) const {
              : kLikelyCalls[static_cast<size_t>(function.activity)];
 }
 
+bool SliceCounter::IsLedBy(FunctionKey key, FunctionKey reference, const Loop& loop) const {
+  return roster_.LeaderOf(key, loop) == reference;
+}
+
 void SliceCounter::Draw(CountingSlice& slice, const Loop* loop, double cycles) {
   const double each =
       std::clamp(kCallSamplesInSlice / static_cast<double>(slice.functions.size()), 1.0, 4.0);
@@ -134,8 +138,18 @@ void SliceCounter::Draw(CountingSlice& slice, const Loop* loop, double cycles) {
 }
 
 CountingSlice SliceCounter::Compose(Timestamp now) {
+  const Loop* loop = LoopFor(queue_.front(), now);
+  // A leader is counted before those that it leads, and with few other probes to swell its batches.
+  const FunctionKey leader =
+      loop != nullptr ? roster_.LeaderOf(queue_.front(), *loop) : kNoFunction;
+  const bool is_for_leader = loop != nullptr && leader != loop->reference &&
+                             roster_.ReferenceFor(queue_.front(), *loop) == loop->reference;
+  if (is_for_leader && leader != queue_.front() && Wants(leader, now) &&
+      LoopFor(leader, now) == loop) {
+    std::erase(queue_, leader);
+    queue_.push_front(leader);
+  }
   const FunctionKey first = queue_.front();
-  const Loop* loop = LoopFor(first, now);
   const FunctionKey reference = loop != nullptr ? roster_.ReferenceFor(first, *loop) : kNoFunction;
   const size_t mappers = roster_.ProcessesOf(first).size();
   CountingSlice slice{.length = kScoutingSlice, .enough = kEnoughHits, .limit = kEnoughHits};
@@ -157,6 +171,7 @@ CountingSlice SliceCounter::Compose(Timestamp now) {
         std::clamp<size_t>(std::lround(wanted / in_one), 1, std::min<size_t>(mappers, 3));
     room = std::clamp(0.5 / cycles_a_second, ToSeconds(kLeastAddedToCycle),
                       ToSeconds(kMostAddedToCycle));
+    if (is_for_leader) room = 0;
   }
 
   size_t sites = loop != nullptr ? roster_[reference].facts.entry_sites : 0;
@@ -174,7 +189,7 @@ CountingSlice SliceCounter::Compose(Timestamp now) {
                       cycle_cost + cost <= room &&
                       (frequent < accounts_.most_frequent_in_slice() || !IsFrequent(key)) &&
                       sites + facts.entry_sites <= CountingSlice::kMostSites && key != reference &&
-                      (loop == nullptr || roster_.ReferenceFor(key, *loop) == reference);
+                      (loop == nullptr || IsLedBy(key, reference, *loop));
     if (!is_first && !fits) {
       ++next, ++passed_over;
       continue;
@@ -198,6 +213,7 @@ CountingSlice SliceCounter::Compose(Timestamp now) {
     slice.enough = std::max(kEnoughHits, accounts_.LinkCost(sites, process_count, mappers) / 2);
     slice.length =
         std::clamp<Duration>(FromSeconds(2 * kWantedCycles / rate), kScoutingSlice, longest);
+    if (is_for_leader) slice.enough *= 2;
     cycles = std::clamp(ToSeconds(slice.enough) / cycle_cost, 1.0,
                         std::max(rate * ToSeconds(slice.length), 1.0));
     deadline_ = now + FromSeconds(cycles * (1 / rate + cycle_cost));
@@ -348,6 +364,12 @@ void SliceCounter::Credit(const Result& result) {
   if (Loop* loop = has_reference ? roster_.LoopOf(slice.functions[0].function) : nullptr;
       loop != nullptr && loop->reference == slice.functions[0].function) {
     const bool has_run_without = cycles == 0 && std::ranges::max(counts.calls) >= 20;
+    for (size_t index = 1; index < counts.calls.size(); ++index) {
+      const double early = counts.calls[index] - counts.calls_in_cycles[index];
+      const double usual = CallsInCycle(slice.functions[index].function, loop);
+      loop->works_in_batches |=
+          early >= 8 && early > 5 * usual && usual > 0.3 && slice.processes.size() == 1;
+    }
     if (cycles >= 2) loop->cut_slices = 0;
     if ((is_cut && cycles < 2) || has_run_without) ++loop->cut_slices;
   } else if (has_reference) {
@@ -384,6 +406,13 @@ void SliceCounter::Credit(const Result& result) {
       function.NoteRate(in_cycles, work / clock_->rate());
       // With one or two cycles, a function that runs in another phase may have a whole batch.
       const bool is_scant = cycles < std::min(expected_cycles_ / 3, in_cycles / 4);
+      // Beside the reference of another phase, only a light slice gives a fair ratio.
+      const Loop* loop = roster_.LoopOf(counted.function);
+      const FunctionKey reference = slice.functions[0].function;
+      if (loop != nullptr && loop->clock == clock_ && reference == loop->reference &&
+          slice.functions.size() > 4 && !IsLedBy(counted.function, reference, *loop)) {
+        continue;
+      }
       function.estimator.Add({clock_, middle, in_cycles, work, doubt_of_cycles, is_scant});
     } else {
       function.NoteRate(calls, seconds);

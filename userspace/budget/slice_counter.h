@@ -50,6 +50,7 @@ class SliceCounter {
   bool IsFrequent(FunctionKey key) const;
   double CallsInCycle(FunctionKey key, const Loop* loop) const;
   CountingSlice Compose(Timestamp now);
+  bool IsLedBy(FunctionKey key, FunctionKey reference, const Loop& loop) const;
   void Draw(CountingSlice& slice, const Loop* loop, double cycles);
   bool Open(CountingSlice slice, const Loop* loop, Duration expected, Duration patience);
   Result Finish();
