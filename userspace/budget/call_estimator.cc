@@ -86,6 +86,11 @@ void CallEstimator::Add(Turn turn) {
       chain_ = {};
     } else {
       // The new chain answers for those, and they show since when the function has run.
+      if (const auto end = chain_.clock->end();
+          end && last_sighting_ > *end && sightings_off_clock_ == 0) {
+        sightings_off_clock_ = 1;
+        first_off_clock_ = *end;
+      }
       const uint32_t inherited = std::exchange(sightings_off_clock_, 0);
       CloseChain(turn.time);
       sightings_ = inherited;

@@ -94,8 +94,10 @@ void WorkClock::Add(const Count& count) {
 
   ++counts_;
   last_probed_rate_ = probed_rate;
-  if (counts_ <= kFirstCounts)
-    first_probed_rate_ += (probed_rate - first_probed_rate_) / static_cast<double>(counts_);
+  // Once the reference has fallen silent, the counts say nothing of the time before the first.
+  if (count.calls == 0 && first_probed_rate_ > 0) first_counts_ = kFirstCounts;
+  if (first_counts_ < kFirstCounts)
+    first_probed_rate_ += (probed_rate - first_probed_rate_) / static_cast<double>(++first_counts_);
   const double weight = std::max(1 / static_cast<double>(counts_), 0.15);
   mean_rate_ += weight * (rate - mean_rate_);
   mean_square_step_ += weight * (Square(step) - mean_square_step_);

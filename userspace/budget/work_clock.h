@@ -76,6 +76,7 @@ class WorkClock {
   // a saturated loop and 0 for a paced one, whatever the length of a cycle.
   std::deque<double> elasticities_;
   size_t counts_ = 0;
+  size_t first_counts_ = 0;
   double work_ = 0;
   double variance_ = 0;
   double doubted_work_ = 0;
