@@ -79,8 +79,9 @@ void CallEstimator::Add(Turn turn) {
   }
   has_turns_ = true;
   if (chain_.clock && chain_.clock != turn.clock) {
-    const bool is_stopgap = !chain_.clock->end() && !turn.clock->follows_time() &&
-                            (chain_.turns == 1 || turn.time - chain_.first_turn < kYoungChain);
+    const bool is_stopgap =
+        !chain_.clock->end() && !turn.clock->follows_time() &&
+        (chain_.turns == 1 || is_first_guess() || turn.time - chain_.first_turn < kYoungChain);
     if (is_stopgap) {
       from_samples_.ForgetTurns();
       chain_ = {};

@@ -45,9 +45,9 @@ class CallEstimator {
 
   bool GoesBy(const WorkClock& clock) const { return chain_.clock.get() == &clock; }
   uint32_t sightings() const { return sightings_; }
-  // All that it knows comes from a turn or two that had no reference and were cut short.
+  // All that it knows comes from turns that had no reference and were cut short.
   bool is_first_guess() const {
-    return closed_.high == 0 && chain_.clock && chain_.clock->follows_time() && chain_.turns <= 2 &&
+    return closed_.high == 0 && chain_.clock && chain_.clock->follows_time() &&
            chain_.doubt > 4 * chain_.calls_seen;
   }
   bool has_turns() const { return has_turns_; }

@@ -7,6 +7,7 @@ namespace bg {
 namespace {
 
 constexpr size_t kRecentProcesses = 256;
+constexpr Duration kLongestPauseInWork = std::chrono::milliseconds(100);
 constexpr int kMostCallersFollowed = 40;
 
 }  // namespace
@@ -123,6 +124,11 @@ void Roster::AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> sta
   Loop& loop = loops_.try_emplace(stack.front(), Loop{.first_seen = time}).first->second;
   loop.cpu_seconds.Add(time, seconds);
   loop.all_cpu_seconds += seconds;
+  if (time - loop.last_seen > kLongestPauseInWork) {
+    loop.busy_since = time;
+    loop.busy_samples = 0;
+  }
+  loop.busy_samples += is_call ? 0 : 1;
   loop.last_seen = time;
   // Call samples come only from the processes that have slices.
   if (!is_call) ++loop.samples;

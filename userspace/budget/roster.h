@@ -121,6 +121,9 @@ struct Loop {
   double all_cpu_seconds = 0;
   Timestamp first_seen;
   Timestamp last_seen;
+  // Its latest stretch of samples with no long pause between them.
+  Timestamp busy_since;
+  uint64_t busy_samples = 0;
   std::vector<Pid> recent_processes;  // Those of its latest samples.
   // While its reference is counted in only some processes: those, sorted, and its samples in them.
   std::vector<Pid> paced_processes;

@@ -111,7 +111,7 @@ double WorkClock::unevenness() const {
 WorkClock::Reading WorkClock::At(Timestamp time) const {
   if (follows_time_) return {ToSeconds(time.time_since_epoch()), 0};
   if (points_.empty()) return {};
-  time = std::min(time, end_.value_or(time));
+  time = std::max(std::min(time, end_.value_or(time)), begin_);
   const auto beyond = [&](const Point& point, double probed_rate) {
     // With one count to go by, the rate may well be a third off.
     const double seconds = ToSeconds(time - point.time);

@@ -41,7 +41,8 @@ class WorkClock {
   // A cycle took `slowdown` times as long as in the last count, with probes that cost `probes`
   // times the reference's.
   void AddComparison(double slowdown, double probes);
-  // No work is done after this.
+  // No work was done before the one, and none is after the other.
+  void Begin(Timestamp time) { begin_ = time; }
   void End(Timestamp time) { end_ = time; }
 
   Reading At(Timestamp time) const;
@@ -70,6 +71,7 @@ class WorkClock {
   Correction CorrectionFor(double load) const;
 
   bool follows_time_ = false;
+  Timestamp begin_ = Timestamp::min();
   std::optional<Timestamp> end_;
   std::deque<Point> points_;
   // What each comparison found a probe to add to a cycle, against its calibrated cost: about 1 for
