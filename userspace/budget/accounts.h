@@ -56,6 +56,10 @@ class Accounts {
   // ours.
   Duration Wait(Job job, Duration hits, Duration links, Timestamp now);
 
+  // A slice's probes go in and out slowly while those of many muted functions leave. That is a cost
+  // of the burst, for which no job should stand still.
+  void NoteMassMuting(Timestamp now) { settled_at_ = now + std::chrono::seconds(1); }
+
   // Of putting probes in and taking them out. The kernel visits every process that maps the file.
   Duration LinkCost(size_t sites, size_t processes, size_t mappers) const;
   void NoteLinkCost(Duration predicted, Duration measured);
@@ -80,6 +84,7 @@ class Accounts {
   const double percent_;
   const double share_;
   Timestamp start_;
+  Timestamp settled_at_;
   FadingSum cpu_seconds_;
   FadingSum fixed_seconds_;
   std::array<double, kJobs> weights_{};

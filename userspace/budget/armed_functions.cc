@@ -15,6 +15,7 @@ constexpr Duration kEmptyAllowance = 200us;
 // A function with fewer hits may have run just then by chance.
 constexpr uint32_t kFewestHitsToMute = 3;
 constexpr int kWidestHeat = 30;
+constexpr size_t kMassMuting = 16;
 constexpr Duration kLongestLullInBurst = 300ms;
 constexpr Duration kFirstCoolingTime = 1s;
 constexpr Duration kLongestCoolingTime = 60s;
@@ -118,6 +119,7 @@ void ArmedFunctions::Mute(std::span<const FunctionKey> functions, bool were_hot,
     Probes::Outcome outcome = probes_.Mute(std::exchange(left_in, {}));
     const Timestamp now = probes_.Now();
     accounts_.AddFixedCost(now, outcome.cost);
+    if (going.size() >= kMassMuting) accounts_.NoteMassMuting(now);
     for (const FunctionKey key : going) {
       WatchedFunction& function = roster_[key];
       function.watch = Watch::kMuted;
