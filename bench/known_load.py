@@ -67,8 +67,9 @@ class Server:
         return self.ask(line)
 
     def self_times_by_perf(self) -> dict[str, float]:
-        output_of("perf", "record", "-qo", "perf.data", "-e", "cpu-clock", "-c", str(PERF_PERIOD_NS),
-                  "-p", ",".join(self.pids), "sleep", str(UNTRACED_SECONDS))
+        output_of("perf", "record", "-qo", "perf.data", "-e", "cpu-clock",
+                  "-c", str(PERF_PERIOD_NS), "-p", ",".join(self.pids),
+                  "sleep", str(UNTRACED_SECONDS))
         table = output_of("perf", "report", "-i", "perf.data", "--stdio", "-q", "-F", "period,sym")
         rows = (row.split() for row in table.splitlines())
         return {row[2]: float(row[0]) for row in rows if len(row) == 3}
