@@ -83,7 +83,8 @@ def test_system_calls_follow_their_goroutine():
 
 
 def test_under_a_budget_frequent_calls_are_estimated_under_their_true_callers():
-    laps = 400_000
+    # Enough for some 600 recorded calls of each kind, whose estimates then differ by about 4%.
+    laps = 1_600_000
     tracer("record", "-k", "--overhead", "5", "--", build("kernel_flood.c"), laps)
     calls = folded()
     for call, callers in [("getppid", ["lap;ask_parent"]), ("getpgrp", ["lap;ask_group"]),
