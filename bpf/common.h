@@ -80,6 +80,12 @@ struct bg_ring {
   __uint(max_entries, 1 << 18);
 } control SEC(".maps");
 
+/* The control messages whose threads wait for an answer. */
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 16 << 10);
+} hold_requests SEC(".maps");
+
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
   __uint(max_entries, 1); /* Set to the number of CPUs. */
@@ -243,21 +249,23 @@ static long keep_holding(__u32 lap, void* context) {
          bpf_ktime_get_ns() > hold->deadline;
 }
 
-/* Wakes the tracer. With `holds`, the current task then waits here until the tracer has a hold
+/* Wakes the tracer. If it `waits`, the current task stays here until the tracer has a hold
  * on it (process/task_hold.h), or `hold_ns` is over. It waits by spinning, as these programs cannot
  * sleep, and a stop signal would show to the process and its parent. */
 static __noinline __attribute__((unused)) void tell_tracer(__u32 kind, __u32 pid, __u32 parent,
-                                                           bool holds) {
+                                                           bool waits) {
   struct bg_shared* state = shared_state();
   if (!state) return;
-  struct bg_control* message = bpf_ringbuf_reserve(&control, sizeof *message, 0);
+  const bool may_wait =
+      waits && state->hold_ns && state->unanswered_holds < BG_MAX_UNANSWERED_HOLDS;
+  struct bg_control* message = may_wait ? bpf_ringbuf_reserve(&hold_requests, sizeof *message, 0)
+                                        : bpf_ringbuf_reserve(&control, sizeof *message, 0);
   if (!message) {
     __sync_fetch_and_add(&state->lost_controls, 1);
     return;
   }
   struct bg_hold hold = {};
-  if (holds && state->hold_ns && state->unanswered_holds < BG_MAX_UNANSWERED_HOLDS)
-    hold.number = __sync_fetch_and_add(&state->holds, 1) + 1;
+  if (may_wait) hold.number = __sync_fetch_and_add(&state->holds, 1) + 1;
   message->kind = kind;
   message->pid = pid;
   message->parent = parent;

@@ -40,7 +40,7 @@ struct bg_shared {
   __u32 holds;
   __u32 lost_controls;
   __u32 unprobed_exits;   /* Targets that ended without `has_probes`. */
-  __u32 unanswered_holds; /* The tracer clears it whenever it reads the control ring. */
+  __u32 unanswered_holds; /* The tracer clears it whenever it reads a control message. */
 };
 
 /* The values of the map `processes`: the targets. */

@@ -32,7 +32,7 @@ def calls(**options):
 
 
 def in_own_pid_namespace(test):
-    """A file counts as private only if every process can be looked at, which a host may forbid."""
+    """For a test that chooses the ids of its processes."""
     @functools.wraps(test)
     def run_there(worker_program, **others):
         if os.getpid() == 1:

@@ -3,13 +3,13 @@ any loss is shown."""
 import contextlib
 import os
 import re
+import shutil
 import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from exporting import CALLS, Exporter
 from faults import (OWN_FUNCTIONS, Worker, build_plugin, calls, changed_code, has_open,
                     in_own_pid_namespace, suspend)
 from harness import (PROGRAMS, TIMEOUT_S, TRACER, build, functions, interrupt, report, tracer,
@@ -102,50 +102,7 @@ def test_it_loads_libraries_faster_than_they_are_looked_at(processes, worker, wo
     worker.check_unharmed()
 
 
-@in_own_pid_namespace
-def test_its_main_thread_has_exited_before(processes, worker_program):
-    worker = Worker.start(processes, worker_program)
-    worker.leave_main_thread()
-    recorder = processes.attach("record", "-p", worker.pid, *EXACT)
-    worker.tell("work 80")
-    interrupt(recorder)
-    assert calls()["step"] == 80
-    assert "main thread" in recorder.log.read_text()
-    worker.check_unharmed()
-
-
-@pytest.mark.parametrize("options", [["--exact"], ["--overhead", "1"]])
-@in_own_pid_namespace
-def test_its_main_thread_exits_later(processes, worker_program, options):
-    worker = Worker.start(processes, worker_program)
-    recorder = processes.attach("record", "-p", worker.pid, *OWN_FUNCTIONS, *options)
-    worker.leave_main_thread()
-    wait_until(lambda: "main thread" in recorder.log.read_text(), "it is noticed")
-    # Muting the hot functions closes the link that `rare` shares with them.
-    worker.tell("work 50000", "rare", "work 50000", "rare")
-    interrupt(recorder)
-    assert calls()["rare"] == 2
-    assert functions()["step"]["estimated"] == (options != ["--exact"])
-    worker.check_unharmed()
-
-
-@in_own_pid_namespace
-def test_without_a_main_thread_it_is_served_and_its_probes_end_with_it(processes, worker_program):
-    worker = Worker.start(processes, worker_program)
-    worker.leave_main_thread()
-    exporter = Exporter(processes, "--executable", os.path.abspath("worker"), *EXACT)
-    worker.tell("work 80")
-    exporter.wait_for(CALLS, 80, function="step")
-    worker.end()
-    # Another name for the same file, which makes its process no target.
-    os.link("worker", "bystander")
-    bystander = Worker(processes.start(os.path.abspath("bystander")))
-    wait_until(lambda: changed_code(bystander.pid) == [], "the probes with no filter are gone")
-    bystander.check_unharmed()
-
-
-@in_own_pid_namespace
-def test_without_a_main_thread_a_shared_file_is_not_probed(processes, worker_program):
+def test_without_a_main_thread_it_is_not_probed(processes, worker_program):
     worker, bystander = (Worker.start(processes, worker_program) for _ in range(2))
     recorder = processes.attach("record", "-p", worker.pid)
     worker.leave_main_thread()
@@ -159,6 +116,20 @@ def test_without_a_main_thread_a_shared_file_is_not_probed(processes, worker_pro
     tracer("profile", "-p", worker.pid, "--duration", "1s", "--frequency", 999)
     assert "step" in functions()
     worker.check_unharmed()
+
+
+@pytest.mark.parametrize("options", [[], ["--exact"]])
+def test_another_user_of_a_commands_files_gets_no_breakpoint(processes, worker_program, options):
+    plugin = build_plugin()
+    shutil.copy(worker_program, "worker")
+    worker = Worker(processes.start(TRACER, "record", *options, "--", "./worker"))
+    worker.tell("keep " + plugin, "work 8")
+    bystander = Worker.start(processes, worker_program)
+    bystander.tell("keep " + plugin, "work 8")
+    assert changed_code(bystander.pid) == []
+    worker.end()
+    assert calls()["step"] == 8
+    bystander.check_unharmed()
 
 
 @in_own_pid_namespace
@@ -186,7 +157,6 @@ def test_two_thousand_threads(processes, worker):
     worker.check_unharmed()
 
 
-@in_own_pid_namespace
 def test_a_thousand_forks_of_a_command(processes, worker_program):
     worker = Worker(processes.start(TRACER, "record", *EXACT, "--", worker_program))
     worker.tell("forks 1000")
@@ -230,11 +200,9 @@ def test_a_library_that_is_rewritten_does_not_get_its_old_probes(processes, work
     assert (calls()["plugin"], calls()["plugin_add"]) == (4, 400)
 
 
-@in_own_pid_namespace
-def test_a_program_that_is_rewritten_does_not_get_its_old_probes(worker_program):
+def test_a_program_that_is_rewritten_does_not_get_its_old_probes():
     for level, name in [("-O2", "program"), ("-O0", "other")]:
         build("faults/relay.c", PROGRAMS / "faults" / "plugin.c", level, output=name)
-    # The probes of a command's own program have no filter, and so outlast its process.
     tracer("record", "--exact", "-P", "^plugin", "--",
            "./program", "sh", "-c", "cat other > program && ./program")
     assert (calls()["plugin"], calls()["plugin_add"]) == (2, 200)

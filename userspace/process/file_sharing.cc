@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "symbolizer/address_space.h"
 #include "userspace/base/file.h"
 
 namespace bg {
@@ -17,29 +16,6 @@ bool IsInSystemFolder(std::string_view path) {
 }
 
 }  // namespace
-
-bool IsMappedByOthers(const Binary& binary, Pid owner) {
-  for (const Pid pid : NumberedEntries("/proc")) {
-    if (pid == owner) continue;
-    const Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
-    if (!mappings) {
-      // Sandboxes shield their init, which is taken to run none of the user's files.
-      if (mappings.error().code == EACCES && pid != 1) return true;
-      continue;
-    }
-    // On some file systems a mapping lists another device than stat does.
-    if (std::any_of(mappings->begin(), mappings->end(), [&](const Mapping& mapping) {
-          return mapping.identity.inode == binary.identity().inode || mapping.path == binary.path();
-        })) {
-      return true;
-    }
-  }
-  return false;
-}
-
-bool IsPrivateTo(const Binary& binary, Pid owner) {
-  return !IsInSystemFolder(binary.path()) && !IsMappedByOthers(binary, owner);
-}
 
 bool OnlyOurNamespaceMayMap(const std::string& path) {
   // The kernel gives its first PID namespace a fixed number.

@@ -1,8 +1,12 @@
 #include "userspace/capture/maps/ring.h"
 
 #include <linux/bpf.h>
+#include <poll.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
+#include <thread>
 
 namespace bg {
 namespace {
@@ -10,6 +14,7 @@ namespace {
 // Each store takes a cache line away from the target's CPU, so room is given back in steps.
 constexpr uint64_t kGiveBackStep = 32 << 10;
 constexpr size_t kLargestRecord = 512 << 10;
+constexpr auto kTimeToWrite = std::chrono::microseconds(20);
 
 }  // namespace
 
@@ -50,6 +55,34 @@ Ring::State Ring::Peek() {
     BG_CHECK(length_ < kLargestRecord);
     if (length_ == word) return State::kReady;
   }
+}
+
+bool Ring::Wait(int stop) const {
+  std::array<pollfd, 2> requests{{{fd(), POLLIN, 0}, {stop, POLLIN, 0}}};
+  poll(requests.data(), requests.size(), -1);
+  return requests[1].revents == 0;
+}
+
+bool Ring::Claim(void* record, size_t size) {
+  auto* consumer = consumer_.as<uint64_t>();
+  uint64_t position = __atomic_load_n(consumer, __ATOMIC_ACQUIRE);
+  while (position != __atomic_load_n(producer_.as<const uint64_t>(), __ATOMIC_ACQUIRE)) {
+    const uint8_t* header = data_ + (position & mask_);
+    const uint32_t word =
+        __atomic_load_n(reinterpret_cast<const uint32_t*>(header), __ATOMIC_ACQUIRE);
+    if ((word & BPF_RINGBUF_BUSY_BIT) != 0) {
+      // A real-time reader may have preempted the writer.
+      std::this_thread::sleep_for(kTimeToWrite);
+      return false;
+    }
+    std::memcpy(record, header + kHeaderSize, size);
+    const uint64_t next = position + ((size + kHeaderSize + 7) & ~uint64_t{7});
+    if (__atomic_compare_exchange_n(consumer, &position, next, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace bg

@@ -25,6 +25,13 @@ class Ring {
   Bytes front() const { return {data_ + (position_ & mask_) + kHeaderSize, length_}; }
   void Pop() { position_ += (length_ + kHeaderSize + 7) & ~uint64_t{7}; }
 
+  // These two are for a ring of records of one size, and in place of the three above. Any number of
+  // threads may use them, and none ever waits for another.
+  // Until there may be a record. False if `stop` is readable.
+  bool Wait(int stop) const;
+  // Takes the first record, if there is one.
+  bool Claim(void* record, size_t size);
+
  private:
   static constexpr size_t kHeaderSize = 8;
 

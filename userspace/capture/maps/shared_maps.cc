@@ -23,6 +23,11 @@ uint64_t RingSizeFor(std::optional<uint64_t> asked, size_t cpus) {
   return std::bit_ceil(std::clamp(asked.value_or(usual), kSmallestRing, kLargestRing));
 }
 
+Result<Ring> OpenRing(const bpf_map* map) {
+  return Ring::Open(UniqueFd(fcntl(bpf_map__fd(map), F_DUPFD_CLOEXEC, 0)),
+                    bpf_map__max_entries(map));
+}
+
 }  // namespace
 
 SharedMaps::SharedMaps() = default;
@@ -41,9 +46,8 @@ Result<std::unique_ptr<SharedMaps>> SharedMaps::Create(std::optional<uint64_t> r
   maps->processes_ = bpf_map__fd(skeleton.maps.processes);
   BG_ASSIGN(maps->state_,
             MapMemory::Map(bpf_map__fd(skeleton.maps.shared), sizeof(bg_shared), 0, true));
-  BG_ASSIGN(maps->control_,
-            Ring::Open(UniqueFd(fcntl(bpf_map__fd(skeleton.maps.control), F_DUPFD_CLOEXEC, 0)),
-                       bpf_map__max_entries(skeleton.maps.control)));
+  BG_ASSIGN(maps->control_, OpenRing(skeleton.maps.control));
+  BG_ASSIGN(maps->hold_requests_, OpenRing(skeleton.maps.hold_requests));
   BG_TRY(maps->CreateRings(cpus, RingSizeFor(ring_size, cpus)));
 
   struct stat pid_namespace {};
@@ -82,7 +86,8 @@ Status SharedMaps::CreateRings(size_t cpus, size_t size) {
 
 Status SharedMaps::Load(bpf_object* object) const {
   const auto& own = skeleton_->maps;
-  for (const bpf_map* map : {own.shared, own.processes, own.threads, own.control, own.rings}) {
+  for (const bpf_map* map :
+       {own.shared, own.processes, own.threads, own.control, own.hold_requests, own.rings}) {
     bpf_map* theirs = bpf_object__find_map_by_name(object, bpf_map__name(map));
     BG_CHECK(theirs != nullptr);
     if (const int error = bpf_map__reuse_fd(theirs, bpf_map__fd(map)); error != 0) {

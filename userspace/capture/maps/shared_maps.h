@@ -28,6 +28,7 @@ class SharedMaps {
   // Drops what a calibration has written.
   void EmptyRings();
   Ring& control() { return control_; }
+  Ring& hold_requests() { return hold_requests_; }
 
   // The targets.
   Status AddProcess(Pid pid);
@@ -51,6 +52,7 @@ class SharedMaps {
   MapMemory state_;
   std::vector<Ring> rings_;
   Ring control_;
+  Ring hold_requests_;
   int processes_ = -1;
   uint32_t last_process_generation_ = 0;
   bool are_all_probed_ = false;

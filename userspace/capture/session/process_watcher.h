@@ -2,23 +2,18 @@
 // wait for their probes.
 #pragma once
 
-#include <atomic>
 #include <functional>
-#include <future>
-#include <list>
-#include <mutex>
+#include <optional>
 #include <thread>
-#include <vector>
 
-#include "userspace/capture/session/instrument.h"
+#include "userspace/capture/session/hold_takers.h"
 
 namespace bg {
 
 class ProcessWatcher {
  public:
   struct Handlers {
-    // For a change that is held, the process waits until the future is ready.
-    std::function<std::future<void>(const ProcessChange&)> on_change;
+    HoldTakers::Handler on_change;
     std::function<void(bool is_real_time)> on_alarm;
   };
 
@@ -27,18 +22,13 @@ class ProcessWatcher {
   ~ProcessWatcher();
 
  private:
-  void Watch(std::optional<int> cpu);
-  void Handle(const bg_control& message);
-  void Hold(const bg_control& message, ProcessChange change);
-  // Returns whether the thread was still spinning.
-  bool EndSpin(const bg_control& message);
+  void Watch();
 
   SharedMaps& maps_;
   const Handlers handlers_;
   UniqueFd stop_;
-  std::mutex mutex_;
-  std::list<std::future<void>> holders_;
-  std::vector<std::thread> watchers_;
+  std::optional<HoldTakers> takers_;
+  std::thread watcher_;
 };
 
 }  // namespace bg

@@ -47,9 +47,7 @@ ProbedFile* FileRegistry::Known(const MappedFile& file, const PlanOptions& optio
   };
   // A process keeps the plan that it has for as long as that is safe.
   auto found = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
-    return fits(entry) &&
-           (entry.file->IsAttachedTo(ProbedFile::kEveryProcess) ||
-            std::find(current.begin(), current.end(), entry.file.get()) != current.end());
+    return fits(entry) && std::ranges::find(current, entry.file.get()) != current.end();
   });
   if (found == entries_.end()) found = std::find_if(entries_.begin(), entries_.end(), fits);
   if (found == entries_.end()) return nullptr;
@@ -177,21 +175,6 @@ std::list<FileRegistry::Entry>::iterator FileRegistry::Drop(std::list<Entry>::it
   return entry;
 }
 
-std::vector<ProbedFile*> FileRegistry::Unfiltered() const {
-  std::vector<ProbedFile*> files;
-  for (const Entry& entry : entries_) {
-    if (entry.file->IsAttachedTo(ProbedFile::kEveryProcess)) files.push_back(entry.file.get());
-  }
-  return files;
-}
-
-ProbedFile* FileRegistry::UnfilteredRival(const ProbedFile& file) const {
-  for (ProbedFile* other : Unfiltered()) {
-    if (other != &file && &other->binary() == &file.binary()) return other;
-  }
-  return nullptr;
-}
-
 void FileRegistry::Trim() {
   const auto is_used = [](const Entry& entry) { return entry.file->process_count() > 0; };
   const bool any_is_used = std::any_of(entries_.begin(), entries_.end(), is_used);
@@ -212,11 +195,6 @@ void FileRegistry::DropChanged() {
     entry = entry->file->binary().HasChanged() ? Drop(entry) : std::next(entry);
   }
   if (entries_.size() < before) parts_.programs.closer().WaitUntilClosed();
-}
-
-bool FileRegistry::IsProbedEverywhere(const Binary& binary) const {
-  return std::ranges::any_of(Unfiltered(),
-                             [&](const ProbedFile* file) { return &file->binary() == &binary; });
 }
 
 void FileRegistry::Clear() { entries_.clear(); }

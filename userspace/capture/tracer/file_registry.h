@@ -36,10 +36,6 @@ class FileRegistry {
                                         std::span<ProbedFile* const> current);
   // Forgets the file's plan. The next one keeps off these instructions.
   void Refuse(ProbedFile& file, const std::set<Address>& instructions);
-  // Those whose probes are in every process.
-  std::vector<ProbedFile*> Unfiltered() const;
-  // Another plan for the same file whose probes are in every process, or null.
-  ProbedFile* UnfilteredRival(const ProbedFile& file) const;
   // Drops files that are attached to nothing, all but the latest few.
   void Trim();
   void Clear();
@@ -49,7 +45,6 @@ class FileRegistry {
   // Drops the files that were written to since they were planned. Returns once their probes are
   // gone.
   void DropChanged();
-  bool IsProbedEverywhere(const Binary& binary) const;
   std::vector<std::shared_ptr<const FilePlan>> Plans() const;
   // The texts of the -P, and of the -U, that have matched no function so far.
   std::vector<std::string> UnmatchedPatterns() const;

@@ -8,7 +8,6 @@
 #include "userspace/base/log.h"
 #include "userspace/capture/tracer/calibration.h"
 #include "userspace/capture/tracer/file_registry.h"
-#include "userspace/capture/tracer/lost_main_thread.h"
 #include "userspace/plan/placement/loader_hook.h"
 #include "userspace/plan/values/value_selection.h"
 #include "userspace/process/cpu_meter.h"
@@ -93,7 +92,6 @@ class Tracer final : public Instrument {
       files_->DropChanged();
       status = Probe(change);
     }
-    if (!is_launched()) DetachOrphans();
     files_->Trim();
     if (!governor_) return status;
     // The time to plan a file is no part of what each process costs.
@@ -240,11 +238,8 @@ class Tracer final : public Instrument {
            })) < kMostLoaderHooks;
   }
 
-  static bool ChildrenInherit(const Process& process) {
-    return std::ranges::all_of(process.files, [](const ProbedFile* file) {
-      return file->IsAttachedTo(ProbedFile::kEveryProcess);
-    });
-  }
+  // Only the probes of files that are named with -a are not tied to a pid.
+  static bool ChildrenInherit(const Process& process) { return process.files.empty(); }
 
   void CheckForLosses() {
     next_check_ = Now() + kCheckPeriod;
@@ -264,15 +259,6 @@ class Tracer final : public Instrument {
     if (users == 0 || !file.binary().HasChanged()) return;
     parts_->mailbox.PostNotice(Anomaly::kModuleSkipped,
                                file.binary().path() + " was written to while it was mapped");
-  }
-
-  // Probes with no filter that served a process without a main thread go when it does.
-  void DetachOrphans() {
-    for (ProbedFile* file : files_->Unfiltered()) {
-      const auto has_it = [&](const auto& entry) { return Holds(entry.second.files, file); };
-      if (!Holds(common_files_, file) && std::ranges::none_of(processes_, has_it))
-        file->Detach(ProbedFile::kEveryProcess);
-    }
   }
 
   Status ProbeNamedFilesEverywhere() {
@@ -323,8 +309,7 @@ class Tracer final : public Instrument {
     const std::vector<ProbedFile*> before = process.files;
     bool has_new_probes = false;
     Status status;
-    if (!process.has_main_thread)
-      status = KeepReachableFiles(change.pid, options_.selection, *files_, parts_->mailbox, code);
+    if (!process.has_main_thread) status = CheckWithoutMainThread(code, change.pid);
     if (status) status = AttachFiles(code, change, has_new_probes);
     if (!status) {
       Forget(change.pid);
@@ -339,6 +324,18 @@ class Tracer final : public Instrument {
       parts_->mailbox.PostNotice(Anomaly::kAttachedLate, fmt::format("process {}", change.pid));
     }
     return {};
+  }
+
+  // The kernel's pid filter asks whether a memory is the main thread's, which then has none.
+  Status CheckWithoutMainThread(const ProcessCode& code, Pid pid) const {
+    const auto is_selected = [&](const MappedFile& file) {
+      return MaySelect(options_.selection, *file.binary, file.role);
+    };
+    if (std::ranges::none_of(code.files, is_selected)) return {};
+    return Fail(fmt::format("the main thread of process {} has exited, so it cannot be probed "
+                            "without touching other processes",
+                            pid),
+                "sample it with `profile`");
   }
 
   bool WatchLoader(const ProcessCode& code, Pid pid, Process& process) {
@@ -385,12 +382,8 @@ class Tracer final : public Instrument {
       process.files = wanted;
       ProbedFile* refused = nullptr;
       for (ProbedFile* file : wanted) {
-        const bool is_attached = file->IsAttachedTo(change.pid);
-        if ((is_attached && process.has_main_thread) ||
-            file->IsAttachedTo(ProbedFile::kEveryProcess) || file->binary().HasChanged()) {
-          continue;
-        }
-        has_new_probes |= !is_attached && file->armed_site_count() > 0;
+        if (file->IsAttachedTo(change.pid) || file->binary().HasChanged()) continue;
+        has_new_probes |= file->armed_site_count() > 0;
         const Status status = AttachFile(*file, change.pid);
         if (status || file->binary().HasChanged()) continue;
         if (!IsRefusal(status.error()) || plans == kMostPlans || file->process_count() > 0) {
@@ -405,23 +398,10 @@ class Tracer final : public Instrument {
   }
 
   Status AttachFile(ProbedFile& file, Pid pid) {
-    // Probes with no filter pass to the children of a fork at no cost.
-    bool is_private = !processes_[pid].has_main_thread ||
-                      (is_launched() && !is_started_ && file.process_count() == 0 &&
-                       IsPrivateTo(file.binary(), pid));
-    // A stricter plan takes the place of one that has no filter, for all who shared that.
-    if (ProbedFile* replaced = files_->UnfilteredRival(file)) {
-      replaced->Detach(ProbedFile::kEveryProcess);
-      programs_->closer().WaitUntilClosed();
-      for (auto& [other, process] : processes_)
-        std::replace(process.files.begin(), process.files.end(), replaced, &file);
-      is_private = true;
-    }
     const Timestamp start = Now();
     const Duration cpu_before = CpuTime();
-    BG_TRY(file.Attach(is_private ? ProbedFile::kEveryProcess : pid));
+    BG_TRY(file.Attach(pid));
     arming_cost_ += CpuTime() - cpu_before;
-    if (is_private) file.Detach(pid);
     LogDetail(fmt::format("attached {} of {} in {}", CountOf(file.armed_site_count(), "probe"),
                           file.binary().name(), FormatDuration(Now() - start)));
     return {};

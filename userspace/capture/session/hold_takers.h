@@ -1,0 +1,53 @@
+// Turns the spin of a process that asks for a hold into a ptrace stop.
+//
+// The process spins in BPF, where its CPU can run nothing else and no uprobe can be attached, since
+// that waits for an RCU grace period. Any thread of ours may have been preempted on that CPU, with
+// any lock. So the takers wait on two CPUs, and on their way to the stop they take no lock,
+// allocate nothing and start no thread.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <future>
+#include <list>
+#include <mutex>
+
+#include "userspace/capture/session/instrument.h"
+
+namespace bg {
+
+ProcessChange ChangeOf(const bg_control& message);
+
+class HoldTakers {
+ public:
+  // A process that is held waits until the future is ready.
+  using Handler = std::function<std::future<void>(const ProcessChange&)>;
+
+  // With only one CPU, nothing is held. `on_change` is called from threads of its own.
+  HoldTakers(SharedMaps& maps, Handler on_change);
+  ~HoldTakers();
+
+ private:
+  struct Post {
+    int cpu = -1;
+    std::atomic<int> waiting = 0;
+  };
+
+  void AddTaker(Post& post);
+  void Work(Post& post);
+  std::optional<bg_control> WaitForRequest(const Post& post);
+  void Hold(const bg_control& request, Post& post);
+  // Returns whether the thread was still spinning.
+  bool EndSpin(const bg_control& request);
+
+  SharedMaps& maps_;
+  const Handler on_change_;
+  UniqueFd stop_;
+  std::array<Post, 2> posts_;  // Whichever CPU spins, one of these is free.
+  std::mutex mutex_;
+  bool is_stopping_ = false;
+  std::list<std::future<void>> takers_;
+};
+
+}  // namespace bg
