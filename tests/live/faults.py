@@ -141,5 +141,7 @@ def attach_and_detach(processes, worker, cycle):
     assert recorder.returncode == (-ending if ending == signal.SIGKILL else 0)
     assert changed_code(worker.pid) == []
     worker.tell("work 200")
-    assert calls()["step"] > 0 or ending == signal.SIGKILL
+    if ending != signal.SIGKILL:
+        # A run of a few milliseconds may end before a muted function's first turn, and says so.
+        assert calls()["step"] >= 200 or report()["partly_watched_functions"] > 0
     os.remove("bpftrace-graph.data")

@@ -121,7 +121,8 @@ def test_kernel_functions_are_traced_or_else_sampled(work):
     assert ("with sampled kernel stacks" in result.stderr) != can_probe
     paths = folded("calls" if can_probe else "samples")
     assert any(re.match(r"main;read_file;sys_read_\[k\];.*vfs_read", path) for path in paths), paths
-    assert not any("bpf_" in path for path in paths)
+    # The kernel's own security hooks are named bpf_lsm_*, and a read goes through one.
+    assert not [path for path in paths if re.search("bpf_(?!lsm_)", path)]
 
 
 @pytest.mark.parametrize("options, complaint", [
