@@ -9,7 +9,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Probes cost more in a real program, whose caches they disturb, than when they are calibrated.
-constexpr double kSpentPart = 0.82;
+constexpr double kSpentPart = 0.84;
 constexpr double kArmedPart = 0.25;
 constexpr double kSamplesPart = 0.3;
 constexpr double kLeastJobsPart = 0.3;
@@ -56,10 +56,9 @@ Duration Accounts::ArmingBurst() const { return FromSeconds(std::max(0.08 * perc
 
 Duration Accounts::SamplePeriod(Timestamp now, Duration sample_cost) const {
   const double seconds = BusyCpus(now) * ToSeconds(sample_cost) / (kSamplesPart * share_);
-  // In whole steps, so that it seldom changes.
-  const double steps =
-      std::clamp(std::round(seconds / ToSeconds(kShortestSamplePeriod)), 1.0, 250.0);
-  return kShortestSamplePeriod * static_cast<int>(steps);
+  // In steps, so that it seldom changes.
+  constexpr Duration kStep = kShortestSamplePeriod / 2;
+  return kStep * static_cast<int>(std::clamp(std::round(seconds / ToSeconds(kStep)), 2.0, 500.0));
 }
 
 double Accounts::RateOf(const FadingSum& sum, Duration age, Timestamp now) {

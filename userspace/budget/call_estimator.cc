@@ -124,7 +124,7 @@ void CallEstimator::Add(Turn turn) {
   from_samples_.AddTurn(*turn.clock, turn.time, ratio);
   if (turn.time - chain_.settled_at < kSettlingPeriod) return;
   const UncertainCalls by_turns = ByTurns(turn.time);
-  chain_.settled = WithSamples(by_turns);
+  chain_.settled = WithSamples(by_turns, turn.time);
   chain_.settled_by_turns = by_turns;
   chain_.settled_at = turn.time;
   from_samples_.Restart();
@@ -150,11 +150,12 @@ UncertainCalls CallEstimator::ByTurns(Timestamp time) const {
           chain_.variance + (before * before + after * after) * chain_.mean_square_step / 2};
 }
 
-UncertainCalls CallEstimator::WithSamples(UncertainCalls by_turns) const {
+UncertainCalls CallEstimator::WithSamples(UncertainCalls by_turns, Timestamp time) const {
   UncertainCalls latest{by_turns.calls - chain_.settled_by_turns.calls,
                         std::max(by_turns.variance - chain_.settled_by_turns.variance, 0.0)};
   // Samples from after the clock's end belong to calls that these turns do not answer for.
-  if (sightings_off_clock_ <= sightings_ / 50) latest = from_samples_.Blend(latest);
+  if (sightings_off_clock_ <= sightings_ / 50)
+    latest = from_samples_.Blend(latest, *chain_.clock, time);
   return {std::max(chain_.settled.calls + latest.calls, 0.0),
           chain_.settled.variance + latest.variance};
 }
@@ -166,7 +167,7 @@ CallInterval CallEstimator::OfChain(Timestamp time) const {
   const WorkClock::Reading end = clock.At(time);
   const double before = std::max(chain_.first_reading.work - start.work, 0.0);
   const double work = std::max(end.work - start.work, 0.0);
-  const auto [calls, variance_of_ratios] = WithSamples(ByTurns(time));
+  const auto [calls, variance_of_ratios] = WithSamples(ByTurns(time), time);
 
   const double ratio = work > 0 ? calls / work : 0;
   // Until turns can be compared, the calls are taken to come by chance, and the mix to vary.

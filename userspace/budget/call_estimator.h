@@ -89,7 +89,7 @@ class CallEstimator {
   };
 
   UncertainCalls ByTurns(Timestamp time) const;
-  UncertainCalls WithSamples(UncertainCalls by_turns) const;
+  UncertainCalls WithSamples(UncertainCalls by_turns, Timestamp time) const;
   CallInterval OfChain(Timestamp time) const;
   Timestamp StartOfChain() const;
   void CloseChain(Timestamp time);

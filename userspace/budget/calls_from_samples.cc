@@ -11,18 +11,31 @@ using namespace std::chrono_literals;
 constexpr Duration kNearTurn = 25ms;
 // By then the samples near it have been read.
 constexpr Duration kAgeOfRipeTurn = 100ms;
-constexpr double kFewestTurns = 3.5;
+constexpr double kFewestTurns = 1.5;
 constexpr double kFewestSightings = 30;
 constexpr double kKeptOfOlderTurns = 0.99;
+constexpr Duration kWindow = 2 * kNearTurn;
+// As variances, against the square of the mean. A crowded machine makes steady work this bursty.
+constexpr double kBurstinessOfCrowding = 0.1;
+// The edges of a slice make a fixed ratio vary this much.
+constexpr double kVarianceOfFixedRatio = 0.0025;
+// What the samples say of a function's phases counts for as much as this many turns.
+constexpr double kTurnsOfPrior = 3;
 
 }  // namespace
 
 void CallsFromSamples::AddSighting(Timestamp time, double cpu_seconds) {
   cpu_seconds_ += cpu_seconds;
-  ++sightings_;
+  if (sightings_++ == 0) first_window_ = window_ = time;
+  if (time >= window_ + kWindow) {
+    window_ += (time - window_) / kWindow * kWindow;
+    sightings_in_window_ = 0;
+  }
+  squares_of_windows_ += 2 * sightings_in_window_++ + 1;
   for (Turn& turn : turns_) {
     if (std::chrono::abs(time - turn.time) >= kNearTurn) continue;
     turn.cpu_seconds += cpu_seconds;
+    ++turn.sightings;
     ++sightings_near_turns_;
   }
   if (!latest_.empty() && time - latest_.front().first > 4 * kNearTurn)
@@ -30,18 +43,30 @@ void CallsFromSamples::AddSighting(Timestamp time, double cpu_seconds) {
   latest_.emplace_back(time, cpu_seconds);
 }
 
+void CallsFromSamples::Restart() {
+  cpu_seconds_ = sightings_ = turn_count_ = sightings_near_turns_ = 0;
+  sightings_in_window_ = squares_of_windows_ = 0;
+}
+
+void CallsFromSamples::Sums::Add(const Turn& turn, const WorkClock& clock) {
+  const double own_calls =
+      turn.ratio * (clock.At(turn.time + kNearTurn).work - clock.At(turn.time - kNearTurn).work);
+  const auto add = [](double& sum, double value) { sum = sum * kKeptOfOlderTurns + value; };
+  add(turns, 1);
+  add(sightings, turn.sightings);
+  add(ratio, turn.ratio);
+  add(ratio_ratio, turn.ratio * turn.ratio);
+  add(calls, own_calls);
+  add(cpu, turn.cpu_seconds);
+  add(calls_calls, own_calls * own_calls);
+  add(calls_cpu, own_calls * turn.cpu_seconds);
+  add(cpu_cpu, turn.cpu_seconds * turn.cpu_seconds);
+}
+
 void CallsFromSamples::AddTurn(const WorkClock& clock, Timestamp time, double ratio) {
   std::erase_if(turns_, [&](const Turn& turn) {
     if (time - turn.time < kAgeOfRipeTurn) return false;
-    const double calls =
-        turn.ratio * (clock.At(turn.time + kNearTurn).work - clock.At(turn.time - kNearTurn).work);
-    const auto add = [](double& sum, double value) { sum = sum * kKeptOfOlderTurns + value; };
-    add(sums_.turns, 1);
-    add(sums_.calls, calls);
-    add(sums_.cpu, turn.cpu_seconds);
-    add(sums_.calls_calls, calls * calls);
-    add(sums_.calls_cpu, calls * turn.cpu_seconds);
-    add(sums_.cpu_cpu, turn.cpu_seconds * turn.cpu_seconds);
+    sums_.Add(turn, clock);
     return true;
   });
   ++turn_count_;
@@ -50,6 +75,7 @@ void CallsFromSamples::AddTurn(const WorkClock& clock, Timestamp time, double ra
   for (const auto& [seen, seconds] : latest_) {
     if (std::chrono::abs(seen - time) >= kNearTurn) continue;
     turn.cpu_seconds += seconds;
+    ++turn.sightings;
     ++sightings_near_turns_;
   }
 }
@@ -62,18 +88,38 @@ double CallsFromSamples::MissedFactor(Duration length) const {
   return std::max(sightings_ * part / near, 1.0);
 }
 
-UncertainCalls CallsFromSamples::Blend(UncertainCalls by_turns) const {
-  if (sums_.turns < kFewestTurns || sightings_ < kFewestSightings || sums_.cpu <= 0 ||
-      sums_.calls <= 0) {
+// The variance of its time from window to window, beyond chance and against the square of the mean.
+double CallsFromSamples::Burstiness() const {
+  const auto windows = static_cast<double>((window_ - first_window_) / kWindow + 1);
+  const double mean = sightings_ / windows;
+  return std::max(
+      (squares_of_windows_ / windows - mean) / (mean * mean) - 1 - kBurstinessOfCrowding, 0.0);
+}
+
+UncertainCalls CallsFromSamples::Blend(UncertainCalls by_turns, const WorkClock& clock,
+                                       Timestamp time) const {
+  Sums sums = sums_;
+  for (const Turn& turn : turns_) {
+    if (time - turn.time >= kAgeOfRipeTurn) sums.Add(turn, clock);
+  }
+  if (sums.turns < kFewestTurns || sightings_ < kFewestSightings || sums.cpu <= 0 ||
+      sums.calls <= 0) {
     return by_turns;
   }
-  const double rate = sums_.calls / sums_.cpu;
+  const double rate = sums.calls / sums.cpu;
   const double calls = rate * cpu_seconds_;
   const double residuals =
-      std::max(sums_.calls_calls - 2 * rate * sums_.calls_cpu + rate * rate * sums_.cpu_cpu, 0.0) *
-      sums_.turns / (sums_.turns - 2);
+      std::max(sums.calls_calls - 2 * rate * sums.calls_cpu + rate * rate * sums.cpu_cpu, 0.0) *
+      sums.turns / (sums.turns - 1) / (sums.calls * sums.calls);
   const double variance =
-      calls * calls * (residuals / (sums_.calls * sums_.calls) + 1 / sightings_);
+      calls * calls * (std::max(residuals, 1 / sums.sightings) + 1 / sightings_);
+  // A few turns may all have fallen in one phase. If they have a fixed ratio, though, it is the
+  // length of the calls that varies.
+  if (sums.ratio_ratio * sums.turns > (1 + kVarianceOfFixedRatio) * sums.ratio * sums.ratio) {
+    const double trust = kTurnsOfPrior / (kTurnsOfPrior + sums.turns - 1);
+    by_turns.variance =
+        std::max(by_turns.variance, calls * calls * Burstiness() * trust / sums.turns);
+  }
   // Both come from the same turns, so the blend is no surer than the surer of them.
   const double weight = by_turns.variance / (by_turns.variance + variance);
   return {std::lerp(by_turns.calls, calls, weight), std::min(by_turns.variance, variance)};

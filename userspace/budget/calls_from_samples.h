@@ -21,13 +21,13 @@ class CallsFromSamples {
   void AddSighting(Timestamp time, double cpu_seconds);
   // The function has had `ratio` calls for each unit of the clock's work.
   void AddTurn(const WorkClock& clock, Timestamp time, double ratio);
-  // `by_turns` is for the time since the last Restart.
-  UncertainCalls Blend(UncertainCalls by_turns) const;
+  // `by_turns` is for the time from the last Restart to `time`.
+  UncertainCalls Blend(UncertainCalls by_turns, const WorkClock& clock, Timestamp time) const;
   // How many times busier it has been in the `length` since Restart than it was around its turns.
   // At least 1.
   double MissedFactor(Duration length) const;
   // What is known of a call's CPU time stays.
-  void Restart() { cpu_seconds_ = sightings_ = turn_count_ = sightings_near_turns_ = 0; }
+  void Restart();
   void ForgetTurns() { sums_ = {}, turns_.clear(); }
 
  private:
@@ -35,19 +35,32 @@ class CallsFromSamples {
     Timestamp time;
     double ratio = 0;
     double cpu_seconds = 0;
+    double sightings = 0;
   };
   // Over the turns, of the calls and the CPU seconds around each. Older ones count for less.
   struct Sums {
     double turns = 0;
+    double sightings = 0;
+    double ratio = 0;
+    double ratio_ratio = 0;
     double calls = 0;
     double cpu = 0;
     double calls_calls = 0;
     double calls_cpu = 0;
     double cpu_cpu = 0;
+
+    void Add(const Turn& turn, const WorkClock& clock);
   };
+
+  double Burstiness() const;
 
   double cpu_seconds_ = 0;
   double sightings_ = 0;
+  // The sightings are counted by windows of time, to see how evenly they come.
+  Timestamp first_window_;
+  Timestamp window_;
+  double sightings_in_window_ = 0;
+  double squares_of_windows_ = 0;
   double turn_count_ = 0;
   double sightings_near_turns_ = 0;
   std::vector<std::pair<Timestamp, double>> latest_;  // Those that a new turn may be near.

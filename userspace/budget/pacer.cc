@@ -22,7 +22,7 @@ constexpr size_t kMostPoorReferences = 6;
 // So many samples in a row that should have had the reference on their stacks show that it has
 // stopped.
 constexpr double kMissedSamples = 15;
-// They may share the work very unevenly, so none is left out.
+// If the latest samples are from no more, none is left out: they may share the work very unevenly.
 constexpr size_t kFewProcesses = 4;
 constexpr size_t kLinksToLength = 400;
 // Samples lag behind the counts, so a reading must span many.
@@ -33,6 +33,8 @@ constexpr uint64_t kSamplesInReading = 150;
 double Pacer::weight() const {
   const Loop& own = loop();
   if (!own.has_clock() || (watching_ && watching_->way != Way::kAtIntervals)) return 0;
+  // Samples follow the rate of such a loop, and slices need only find the time of a cycle.
+  if (cpu_pace_.holds()) return 0.15;
   return 0.45 * std::clamp(own.clock->unevenness() / 0.15, 0.3, 1.0);
 }
 
@@ -41,13 +43,11 @@ double Pacer::BusyCpus(Timestamp now) const {
   return std::max(Accounts::BusyCpus(loop(), now), cpu_pace_.busy_cpus());
 }
 
-// The part of a busy thread's time that the probe takes, at this rate in so many of the processes.
-double Pacer::LoadOf(double rate, size_t processes, Timestamp now) const {
-  const FunctionKey reference = loop().reference;
-  const auto mappers =
-      static_cast<double>(std::max<size_t>(roster_.ProcessesOf(reference).size(), 1));
-  const double busy = BusyCpus(now) * static_cast<double>(processes) / mappers;
-  return std::min(rate * ToSeconds(roster_[reference].facts.entry_cost) / std::max(busy, 1.0), 1.0);
+// The part of a busy thread's time that the probe takes, at this rate in the processes that do this
+// part of the work.
+double Pacer::LoadOf(double rate, double part, Timestamp now) const {
+  const double busy = std::max(BusyCpus(now) * part, 1.0);
+  return std::min(rate * ToSeconds(roster_[loop().reference].facts.entry_cost) / busy, 1.0);
 }
 
 // What a reference may cost if it is to be counted all the time.
@@ -87,6 +87,27 @@ std::vector<Pid> Pacer::ProcessesToStayIn(double cost_a_second, size_t rivals, T
   return drawn;
 }
 
+Pacer::Watching Pacer::AtIntervals(double cost_a_second, Duration one_link) {
+  const Loop& own = loop();
+  const double mappers = roster_.MappersOf(own.reference);
+  Watching next{.way = Way::kAtIntervals, .processes = WorkingProcesses()};
+  if (own.recent_processes.size() < 8 * kFewProcesses || next.processes.empty() ||
+      next.processes.size() > kFewProcesses) {
+    size_t count =
+        std::clamp<size_t>(kMostSpentOnPacingLinks / one_link, 1, probes_.SpareLinks() + 1);
+    // Processes that are hard at work would pay for their probes while the others got theirs.
+    if (cost_a_second > kLightLoad * mappers) count = std::min<size_t>(count, 2);
+    next.processes = roster_.DrawProcesses(own.reference, nullptr, count, accounts_.random());
+    next.part = static_cast<double>(next.processes.size()) / mappers;
+  }
+  const Duration links = one_link * static_cast<int>(next.processes.size());
+  const Duration enough = std::max(kEnoughPacingHits, own.has_clock() ? 3 * links : Duration());
+  next.least_length =
+      std::clamp<Duration>(FromSeconds(ToSeconds(enough) / (cost_a_second * next.part)), 300us,
+                           own.has_clock() ? 500ms : 30ms);
+  return next;
+}
+
 void Pacer::Begin(size_t rivals) {
   const Timestamp now = probes_.Now();
   Loop& own = loop();
@@ -103,64 +124,48 @@ void Pacer::Begin(size_t rivals) {
   const double rate = own.has_clock() ? own.clock->rate() : reference.rate();
   const double cost_a_second = std::max(rate * ToSeconds(reference.facts.entry_cost), 1e-6);
   const Duration one_link = accounts_.LinkCost(reference.facts.entry_sites, 1, mappers);
+  Watching next;
   // The rate of a lone process is first made sure of, which takes only a moment.
-  std::vector<Pid> processes = own.has_clock() || mappers > 2
-                                   ? ProcessesToStayIn(cost_a_second, rivals, now)
-                                   : std::vector<Pid>();
-  const Way way = processes.empty()             ? Way::kAtIntervals
-                  : processes.size() == mappers ? Way::kEverywhere
-                                                : Way::kInSomeProcesses;
-  Duration length = std::max<Duration>(
-      kTimeInSomeProcesses, one_link * static_cast<int>(kLinksToLength * processes.size()));
-  bool has_all_work = false;
-  if (way == Way::kAtIntervals) {
-    size_t count = std::clamp<size_t>(kMostSpentOnPacingLinks / one_link, 1,
-                                      std::min(mappers, probes_.SpareLinks() + 1));
-    // Processes that are hard at work would pay for their probes while the others got theirs.
-    if (cost_a_second > kLightLoad * static_cast<double>(mappers))
-      count = std::min<size_t>(count, 2);
-    processes = WorkingProcesses();
-    has_all_work = own.recent_processes.size() >= 8 * kFewProcesses && !processes.empty() &&
-                   processes.size() <= kFewProcesses;
-    if (!has_all_work)
-      processes = roster_.DrawProcesses(own.reference, nullptr, count, accounts_.random());
-    count = processes.size();
-    const Duration enough = std::max(
-        kEnoughPacingHits, own.has_clock() ? 3 * one_link * static_cast<int>(count) : Duration());
-    const double watched =
-        has_all_work ? 1 : static_cast<double>(count) / static_cast<double>(mappers);
-    length = std::clamp<Duration>(FromSeconds(ToSeconds(enough) / (cost_a_second * watched)), 300us,
-                                  own.has_clock() ? 500ms : 30ms);
+  if (own.has_clock() || mappers > 2)
+    next.processes = ProcessesToStayIn(cost_a_second, rivals, now);
+  if (const size_t count = next.processes.size(); count == 0) {
+    next = AtIntervals(cost_a_second, one_link);
+  } else {
+    next.way = count == mappers ? Way::kEverywhere : Way::kInSomeProcesses;
+    next.part = static_cast<double>(count) / static_cast<double>(mappers);
+    next.least_length = std::max<Duration>(kTimeInSomeProcesses,
+                                           one_link * static_cast<int>(kLinksToLength * count));
   }
+  next.times_cycles = next.least_length < kReadingPeriod;
 
-  const double watched = static_cast<double>(processes.size()) / static_cast<double>(mappers);
   const CountingSlice slice{
-      .functions = {{own.reference, static_cast<uint32_t>(std::max(rate * watched / 20, 16.0)),
+      .functions = {{own.reference, static_cast<uint32_t>(std::max(rate * next.part / 20, 16.0)),
                      reference.call_samples == 0}},
-      .processes = std::move(processes),
-      .times_cycles = length < kReadingPeriod,
-      .may_last = way != Way::kAtIntervals};
-  is_brief_ = length < SliceCounter::kBriefSlice;
+      .processes = next.processes,
+      .times_cycles = next.times_cycles,
+      .may_last = next.way != Way::kAtIntervals};
+  is_brief_ = next.least_length < SliceCounter::kBriefSlice;
   if (is_brief_) probes_.PauseSamples(true);
   const Probes::Outcome outcome = probes_.OpenSlice(slot_, slice);
   const SliceCounts counts = probes_.ReadSlice(slot_);
-  own.paced_processes = way == Way::kInSomeProcesses ? slice.processes : std::vector<Pid>();
+  own.paced_processes = next.way == Way::kInSomeProcesses ? slice.processes : std::vector<Pid>();
   own.paced_samples = 0;
-  if (way != Way::kAtIntervals) accounts_.AddFixedCost(now, outcome.cost);
-  watching_ = {.way = way,
-               .processes = slice.processes,
-               .has_all_work = has_all_work,
-               .opened_at = now,
-               .ends_at = way == Way::kEverywhere ? Timestamp::max() : counts.until + length,
-               .least_length = length,
-               .read_at = counts.until,
-               .calls_read = counts.calls[0],
-               .samples_read = own.samples,
-               .link_cost = outcome.cost,
-               .times_cycles = slice.times_cycles};
+  if (next.way != Way::kAtIntervals) accounts_.AddFixedCost(now, outcome.cost);
+  next.opened_at = now;
+  if (next.way != Way::kEverywhere) next.ends_at = counts.until + next.least_length;
+  next.read_at = counts.until;
+  next.calls_read = counts.calls[0];
+  next.samples_read = own.samples;
+  next.link_cost = outcome.cost;
+  watching_ = std::move(next);
   if (outcome.failed.empty()) return;
   own.poor_references.push_back(own.reference);
   Retire();
+}
+
+Duration Pacer::TakeCostOfHits() {
+  const Duration spent = probes_.CostOfSlot(slot_);
+  return spent - std::exchange(paid_, spent);
 }
 
 // The part of the loop's work since the last reading that was done in the watched processes.
@@ -172,11 +177,12 @@ double Pacer::TakeWatchedPart(Timestamp now) {
     return static_cast<double>(std::exchange(own.paced_samples, 0) + 1) /
            static_cast<double>(all + 1);
   }
-  const size_t mappers = std::max<size_t>(roster_.ProcessesOf(own.reference).size(), 1);
-  const size_t processes = watching_->way == Way::kArmed || watching_->has_all_work
-                               ? mappers
-                               : std::min(watching_->processes.size(), mappers);
-  return own.ReachablePart(now) * static_cast<double>(processes) / static_cast<double>(mappers);
+  // Processes that have come since it began have no probe yet.
+  const double part =
+      watching_->way == Way::kEverywhere
+          ? static_cast<double>(watching_->processes.size()) / roster_.MappersOf(own.reference)
+          : watching_->part;
+  return own.ReachablePart(now) * std::min(part, 1.0);
 }
 
 double Pacer::Read() {
@@ -206,7 +212,7 @@ double Pacer::Read() {
                          calls / watched,
                          watched,
                          watching_->way == Way::kAtIntervals
-                             ? LoadOf(calls / seconds, watching_->processes.size(), counts.until)
+                             ? LoadOf(calls / seconds, watching_->part, counts.until)
                              : 0,
                          other_load};
   if (watching_->times_cycles) cpu_pace_.Add(counts.cycles, seconds, watched);
@@ -242,14 +248,13 @@ void Pacer::End(size_t rivals) {
   probes_.CloseSlice(slot_);
   if (is_brief_) probes_.PauseSamples(false);
   const Timestamp now = probes_.Now();
-  const Duration spent = probes_.CostOfSlot(slot_);
-  const Duration hits = spent - std::exchange(paid_, spent);
+  const Duration hits = TakeCostOfHits();
   if (ended.way != Way::kAtIntervals) return accounts_.AddFixedCost(now, hits);
   const Duration wait = accounts_.Wait(Job::kPacing, hits, ended.link_cost, now);
   next_turn_ = ended.opened_at + wait * static_cast<int>(rivals);
 
   const bool is_due = loop().clock->comparisons() < 16 || ++turns_ % 3 == 0;
-  if (rivals > 0 && is_due && rate > 0 && LoadOf(rate, ended.processes.size(), now) >= kLightLoad)
+  if (rivals > 0 && is_due && rate > 0 && LoadOf(rate, ended.part, now) >= kLightLoad)
     Compare(ended.processes, rate);
 }
 
@@ -269,12 +274,12 @@ void Pacer::Compare(const std::vector<Pid>& processes, double rate) {
   if (probes > 1.7) own.clock->AddComparison(slowdown, probes);
 }
 
-void Pacer::Retire() {
+void Pacer::RetireAt(Timestamp last_seen) {
   Loop& own = loop();
   if (own.reference == kNoFunction) return;
   if (watching_) End(0);
-  // If the loop has worked on without its reference, the next clock answers for that time.
-  own.clock->End(last_reading_ > last_call_ ? last_call_ : probes_.Now());
+  if (last_reading_ > last_call_) last_seen = std::min(last_seen, last_call_);
+  own.clock->End(std::min(last_seen, probes_.Now()));
   own.clock.reset();
   own.reference = kNoFunction;
   own.cut_slices = 0;
@@ -302,8 +307,7 @@ void Pacer::Tend(size_t rivals, Timestamp now) {
       own.paced_samples >= (own.has_clock() ? kSamplesInReading : kSamplesInReading / 8))
     Read();
   if (way == Way::kArmed || way == Way::kAtIntervals) return;
-  const Duration spent = probes_.CostOfSlot(slot_);
-  const Duration hits = spent - std::exchange(paid_, spent);
+  const Duration hits = TakeCostOfHits();
   accounts_.AddFixedCost(now, hits);
   if (ToSeconds(hits) > 1.6 * StayingShare(rivals, now) * ToSeconds(interval)) End(rivals);
 }
@@ -324,9 +328,7 @@ void Pacer::ReviewReference() {
     own.poor_references.erase(own.poor_references.begin());
   if (is_silent) roster_[own.reference].NoteRate(0, 10);
   if (!is_silent && !is_poor && !roster_.ProcessesOf(own.reference).empty()) return;
-  const std::shared_ptr<WorkClock> clock = own.clock;
-  Retire();
-  if (is_absent) clock->End(own.reference_seen_at);
+  RetireAt(is_absent ? own.reference_seen_at : Timestamp::max());
 }
 
 Timestamp Pacer::Step(size_t rivals, bool may_disturb) {

@@ -22,7 +22,7 @@ class Pacer {
   // `rivals` is the number of pacers that share the job. Returns when it wants to be called next.
   Timestamp Step(size_t rivals, bool may_disturb);
   // Stops the loop's clock, and gives up its reference.
-  void Retire();
+  void Retire() { RetireAt(Timestamp::max()); }
 
   FunctionKey root() const { return root_; }
   uint32_t slot() const { return slot_; }
@@ -39,7 +39,7 @@ class Pacer {
   struct Watching {
     Way way = Way::kArmed;
     std::vector<Pid> processes;
-    bool has_all_work = false;  // The other processes are idle.
+    double part = 1;  // Of the loop's work, that those are taken to do.
     Timestamp opened_at;
     Timestamp ends_at = Timestamp::max();
     Duration least_length{};
@@ -53,11 +53,15 @@ class Pacer {
 
   Loop& loop() const { return roster_.loops().at(root_); }
   double BusyCpus(Timestamp now) const;
-  double LoadOf(double rate, size_t processes, Timestamp now) const;
+  double LoadOf(double rate, double part, Timestamp now) const;
   double StayingShare(size_t rivals, Timestamp now) const;
   std::vector<Pid> WorkingProcesses() const;
   std::vector<Pid> ProcessesToStayIn(double cost_a_second, size_t rivals, Timestamp now);
+  Watching AtIntervals(double cost_a_second, Duration one_link);
   void Begin(size_t rivals);
+  // The next clock answers for what the loop has done since `last_seen` without its reference.
+  void RetireAt(Timestamp last_seen);
+  Duration TakeCostOfHits();
   void ReviewReference();
   void Tend(size_t rivals, Timestamp now);
   double TakeWatchedPart(Timestamp now);

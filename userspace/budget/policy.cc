@@ -19,9 +19,6 @@ constexpr size_t kMostSurveyed = 256;
 constexpr size_t kSurveyedTogether = 16;
 constexpr Duration kSurveySlice = 4ms;
 constexpr Duration kMostSpentOnSurvey = 20ms;
-constexpr size_t kPlannedTogether = 250;
-constexpr double kShareOfIdleCpuForPlanning = 0.04;
-constexpr Duration kShortestPlanningPause = 40ms;
 // A timing slice keeps counting slices waiting, and those come first.
 constexpr Duration kTimeBeforeTiming = 300ms;
 constexpr Duration kReviewPeriod = 50ms;
@@ -38,7 +35,8 @@ Policy::Policy(const BudgetOptions& options, Probes& probes)
       counters_{{{Job::kCountingMajor, kMajorSlot, probes, roster_, accounts_},
                  {Job::kCountingMinor, kMinorSlot, probes, roster_, accounts_},
                  {Job::kScouting, kScoutingSlot, probes, roster_, accounts_}}},
-      timer_(probes, roster_, accounts_) {}
+      timer_(probes, roster_, accounts_),
+      plan_requests_(probes, roster_, accounts_) {}
 
 void Policy::AddFunction(FunctionKey key, FileKey file) {
   roster_.Add(key, file);
@@ -46,7 +44,7 @@ void Policy::AddFunction(FunctionKey key, FileKey file) {
 }
 
 void Policy::Learn(FunctionKey key, FunctionFacts facts, Watch watch) {
-  if (roster_[key].watch == Watch::kBeingPlanned && --being_planned_ == 0) PauseAfterPlanning();
+  if (roster_[key].watch == Watch::kBeingPlanned) plan_requests_.NoteAnswer();
   roster_[key].is_in_scope |= watch == Watch::kPinned || watch == Watch::kArmed || facts.serves_all;
   roster_.Learn(key, std::move(facts), watch);
   counted_changes_.reset();
@@ -76,7 +74,8 @@ void Policy::RemoveFile(FileKey file) {
   if (is_open_) ReportEstimates(false);
   for (SliceCounter& counter : counters_) counter.ForgetQueue();
   for (FunctionKey key = 0; key < roster_.size(); ++key) {
-    if (roster_[key].file == file && roster_[key].watch == Watch::kBeingPlanned) --being_planned_;
+    if (roster_[key].file == file && roster_[key].watch == Watch::kBeingPlanned)
+      plan_requests_.NoteAnswer();
   }
   roster_.RemoveFile(file);
   function_counts_.erase(file);
@@ -272,41 +271,6 @@ void Policy::AssignPacers(Timestamp now) {
   }
 }
 
-// Planning on an idle CPU harms nobody. If it had to wait for one, it has taken that from the
-// targets.
-void Policy::PauseAfterPlanning() {
-  const Timestamp now = probes_.Now();
-  const Duration cost = probes_.PlanningCost();
-  const double seconds = ToSeconds(cost - std::exchange(planning_cost_, cost));
-  const bool is_crowded = ToSeconds(now - planning_since_) > 1.25 * seconds + 0.005;
-  const double share =
-      std::max(accounts_.ArmingShare() / 2, is_crowded ? 0 : kShareOfIdleCpuForPlanning);
-  // The first plan was made from only a few samples.
-  const double haste = ++plans_ == 1 ? 8 : 1;
-  next_planning_ = now + std::max(kShortestPlanningPause, FromSeconds(seconds / share / haste));
-}
-
-void Policy::PlanMore(Timestamp now) {
-  if (being_planned_ > 0 || now < next_planning_) return;
-  std::vector<std::pair<double, FunctionKey>> ranked;
-  for (FunctionKey key = 0; key < roster_.size(); ++key) {
-    const WatchedFunction& function = roster_[key];
-    if (function.watch == Watch::kUnplanned && function.is_in_scope &&
-        function.activity != Activity::kUnknown)
-      ranked.emplace_back(-roster_.Importance(key, now), key);
-  }
-  next_planning_ = now + kShortestPlanningPause;
-  if (ranked.empty()) return;
-  std::sort(ranked.begin(), ranked.end());
-  std::vector<FunctionKey> wanted;
-  for (size_t index = 0; index < std::min(ranked.size(), kPlannedTogether); ++index) {
-    roster_[wanted.emplace_back(ranked[index].second)].watch = Watch::kBeingPlanned;
-  }
-  being_planned_ = wanted.size();
-  planning_since_ = now;
-  probes_.Plan(wanted);
-}
-
 void Policy::ReportEstimates(bool is_last) {
   armed_.LookBack(is_last);
   const Timestamp now = probes_.Now();
@@ -395,7 +359,7 @@ Timestamp Policy::Step() {
       accounts_.AddFixedCost(now, cost - std::exchange(sampling_cost_, cost));
       probes_.SetSamplePeriod(accounts_.SamplePeriod(now, probes_.CostOfSample()));
       if (options_.wants_estimates) AssignPacers(now);
-      PlanMore(now);
+      plan_requests_.AskIfDue(now);
     }
     TakeStock();
   }

@@ -9,6 +9,7 @@
 
 #include "userspace/budget/armed_functions.h"
 #include "userspace/budget/pacer.h"
+#include "userspace/budget/plan_requests.h"
 #include "userspace/budget/slice_timer.h"
 
 namespace bg {
@@ -69,8 +70,6 @@ class Policy {
   void RetirePacers();
   void AssignPacers(Timestamp now);
   Timestamp StepSlices();
-  void PauseAfterPlanning();
-  void PlanMore(Timestamp now);
   void ReportEstimates(bool is_last);
 
   const BudgetOptions options_;
@@ -80,6 +79,7 @@ class Policy {
   ArmedFunctions armed_;
   std::array<SliceCounter, 3> counters_;  // By their slots.
   SliceTimer timer_;
+  PlanRequests plan_requests_;
   std::list<Pacer> pacers_;
 
   std::map<FileKey, size_t> function_counts_;
@@ -89,11 +89,6 @@ class Policy {
   size_t armed_count_ = 0;
   size_t muted_count_ = 0;
   size_t partly_watched_count_ = 0;
-  size_t being_planned_ = 0;
-  Timestamp planning_since_;
-  Duration planning_cost_{};
-  uint32_t plans_ = 0;
-  Timestamp next_planning_;
   Timestamp next_review_;
   Timestamp next_report_;
   Duration sampling_cost_{};

@@ -17,6 +17,8 @@ constexpr double kLeastRate = 15;
 constexpr double kLeastPartOfTime = 0.3;
 // In calls that are shorter than this many hits, the probe hides what it is to measure.
 constexpr double kShortestCall = 0.7;
+// Batches may be of one request each until the probes have made a queue.
+constexpr int kTimesUsualHits = 4;
 
 // The loop's functions that can be counted, those with most time first. Empty while one of the
 // first few has no plan.
@@ -98,8 +100,9 @@ FunctionKey ChooseReference(FunctionKey root, Roster& roster, Accounts& accounts
   if (candidates.empty()) return kNoFunction;
   const FunctionKey outermost = candidates[0];
   const size_t mappers = roster.ProcessesOf(outermost).size();
-  const auto result = counter.CountNow(
-      candidates, roster.DrawProcesses(outermost, &own, 2, accounts.random()), 20ms);
+  const auto result =
+      counter.CountNow(candidates, roster.DrawProcesses(outermost, &own, 2, accounts.random()),
+                       20ms, kTimesUsualHits);
   if (!result) return kNoFunction;
 
   const SliceCounts& counts = result->counts;
@@ -117,7 +120,7 @@ FunctionKey ChooseReference(FunctionKey root, Roster& roster, Accounts& accounts
     const double part = function.cpu_seconds.At(now) / std::max(own.cpu_seconds.At(now), 1e-9);
     const bool is_tiny =
         cpu_seconds * part < calls * kShortestCall * ToSeconds(function.facts.entry_cost);
-    if (!is_tiny && (best == kNoFunction || calls > 1.3 * most_calls + 2)) {
+    if (!is_tiny && (best == kNoFunction || calls > 1.1 * most_calls + 2)) {
       best = candidates[index];
       most_calls = calls;
     }

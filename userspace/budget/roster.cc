@@ -123,6 +123,7 @@ void Roster::AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> sta
 
   Loop& loop = loops_.try_emplace(stack.front(), Loop{.first_seen = time}).first->second;
   loop.cpu_seconds.Add(time, seconds);
+  loop.latest_cpu_seconds.Add(time, seconds);
   loop.all_cpu_seconds += seconds;
   if (time - loop.last_seen > kLongestPauseInWork) {
     loop.busy_since = time;

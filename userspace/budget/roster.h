@@ -14,16 +14,21 @@ class FadingSum {
  public:
   static constexpr double kMemorySeconds = 2;
 
+  FadingSum() = default;
+  explicit FadingSum(double memory_seconds) : memory_seconds_(memory_seconds) {}
+
   void Add(Timestamp time, double amount) {
     value_ = At(time) + amount;
     time_ = std::max(time_, time);
   }
   double At(Timestamp time) const {
-    return time > time_ && value_ != 0 ? value_ * std::exp(ToSeconds(time_ - time) / kMemorySeconds)
-                                       : value_;
+    return time > time_ && value_ != 0
+               ? value_ * std::exp(ToSeconds(time_ - time) / memory_seconds_)
+               : value_;
   }
 
  private:
+  double memory_seconds_ = kMemorySeconds;
   double value_ = 0;
   Timestamp time_;
 };
@@ -116,7 +121,11 @@ struct WatchedFunction {
 // calls that they make keep their ratios when probes slow them. Those of two loops do not.
 struct Loop {
   FadingSum cpu_seconds;
-  FadingSum reachable_cpu_seconds;  // In processes that can be probed.
+  // In all its processes, and in those that can be probed. A new one is soon among those, and its
+  // time before must then be forgotten, or its calls would be added twice.
+  static constexpr double kReachMemorySeconds = 0.2;
+  FadingSum latest_cpu_seconds{kReachMemorySeconds};
+  FadingSum reachable_cpu_seconds{kReachMemorySeconds};
   uint64_t samples = 0;
   double all_cpu_seconds = 0;
   Timestamp first_seen;
@@ -140,7 +149,7 @@ struct Loop {
   uint32_t cut_slices = 0;  // In a row.
 
   double ReachablePart(Timestamp now) const {
-    const double all = cpu_seconds.At(now);
+    const double all = latest_cpu_seconds.At(now);
     return all > 0 ? reachable_cpu_seconds.At(now) / all : 1;
   }
   // If more of it ran where we have no probes, its counts would be guesses.
@@ -174,6 +183,10 @@ class Roster {
   Timestamp start() const { return start_; }
   // Sorted.
   const std::vector<Pid>& ProcessesOf(FunctionKey key) { return processes_[functions_[key].file]; }
+  // How many those are, and at least one.
+  double MappersOf(FunctionKey key) {
+    return static_cast<double>(std::max<size_t>(ProcessesOf(key).size(), 1));
+  }
   const std::map<FileKey, std::vector<Pid>>& files() const { return processes_; }
 
   // `stack` is outermost first, and starts at its loop's function if it `is_whole`.

@@ -117,10 +117,6 @@ double SliceCounter::CallsInCycle(FunctionKey key, const Loop* loop) const {
              : kLikelyCalls[static_cast<size_t>(function.activity)];
 }
 
-bool SliceCounter::IsLedBy(FunctionKey key, FunctionKey reference, const Loop& loop) const {
-  return roster_.LeaderOf(key, loop) == reference;
-}
-
 void SliceCounter::Draw(CountingSlice& slice, const Loop* loop, double cycles) {
   const double each =
       std::clamp(kCallSamplesInSlice / static_cast<double>(slice.functions.size()), 1.0, 4.0);
@@ -189,7 +185,7 @@ CountingSlice SliceCounter::Compose(Timestamp now) {
                       cycle_cost + cost <= room &&
                       (frequent < accounts_.most_frequent_in_slice() || !IsFrequent(key)) &&
                       sites + facts.entry_sites <= CountingSlice::kMostSites && key != reference &&
-                      (loop == nullptr || IsLedBy(key, reference, *loop));
+                      (loop == nullptr || roster_.LeaderOf(key, *loop) == reference);
     if (!is_first && !fits) {
       ++next, ++passed_over;
       continue;
@@ -265,7 +261,10 @@ void SliceCounter::OpenIfDue() {
   // Until a function has had one turn, nothing at all is known of its calls.
   const bool has_backlog =
       queue_.size() > kQueueLength / 2 && roster_[queue_[kQueueLength / 2]].turns == 0;
-  const double weight = is_major ? 0.6 : job_ == Job::kScouting ? 0.1 : has_backlog ? 0.6 : 0.25;
+  const bool has_newcomer = !queue_.empty() && roster_[queue_.front()].turns == 0;
+  const double weight = is_major                 ? (has_newcomer ? 1.8 : 0.6)
+                        : job_ == Job::kScouting ? 0.1
+                                                 : (has_backlog ? 0.6 : 0.25);
   accounts_.SetWeight(job_, queue_.empty() ? 0 : weight);
   next_turn_ = now + kNothingToDoPeriod * static_cast<int>(1 + ranked / kQueueLength);
   if (queue_.empty()) return;
@@ -311,12 +310,12 @@ std::optional<SliceCounter::Result> SliceCounter::RunToEnd() {
 
 std::optional<SliceCounter::Result> SliceCounter::CountNow(std::span<const FunctionKey> functions,
                                                            std::vector<Pid> processes,
-                                                           Duration length) {
+                                                           Duration length, int times_usual_hits) {
   Close();
   CountingSlice slice{.processes = std::move(processes),
                       .length = length,
-                      .enough = kEnoughHits,
-                      .limit = kEnoughHits};
+                      .enough = times_usual_hits * kEnoughHits,
+                      .limit = times_usual_hits * kEnoughHits};
   for (const FunctionKey key : functions) slice.functions.push_back({key});
   return Open(std::move(slice), nullptr, {}, {}) ? RunToEnd() : std::nullopt;
 }
@@ -379,11 +378,9 @@ void SliceCounter::Credit(const Result& result) {
     doubt_of_cycles *= reference.DoubtOfRatio();
   }
 
-  const size_t mappers =
-      std::max<size_t>(roster_.ProcessesOf(slice.functions.back().function).size(), 1);
   const double length = std::max(ToSeconds(counts.until - counts.since), 1e-6);
-  const double seconds =
-      length * static_cast<double>(slice.processes.size()) / static_cast<double>(mappers);
+  const double seconds = length * static_cast<double>(slice.processes.size()) /
+                         roster_.MappersOf(slice.functions.back().function);
   const double load =
       std::min(ToSeconds(counts.cost) / length / static_cast<double>(slice.processes.size()), 0.98);
   const Timestamp middle = counts.since + (counts.until - counts.since) / 2;
@@ -410,7 +407,7 @@ void SliceCounter::Credit(const Result& result) {
       const Loop* loop = roster_.LoopOf(counted.function);
       const FunctionKey reference = slice.functions[0].function;
       if (loop != nullptr && loop->clock == clock_ && reference == loop->reference &&
-          slice.functions.size() > 4 && !IsLedBy(counted.function, reference, *loop)) {
+          slice.functions.size() > 4 && roster_.LeaderOf(counted.function, *loop) != reference) {
         continue;
       }
       function.estimator.Add({clock_, middle, in_cycles, work, doubt_of_cycles, is_scant});

@@ -37,7 +37,7 @@ class SliceCounter {
 
   // These run a slice to its end, within a few milliseconds. The first is for any functions.
   std::optional<Result> CountNow(std::span<const FunctionKey> functions, std::vector<Pid> processes,
-                                 Duration length);
+                                 Duration length, int times_usual_hits = 1);
   // The second is beside a loop's reference, and has probes that cost a few times as much as its.
   std::optional<Result> CountFewNow(const Loop& loop, std::vector<Pid> processes, Duration length);
 
@@ -50,7 +50,6 @@ class SliceCounter {
   bool IsFrequent(FunctionKey key) const;
   double CallsInCycle(FunctionKey key, const Loop* loop) const;
   CountingSlice Compose(Timestamp now);
-  bool IsLedBy(FunctionKey key, FunctionKey reference, const Loop& loop) const;
   void Draw(CountingSlice& slice, const Loop* loop, double cycles);
   bool Open(CountingSlice slice, const Loop* loop, Duration expected, Duration patience);
   Result Finish();

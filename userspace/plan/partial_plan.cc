@@ -8,7 +8,7 @@ namespace bg {
 namespace {
 
 // Decoding every caller of an allocator would be decoding the whole file.
-constexpr size_t kMostCallersInPart = 16;
+constexpr size_t kMostCallersInPart = 4;
 constexpr size_t kMostCallersOfPinned = 256;
 constexpr size_t kMostWithValues = 400;
 // Planning a tiny function takes as long as this many bytes of a larger one.

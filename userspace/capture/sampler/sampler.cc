@@ -14,6 +14,7 @@
 #include "sampler.skel.h"
 #include "userspace/base/cpu_time.h"
 #include "userspace/base/thread_priority.h"
+#include "userspace/capture/sampler/tick_cost.h"
 #include "userspace/decode/sample_reader.h"
 #include "userspace/process/perf_event.h"
 
@@ -50,7 +51,7 @@ uint64_t SampleRingSize(const SamplerOptions& options, uint64_t cpus) {
 
 struct BesideProbes {
   StackListener* listener = nullptr;
-  Duration sample_cost{};
+  Duration copy_cost{};
   double sweep_share = kProfileSweepShare;
 };
 
@@ -72,6 +73,7 @@ class Sampler final : public TraceSampler, public RecordQueue {
     journal_ = std::make_unique<ProcessJournal>(std::move(feed), parts.binaries);
     reader_ = std::make_unique<SampleReader>(*journal_, parts.binaries, parts.catalog,
                                              options_.dwarf_limit, beside_.listener);
+    if (is_beside_probes()) tick_cost_ = MeasureTickCost();
     if (parts.target.all) BG_TRY(journal_->FollowNewcomers());
     for (int cpu = 0; cpu < cpus_; ++cpu) BG_TRY(OpenClock(cpu));
     if (options_.off_cpu) {
@@ -142,12 +144,14 @@ class Sampler final : public TraceSampler, public RecordQueue {
   }
 
   Duration cost() const override {
-    return beside_.sample_cost * static_cast<int64_t>(state().sent_samples) +
+    const auto samples = static_cast<int64_t>(state().sent_samples);
+    return beside_.copy_cost * samples +
+           tick_cost_ * std::max<int64_t>(samples - swept_samples_, 0) +
            Duration(reading_cost_ns_ + sweep_cost_ns_);
   }
 
   Duration CostOfSample() const override {
-    return beside_.sample_cost + Duration(mean_reading_cost_ns_);
+    return tick_cost_ + beside_.copy_cost + Duration(mean_reading_cost_ns_);
   }
 
   RecordQueue* queue() override { return is_beside_probes() ? this : nullptr; }
@@ -262,16 +266,18 @@ class Sampler final : public TraceSampler, public RecordQueue {
   // Returns what that has cost.
   Duration Sweep(Duration span) {
     const uint64_t samples_before = state().sent_samples;
-    const Duration cpu_before = CpuTime();
     state().sweep_span = span.count();
     const UniqueFd iterator(bpf_iter_create(bpf_link__fd(sweep_.get())));
     char nothing = 0;
     if (!iterator || ::read(iterator.get(), &nothing, 1) < 0) {
       __atomic_add_fetch(&state().lost_samples, 1, __ATOMIC_RELAXED);
     }
-    const Duration taken = CpuTime() - cpu_before;
-    sweep_cost_ns_ += taken.count();
-    return taken + CostOfSample() * static_cast<int64_t>(state().sent_samples - samples_before);
+    // All of this thread's time, as to wake it costs about as much as a short sweep.
+    const Duration so_far = CpuTime();
+    const Duration taken = so_far - Duration(sweep_cost_ns_.exchange(so_far.count()));
+    const auto samples = static_cast<int64_t>(state().sent_samples - samples_before);
+    swept_samples_ += samples;
+    return taken + (CostOfSample() - tick_cost_) * samples;
   }
 
   void ReportLosses(EventSink& sink) {
@@ -287,6 +293,7 @@ class Sampler final : public TraceSampler, public RecordQueue {
   const BesideProbes beside_;
   const Duration usual_period_;
   int cpus_ = 0;
+  Duration tick_cost_{};
   Skeleton<sampler_bpf> skeleton_;
   MapMemory state_;
   std::unique_ptr<ProcessJournal> journal_;
@@ -306,6 +313,7 @@ class Sampler final : public TraceSampler, public RecordQueue {
   std::condition_variable_any has_changed_;
   bool is_sampling_ = false;
   std::atomic<int64_t> sweep_cost_ns_ = 0;
+  std::atomic<int64_t> swept_samples_ = 0;
   std::atomic<int64_t> reading_cost_ns_ = 0;
   std::atomic<int64_t> mean_reading_cost_ns_ = 0;
   std::jthread sweeper_;
@@ -324,13 +332,13 @@ std::unique_ptr<Instrument> MakeSampler(const SamplerOptions& options) {
   return std::make_unique<Sampler>(options, BesideProbes());
 }
 
-std::unique_ptr<TraceSampler> MakeTraceSampler(StackListener& listener, Duration sample_cost,
+std::unique_ptr<TraceSampler> MakeTraceSampler(StackListener& listener, Duration copy_cost,
                                                double sweep_share) {
   // However many CPUs there are, the budget pays for about as many samples.
   const SamplerOptions options{.frequency = kTraceFrequency,
                                .off_cpu = true,
                                .buffer_size = (8 << 20) / libbpf_num_possible_cpus()};
-  return std::make_unique<Sampler>(options, BesideProbes{&listener, sample_cost, sweep_share});
+  return std::make_unique<Sampler>(options, BesideProbes{&listener, copy_cost, sweep_share});
 }
 
 }  // namespace bg

@@ -35,9 +35,9 @@ class TraceSampler : public Instrument {
   virtual Duration CostOfSample() const = 0;
 };
 
-// `sample_cost` is the target's part of it. `sweep_share` is that of a CPU which it may spend on
+// `copy_cost` is that of copying a stack. `sweep_share` is that of a CPU which it may spend on
 // threads that are off theirs.
-std::unique_ptr<TraceSampler> MakeTraceSampler(StackListener& listener, Duration sample_cost,
+std::unique_ptr<TraceSampler> MakeTraceSampler(StackListener& listener, Duration copy_cost,
                                                double sweep_share);
 
 std::unique_ptr<Instrument> MakeSampler(const SamplerOptions& options);

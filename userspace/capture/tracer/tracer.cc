@@ -31,8 +31,8 @@ constexpr uint64_t kWholePlans = 6;
 constexpr size_t kMostLoaderHooks = 8;
 // With nothing armed, a process that ends sooner than this is left to samples.
 constexpr Duration kPatience = std::chrono::milliseconds(150);
-// A sample costs the target an interrupt and a copy of its stack.
-constexpr int kHitsInSample = 3;
+// The cost of copying a stack for a sample.
+constexpr int kHitsInCopy = 2;
 constexpr double kSweepPart = 0.08;
 
 bool Holds(std::span<ProbedFile* const> files, const ProbedFile* file) {
@@ -220,7 +220,7 @@ class Tracer final : public Instrument {
                                            *programs_, *reader_);
     reader_->SetListener(governor_.get());
     run.samples_muted_functions = true;
-    sampler_ = MakeTraceSampler(*governor_, kHitsInSample * run.costs.emulated,
+    sampler_ = MakeTraceSampler(*governor_, kHitsInCopy * run.costs.emulated,
                                 kSweepPart * std::min(budget.percent, 100.0) / 100);
     if (const Status loaded = sampler_->Load(*parts_, run); !loaded) {
       parts_->mailbox.PostNotice(

@@ -297,17 +297,36 @@ std::string Disassemble(Bytes bytes, Address address) {
   return ok ? instruction.text : "(bad)";
 }
 
+// The last byte of a call, a jump or a branch before its offset, or the ModRM of an operand at RIP.
+constexpr std::array<uint8_t, 256> kMayPrecedeOffset = [] {
+  std::array<uint8_t, 256> table{};
+  for (size_t byte = 0; byte < table.size(); ++byte)
+    table[byte] =
+        byte == 0xe8 || byte == 0xe9 || (byte & 0xf0) == 0x80 || (byte & 0xc7) == 0x05 ? 1 : 0;
+  return table;
+}();
+
 void FindCodeReferences(Bytes code, CodeAddress address, const AddressFilter& wanted,
                         std::vector<CodeReference>& found) {
-  for (size_t at = 1; at + 4 <= code.size(); ++at) {
-    const uint8_t before = code[at - 1];
-    const bool is_branch = (before & 0xf0) == 0x80 && at >= 2 && code[at - 2] == 0x0f;
-    if (before != 0xe8 && before != 0xe9 && (before & 0xc7) != 0x05 && !is_branch) continue;
-    CodeAddress offset = 0;
-    std::memcpy(&offset, &code[at], sizeof offset);
-    const CodeAddress here = address + static_cast<CodeAddress>(at);
-    const CodeAddress target = here + 4 + offset;
-    if (wanted.MayHave(target)) found.push_back({here, target, (before & 0xc7) != 0x05});
+  // Candidates are gathered without a branch, which would be mispredicted at one byte in twenty.
+  std::array<uint32_t, 1024> candidates{};
+  for (size_t at = 1; at + 4 <= code.size();) {
+    size_t count = 0;
+    for (const size_t end = std::min(at + candidates.size(), code.size() - 3); at < end; ++at) {
+      candidates[count] = at;
+      count += kMayPrecedeOffset[code[at - 1]];
+    }
+    for (const uint32_t each : std::span(candidates).first(count)) {
+      CodeAddress offset = 0;
+      std::memcpy(&offset, &code[each], sizeof offset);
+      const CodeAddress here = address + each;
+      const CodeAddress target = here + 4 + offset;
+      if (!wanted.MayHave(target)) continue;
+      const uint8_t before = code[each - 1];
+      const bool is_operand = (before & 0xc7) == 0x05;
+      if (is_operand || before >= 0xe8 || (each >= 2 && code[each - 2] == 0x0f))
+        found.push_back({here, target, !is_operand});
+    }
   }
 }
 

@@ -1,0 +1,69 @@
+#include "userspace/budget/plan_requests.h"
+
+#include <algorithm>
+
+namespace bg {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kPlannedTogether = 250;
+constexpr double kShareOfIdleCpu = 0.04;
+constexpr Duration kShortestPause = 40ms;
+constexpr Duration kUrgentBurst = 200ms;
+// Of the targets' time. A function with the first cannot wait, and takes those with the second
+// along.
+constexpr double kUrgentPart = 0.03;
+constexpr double kPartTakenAlong = 0.005;
+
+}  // namespace
+
+PlanRequests::PlanRequests(Probes& probes, Roster& roster, const Accounts& accounts)
+    : probes_(probes),
+      roster_(roster),
+      accounts_(accounts),
+      urgent_(accounts.ArmingShare() / 4, kUrgentBurst, probes.Now()) {}
+
+// Planning on an idle CPU harms nobody. If it had to wait for one, it has taken that from the
+// targets.
+void PlanRequests::NoteAnswer() {
+  if (--unanswered_ > 0) return;
+  const Timestamp now = probes_.Now();
+  const Duration all = probes_.PlanningCost();
+  const Duration cost = all - std::exchange(paid_, all);
+  if (is_urgent_) return urgent_.Spend(cost);
+  const double seconds = ToSeconds(cost);
+  const bool is_crowded = ToSeconds(now - asked_at_) > 1.25 * seconds + 0.005;
+  const double share = std::max(accounts_.ArmingShare() / 2, is_crowded ? 0 : kShareOfIdleCpu);
+  // The first round was chosen from only a few samples.
+  const double haste = ++rounds_ == 1 && !is_crowded ? 8 : 1;
+  next_round_ = now + std::max(kShortestPause, FromSeconds(seconds / share / haste));
+}
+
+void PlanRequests::AskIfDue(Timestamp now) {
+  if (unanswered_ > 0) return;
+  urgent_.Advance(now);
+  is_urgent_ = now < next_round_;
+  if (is_urgent_ && urgent_.level() <= Duration()) return;
+  std::vector<std::pair<double, FunctionKey>> ranked;
+  const auto rank = [&](FunctionKey key) {
+    const WatchedFunction& function = roster_[key];
+    if (function.watch == Watch::kUnplanned && function.is_in_scope &&
+        function.activity != Activity::kUnknown &&
+        (!is_urgent_ || roster_.PartOfTime(key, now) >= kPartTakenAlong))
+      ranked.emplace_back(-roster_.Importance(key, now), key);
+  };
+  if (is_urgent_) std::ranges::for_each(roster_.running(), rank);
+  for (FunctionKey key = 0; !is_urgent_ && key < roster_.size(); ++key) rank(key);
+  std::sort(ranked.begin(), ranked.end());
+  if (ranked.empty() || (is_urgent_ && roster_.PartOfTime(ranked[0].second, now) < kUrgentPart))
+    return;
+  std::vector<FunctionKey> wanted;
+  for (size_t index = 0; index < std::min(ranked.size(), kPlannedTogether); ++index)
+    roster_[wanted.emplace_back(ranked[index].second)].watch = Watch::kBeingPlanned;
+  unanswered_ = wanted.size();
+  asked_at_ = now;
+  probes_.Plan(wanted);
+}
+
+}  // namespace bg
