@@ -3,9 +3,11 @@
 
 Each seed gives one program and one way to build it. It is traced with the plan of --exact and
 with that of a budget. Every call must be there, in order, under its caller, and with its ending.
+Those runs, and one under the default budget, must also print what the program prints alone.
 
 A program with blind spots has functions that get no probes. There a call that leaves by a tail jump
 may be marked "no return seen", and is then no longer shown above what follows.
+A program that remaps its code loses its probes, so its calls are compared only up to there.
 """
 import argparse
 import json
@@ -18,17 +20,20 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from programs import Program, generate
+from programs import LIBRARY, PLUGINS, PROGRAM, TIMER_LOG, UPHEAVALS, Program, generate
 
 HERE = Path(__file__).resolve().parent
 BUILDS = ["gcc -O2", "clang -O2", "gcc -O1", "clang -Os", "gcc -O3 -fno-plt", "gcc -O0",
           "clang -O1 -fno-omit-frame-pointer", "gcc -Os", "gcc -O2 -fno-pie -no-pie", "clang -O0",
           "gcc -O2 -fcf-protection=full -fstack-protector-strong", "clang -O3 -fno-pie -no-pie",
           "gcc -O2 -fno-omit-frame-pointer -fstack-clash-protection"]
-MODES = ["--exact", "--overhead=100000"]
-THROWN, CAUGHT = 254, 255
+# The default budget mutes what is hot, so that run has no calls to compare.
+MODES = {"exact": ["--exact"], "overhead": ["--overhead=100000"], "default": []}
+REMAPPED, THROWN, CAUGHT = 253, 254, 255
+ANY_ENDING = "open at the remapping"
 # It interrupts at no fixed place, so its calls are compared apart from those around them.
 TIMER_HANDLER = "on_timer"
+SHARED_VARIABLES = ["cursor", "catcher", "signal_depth", "fuel", "nowhere", "two"]
 TIMEOUT_S = 120
 
 
@@ -66,15 +71,21 @@ def build(program: Program, how: str, folder: Path) -> None:
     if program.is_cxx:
         compiler = {"gcc": "g++", "clang": "clang++"}[compiler]
     suffix = ".cc" if program.is_cxx else ".c"
-    command = [compiler, *flags, "-w", "-pthread", f"-I{HERE}"]
-    libraries = []
-    if program.library:
-        (folder / f"library{suffix}").write_text(program.library)
-        run([*(word for word in command if "pie" not in word), "-shared", "-fPIC",
-             f"library{suffix}", "-o", "libpart.so"], folder)
-        libraries = ["libpart.so", "-Wl,-rpath,$ORIGIN"]
-    (folder / f"program{suffix}").write_text(program.main)
-    run([*command, f"program{suffix}", "-o", "program", *libraries], folder)
+    command = [compiler, *flags, "-w", "-pthread", "-D_GNU_SOURCE", f"-I{HERE}"]
+    for file, source in program.sources.items():
+        (folder / f"{file}{suffix}").write_text(source)
+        if file != PROGRAM:
+            run([*(word for word in command if "pie" not in word), "-shared", "-fPIC",
+                 f"{file}{suffix}", "-o", f"{file}.so"], folder)
+    linking = [f"{LIBRARY}.so", "-Wl,-rpath,$ORIGIN"] * (LIBRARY in program.sources)
+    if PLUGINS[0] in program.sources:
+        linking += [f"-Wl,--export-dynamic-symbol={name}" for name in SHARED_VARIABLES]
+    run([*command, f"{PROGRAM}{suffix}", "-o", PROGRAM, *linking], folder)
+
+
+def behaviour(output: str) -> list[str]:
+    """The logs that do not depend on the time."""
+    return [line for log, line in enumerate(output.splitlines()) if log != TIMER_LOG]
 
 
 def logged_calls(output: str, program: Program) -> Calls:
@@ -82,6 +93,11 @@ def logged_calls(output: str, program: Program) -> Calls:
     for line in output.splitlines():
         stack: list[Call] = []
         for depth, what in (divmod(int(word), 256) for word in line.split()):
+            if what == REMAPPED:
+                # It is in the first log, and nothing says how far the other threads had come.
+                for call in stack[:depth + 1]:
+                    call.ending = ANY_ENDING
+                return calls
             if what in (THROWN, CAUGHT):
                 # A throw dooms every open call, and a catch spares those that are still there.
                 del stack[depth + 1:]
@@ -122,7 +138,7 @@ def first_difference(logged: Calls, traced: Calls, has_blind_spots: bool) -> str
         shown = found.callers()
         due = [twins[caller] for caller in wanted.callers()]
         return (found.name == wanted.name
-                and (found.ending == wanted.ending or is_out_of_sight(found))
+                and (wanted.ending in (found.ending, ANY_ENDING) or is_out_of_sight(found))
                 and shown == [each for each in due if each in shown or not is_out_of_sight(each)])
 
     for root in sorted({*logged, *traced}):
@@ -132,22 +148,29 @@ def first_difference(logged: Calls, traced: Calls, has_blind_spots: bool) -> str
     return None
 
 
-def check(seed: int, tracer: str, folder: Path) -> tuple[int, list[str]]:
+def check(seed: int, without: list[str], tracer: str, folder: Path) -> tuple[int, list[str]]:
     """Return how many calls were compared, and the faults."""
-    program = generate(seed)
+    program = generate(seed, without)
     how = BUILDS[seed % len(BUILDS)]
     build(program, how, folder)
+    alone = behaviour(run([f"./{PROGRAM}"], folder))
     compared, faults = 0, []
-    for mode in MODES:
-        recording = f"{mode.strip('-').partition('=')[0]}.data"
-        options = [mode, "--buffer-size=8MB",
-                   *(f"--no-probe=^{name}$" for name in program.untraced)]
-        output = run([tracer, "record", *options, "-o", recording, "--", "./program"], folder)
-        logged = logged_calls(output, program)
-        traced = traced_calls(run([tracer, "export", "-i", recording, "--format=chrome"], folder))
-        compared += sum(map(len, logged.values()))
-        if difference := first_difference(logged, traced, "blind spots" in program.features):
-            faults.append(f"seed {seed} [{how}] {mode} {sorted(program.features)}: {difference}")
+    for name, mode in MODES.items():
+        recording = f"{name}.data"
+        options = [*mode, "--buffer-size=8MB",
+                   *(f"--no-probe=^{each}$" for each in program.untraced)]
+        output = run([tracer, "record", *options, "-o", recording, "--", f"./{PROGRAM}"], folder)
+        fault = None if behaviour(output) == alone else "it prints something else than alone"
+        if mode and not fault:
+            logged = logged_calls(output, program)
+            traced = traced_calls(
+                run([tracer, "export", "-i", recording, "--format=chrome"], folder))
+            if "remapping" in program.features:
+                traced = {"main": traced["main"][:len(logged["main"])]}
+            compared += sum(map(len, logged.values()))
+            fault = first_difference(logged, traced, "blind spots" in program.features)
+        if fault:
+            faults.append(f"seed {seed} [{how}] {name} {sorted(program.features)}: {fault}")
     return compared, faults
 
 
@@ -157,6 +180,8 @@ def main() -> int:
     parser.add_argument("--tracer", type=Path, default=Path("build/bpftrace-graph"))
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a folder for the programs and their traces")
+    parser.add_argument("--without", action="append", default=[], choices=UPHEAVALS,
+                        help="leave this out of the programs")
     arguments = parser.parse_args()
     ranges = [[int(end) for end in text.split("-")] for text in arguments.seeds]
     seeds = [seed for ends in ranges for seed in range(ends[0], ends[-1] + 1)]
@@ -166,7 +191,7 @@ def main() -> int:
             folder = arguments.keep / str(seed) if arguments.keep else Path(temporary)
             folder.mkdir(parents=True, exist_ok=True)
             try:
-                return check(seed, str(arguments.tracer.resolve()), folder)
+                return check(seed, arguments.without, str(arguments.tracer.resolve()), folder)
             except (RuntimeError, subprocess.TimeoutExpired) as error:
                 return 0, [f"seed {seed}: {error}"]
 

@@ -1,10 +1,14 @@
 """Writes the random program of a seed. runtime.h tells how it logs its calls."""
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 FEATURES = {"unwinding": 0.6, "library": 0.35, "threads": 0.25, "signals": 0.4, "libc": 0.6,
             "blind spots": 0.25}
+# What a program does to itself in the middle of its run. These are drawn apart from all else, so
+# that the rest of a seed's program is the same with and without them.
+UPHEAVALS = {"late signal stack": 0.3, "plugins": 0.3, "remapping": 0.2}
+PROGRAM, LIBRARY, *PLUGINS = FILES = ["program", "libpart", "libplugin1", "libplugin2"]
 # How many calls one call may lead to, not counting those that burn fuel.
 MOST_CALLS = 40
 TIMER_LOG = 3
@@ -14,7 +18,7 @@ TIMER_LOG = 3
 class Function:
     name: str
     number: int
-    in_library: bool = False
+    file: str = PROGRAM
     is_static: bool = False
     # Its callers log for it, so that its own code can be next to nothing.
     is_silent: bool = False
@@ -37,8 +41,7 @@ class Program:
     is_cxx: bool
     features: set[str]
     names: list[str]  # By the number that the log gives.
-    main: str
-    library: str
+    sources: dict[str, str]  # By the names of FILES.
     untraced: list[str]
 
 
@@ -49,8 +52,10 @@ class Writer:
     features: set[str]
     functions: list[Function] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
-    # Definitions that come before the functions, in the program and in the library.
-    preludes: list[list[str]] = field(default_factory=lambda: [[], []])
+    # Definitions that come before the functions, in each file.
+    preludes: dict[str, list[str]] = field(default_factory=lambda: {name: [] for name in FILES})
+    # Functions that a thread calls if the condition holds.
+    upheavals: list[tuple[str, Function]] = field(default_factory=list)
     serial: int = 0
 
     def number(self, name: str) -> int:
@@ -75,7 +80,8 @@ class Writer:
 
     @staticmethod
     def can_see(caller: Function, callee: Function) -> bool:
-        return callee.in_library == caller.in_library or not callee.is_static
+        is_linked = caller.file not in PLUGINS and callee.file not in PLUGINS
+        return callee.file == caller.file or (is_linked and not callee.is_static)
 
     def callee(self, caller: Function, times: int,
                suits: Callable[[Function], bool] = lambda _: True) -> Function | None:
@@ -99,7 +105,7 @@ class Writer:
     def through_pointer(self, caller: Function, targets: list[Function]) -> str:
         table = self.fresh("table")
         names = ", ".join(target.name for target in targets)
-        self.preludes[caller.in_library].append(f"function {table}[] = {{{names}}};")
+        self.preludes[caller.file].append(f"function {table}[] = {{{names}}};")
         return f"{table}[x % {len(targets)}](d + 1, x >> 1)"
 
     def through_libc(self, caller: Function, times: int) -> str:
@@ -107,7 +113,7 @@ class Writer:
         if callee is None or self.chance(0.6):
             return self.random.choice(["(word)sysconf(_SC_PAGESIZE)", "(word)lseek(-1, x, 0)"])
         name = self.fresh("compare")
-        self.preludes[caller.in_library].append(
+        self.preludes[caller.file].append(
             f"static int {name}(const void* key, const void* item) {{\n"
             f"  word d = (word)key, x = (word)item; LOG({self.number(name)}, d);\n"
             f"  x = {self.call_of(callee)}; KEEP(x); return 1; }}")
@@ -207,16 +213,72 @@ class Writer:
         lines += [self.block(function, 1, 0, True) for _ in range(self.random.choice([0, 1, 1, 2]))]
         function.body = "\n".join([*lines, f"return {self.result(function, 1)};"])
 
+    def add_upheaval(self, name: str, when: str, statements: str) -> None:
+        function = Function(name, self.number(name), is_static=True)
+        function.body = (f"LOG({function.number}, d); x = {self.call(function, 1)};\n{statements}\n"
+                         f"return {self.result(function, 1)};")
+        self.upheavals.append((when, function))
+
+    def add_late_signal_stack(self) -> None:
+        """A leaf faults, and the handler calls it again from a higher stack."""
+        peek = self.number("peek")
+        self.preludes[PROGRAM].append(
+            "FUNCTION word peek(const word* address) { PEEK(address); }\n"
+            "word (*volatile call_peek)(const word*) = peek;")
+        handler = self.handler(
+            "on_missing_page", "word d = signal_depth;",
+            f"LOG({peek}, d + 1); call_peek(&present_word); SUPPLY_MISSING_PAGE();")
+        self.preludes[PROGRAM].append(handler)
+        self.add_upheaval(
+            "install_stack", f"lap >= {self.random.randint(1, 2)}",
+            "INSTALL_SIGNAL_STACK(); HANDLE(SIGBUS, on_missing_page); MAP_MISSING_PAGE();"
+            f" signal_depth = d + 2; LOG({peek}, d + 1); x += call_peek(missing_page);")
+
+    def add_plugins(self) -> None:
+        """They take turns, and so are often loaded at the same address."""
+        for index, file in enumerate(PLUGINS):
+            names = [f"p{index}_{n}" for n in range(self.random.randint(2, 4))]
+            own = [Function(name, self.number(name), file, is_static=self.chance(0.5),
+                            is_silent=name != names[-1] and self.chance(0.4),
+                            is_calm=name == names[0]) for name in names]
+            self.functions += own
+            for function in own:
+                self.write_body(function)
+            self.preludes[file].append(f"function entry = {names[-1]};")
+            call = self.guarded("x = entry(d + 1, saved);")
+            self.add_upheaval(f"use_plugin{index}", f"lap % 3 != {index}",
+                              f'{{ LOAD_PLUGIN("./{file}.so"); volatile word saved = x; {call}'
+                              " x = saved; dlclose(plugin); }")
+
+    def add_upheavals(self, chooser: random.Random) -> None:
+        kept = self.random, self.serial
+        self.random, self.serial = chooser, self.serial + 1000
+        if "late signal stack" in self.features:
+            self.add_late_signal_stack()
+        if "plugins" in self.features:
+            self.add_plugins()
+        if "remapping" in self.features:
+            way = self.random.choice(["REMAP_TO_MEMORY", "REMAP_TO_FILE"])
+            # Only the main thread has so many laps.
+            self.add_upheaval("remap", f"lap == {self.random.randint(3, 4)}",
+                              f"LOG(REMAPPED, d); {way}();")
+        self.random, self.serial = kept
+
+    def guarded(self, statement: str) -> str:
+        return f"TRY {statement} CATCH(d) END_TRY" if "unwinding" in self.features else statement
+
     def root(self, name: str, log: int) -> str:
         """The statements with which a thread calls each of the last few functions."""
         caller = Function(name, self.number(name))
         lines = [f"const word d = 0; cursor = logs[{log}]; LOG({caller.number}, d);",
+                 "RESERVE_SIGNAL_ROOM();" * ("late signal stack" in self.features),
                  f"for (volatile word lap = 0; lap < {3 if log else 6}; lap = lap + 1) {{"]
         for callee in [each for each in self.functions if self.can_see(caller, each)][-4:]:
             call = f"{self.call_of(callee, f'lap * 2654435761u + {log + self.serial}')};"
-            if "unwinding" in self.features:
-                call = f"TRY {call} CATCH(d) END_TRY"
-            lines.append(f"fuel = 4; {call}")
+            lines.append(f"fuel = 4; {self.guarded(call)}")
+        for when, callee in self.upheavals:
+            call = f"{self.call_of(callee, f'lap * 40503 + {log}')};"
+            lines.append(f"if ({when}) {{ fuel = 4; {self.guarded(call)} }}")
         return "\n".join([*lines, f"}} ends[{log}] = cursor;"])
 
     def handler(self, name: str, before: str, after: str) -> str:
@@ -246,15 +308,18 @@ class Writer:
         return "\n".join([*parts, "int main(void) {", *start, self.root("main", 0), *finish,
                           "PRINT_LOGS(); return 0; }"])
 
-    def file(self, in_library: bool, last: str) -> str:
-        own = [each for each in self.functions if each.in_library == in_library]
-        seen = [each for each in self.functions if each in own or not each.is_static]
-        return "\n".join([*(["#define IS_PROGRAM"] * (not in_library)), '#include "runtime.h"',
-                          *(f"{each.head()};" for each in seen), *self.preludes[in_library],
+    def source(self, file: str, last: str = "") -> str:
+        functions = [*self.functions, *(function for _, function in self.upheavals)]
+        own = [each for each in functions if each.file == file]
+        seen = [each for each in functions if self.can_see(Function("", 0, file), each)]
+        head = ('#define IS_PROGRAM\n#include "upheavals.h"' if file == PROGRAM
+                else '#include "runtime.h"')
+        return "\n".join([head, *(f"{each.head()};" for each in seen), *self.preludes[file],
                           *(f"{each.head()} {{\n{each.body}\n}}" for each in own), last, ""])
 
 
-def generate(seed: int) -> Program:
+def generate(seed: int, without: Collection[str] = ()) -> Program:
+    """`without` names upheavals to leave out."""
     chooser = random.Random(seed)
     features = {name for name, share in FEATURES.items() if chooser.random() < share}
     if "signals" in features and "threads" not in features and chooser.random() < 0.5:
@@ -262,15 +327,19 @@ def generate(seed: int) -> Program:
     writer = Writer(chooser, chooser.random() < 0.4, features)
     count = chooser.randint(8, 14)
     for index in range(count):
+        in_library = "library" in features and index < count - 1 and writer.chance(0.4)
         writer.functions.append(Function(
-            f"f{index}", writer.number(f"f{index}"),
-            in_library="library" in features and index < count - 1 and writer.chance(0.4),
+            f"f{index}", writer.number(f"f{index}"), LIBRARY if in_library else PROGRAM,
             is_static=writer.chance(0.5), is_silent=writer.chance(0.4),
             is_wide=writer.chance(0.12), is_calm=index < count // 3))
     for function in writer.functions:
         writer.write_body(function)
+    apart = random.Random(f"upheavals {seed}")
+    features |= {name for name, share in UPHEAVALS.items() if apart.random() < share} - {*without}
+    writer.add_upheavals(apart)
     main = writer.main()
-    library = writer.file(True, "") if "library" in features else ""
+    libraries = [LIBRARY] * ("library" in features) + PLUGINS * ("plugins" in features)
+    sources = {PROGRAM: writer.source(PROGRAM, main),
+               **{file: writer.source(file) for file in libraries}}
     untraced = chooser.sample(writer.names[:count], 2) if "blind spots" in features else []
-    return Program(writer.is_cxx, features, writer.names, writer.file(False, main), library,
-                   untraced)
+    return Program(writer.is_cxx, features, writer.names, sources, untraced)

@@ -12,7 +12,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { THROWN = 254, CAUGHT = 255, LOG_SIZE = 1 << 18, LOGS = 4 };
+enum { REMAPPED = 253, THROWN = 254, CAUGHT = 255, LOG_SIZE = 1 << 18, LOGS = 4 };
 
 #define FUNCTION __attribute__((noinline))
 #define LOCAL __thread __attribute__((tls_model("initial-exec")))

@@ -26,7 +26,8 @@ def odd_endings():
 
 def test_random_programs_have_the_traces_that_they_log():
     result = run(sys.executable, "-B", ROOT / "tests/generator/compare.py", "--tracer", TRACER,
-                 "--jobs=2", "0-23", "90", "651", "727", "774", "949", status=None)
+                 "--without=remapping", "--jobs=2", "0-23", "90", "651", "727", "774", "949",
+                 status=None)
     assert result.stdout.startswith("29 passed, 0 failed"), result.stdout + result.stderr
 
 
