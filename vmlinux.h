@@ -97,12 +97,25 @@ struct k_sigaction {
   struct sigaction sa;
 };
 
+typedef struct refcount_struct {
+  atomic_t refs;
+} refcount_t;
+
+struct sighand_struct {
+  refcount_t count;
+  struct k_sigaction action[64];
+};
+
+enum syscall_work_bit { SYSCALL_WORK_BIT_SYSCALL_TRACEPOINT, SYSCALL_WORK_BIT_SYSCALL_AUDIT };
+
 struct thread_info {
+  unsigned long syscall_work;
   __u32 status;
 };
 
 struct thread_struct {
   unsigned long fsbase;
+  unsigned long features;
 };
 
 struct return_instance {
@@ -150,6 +163,7 @@ struct task_struct {
   struct task_struct* group_leader;
   struct pid* thread_pid;
   struct signal_struct* signal;
+  struct sighand_struct* sighand;
   unsigned long sas_ss_sp;
   unsigned long sas_ss_size;
   unsigned int __state;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // What runs at a probe site. It reports where the thread is and leaves the meaning to user space.
+#include "bpf/return_probes.h"
 #include "bpf/slices.h"
 #include "bpf/tracefs_cookie.h"
 #include "bpf/values.h"
@@ -140,8 +141,7 @@ static __noinline void report_hit(const struct pt_regs* registers, struct bg_thr
   }
 }
 
-SEC("uprobe")
-int on_probe(struct pt_regs* registers) {
+static __always_inline int handle_hit(struct pt_regs* registers) {
   const __u64 cookie = cookie_of_probe(registers);
   __u32 index = cookie & ((1 << BG_SITE_BITS) - 1);
   struct bg_site* site = bpf_map_lookup_elem(&sites, &index);
@@ -174,6 +174,28 @@ int on_probe(struct pt_regs* registers) {
   thread->is_in_probe = false;
   if (thread->is_partial) thread->last_trap = bpf_ktime_get_ns();
   return 0;
+}
+
+SEC("uprobe")
+int on_probe(struct pt_regs* registers) { return handle_hit(registers); }
+
+// Runs at a function's entry, and again after its return if it took the uretprobe then.
+SEC("uprobe")
+int on_session(struct pt_regs* registers) {
+  enum { TAKE, DECLINE };
+  if (bpf_get_func_ip(registers) != registers->ip) {
+    handle_hit(registers);
+    return DECLINE;
+  }
+  const __u64 cookie = bpf_get_attach_cookie(registers);
+  __u32 index = cookie & ((1 << BG_SITE_BITS) - 1);
+  const struct bg_site* site = bpf_map_lookup_elem(&sites, &index);
+  struct bg_shared* state = shared_state();
+  if (!site || !state || cookie >> BG_SITE_BITS < site->first_tag || site->flags & BG_SITE_MUTED)
+    return DECLINE;
+  const struct bg_thread* thread = target_thread(bpf_get_current_task_btf(), state);
+  if (!thread || !thread->has_probes) return DECLINE;
+  return takes_return_probe(thread, registers->sp) ? TAKE : DECLINE;
 }
 
 SEC("uprobe")

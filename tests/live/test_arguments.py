@@ -47,10 +47,9 @@ def test_moved_probes_read_what_was_passed(flags, budget):
     assert {"first(1) = 0xdf", "middle(101)", "last(111)", "forwards() = 10"} <= set(calls)
 
 
-def test_a_uretprobe_reads_the_result():
+def test_results_are_read_inside_a_function_and_after_a_library_call():
     program = build("values/calls.c")
     options = ["--exact", "-R", "clobbers@retval/i32;strlen", "--libcalls"]
-    assert re.search(r"uretprobe +clobbers", tracer("list", *options, program).stdout)
     assert {"clobbers() = -38", 'strlen() = 10'} <= set(traced(program, *options))
 
 

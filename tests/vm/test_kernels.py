@@ -89,6 +89,24 @@ def test_the_whole_guest_is_traced(on_each_kernel):
     on_each_kernel(check)
 
 
+def test_late_signal_stacks_and_filters_meet_no_uretprobe(on_each_kernel):
+    commands = ["fork altstack", "altstack", "unwind", "interrupted", "filtered", "dispatch"]
+    expected = run(build("late_hazards.c"), *commands).stdout
+    command = shlex.join(["./late_hazards", *commands])
+
+    def check(guest, folder):
+        output = guest.run(f"""bpftrace-graph record --exact -o launched.data -- {command}
+                               attach record -a --exact -P '^(peek|linger)$'@$PWD/late_hazards
+                               {command}
+                               detach""", folder)
+        assert output == 2 * expected
+        for recording in ("launched.data", "bpftrace-graph.data"):
+            rows = functions(recording=folder / recording)
+            assert (rows["linger"]["calls"], rows["linger"]["unseen_ends"]) == (2, 0)
+            assert rows["peek"]["unseen_ends"] == 0
+    on_each_kernel(check)
+
+
 def test_thousands_of_functions_are_attached_and_left_with_few_descriptors(on_each_kernel):
     build_many_functions(2000)
 
@@ -207,6 +225,7 @@ def test_doctor_tells_what_each_kernel_offers(on_each_kernel):
         assert {"user probes", "system calls, faults and time off the CPU (-k)",
                 "kernel functions (-K) by fentry", "kernel functions (-K) by kprobes"} <= {*offered}
         assert is_old or "kernel functions (-K) by kprobe_multi" in offered, rows
+        assert re.search(r"^no +uretprobes", rows, re.M), rows
     on_each_kernel(check)
 
 

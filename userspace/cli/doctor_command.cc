@@ -49,6 +49,7 @@ class DoctorCommand : public Command {
                       FormatDuration(costs->emulated), FormatDuration(costs->stepped),
                       FormatDuration(costs->return_probe));
       }
+      Show("uretprobes, for the files that -a names", CheckUprobeSessions());
       Show("holding a launched command", TryHolding());
       Show("system calls, faults and time off the CPU (-k)", CheckKernelEvents());
       for (const std::string& method : KernelProbeMethods()) {

@@ -50,6 +50,11 @@ void PrintFile(const FilePlan& file, bool with_sites, Output& output) {
     output.Print("# Of those, not listed: {} where an exception or a longjmp may land\n",
                  CountOf(marks, "probe"));
   }
+  if (std::ranges::count(plan.probes.sites, SiteKind::kReturn, &Site::kind) > 0) {
+    output.Print(
+        "# A uretprobe is used only with -a, from Linux 6.13. Otherwise the exit is seen inside, "
+        "at the COST shown.\n");
+  }
   output.Print("# {:>8}  {:>5}  {:<10}  {}\n", "ADDRESS", "COST", "EXIT SEEN", "FUNCTION");
   for (uint32_t id = 0; id < plan.origins.size(); ++id) {
     const PlannedFunction& function = plan.probes.functions[id];
@@ -86,7 +91,7 @@ class ListCommand : public Command {
     options.Text("binary", "BINARY", path_, "A program or a library");
     options.Count("-p,--pid", pid_, "The files of this process instead");
     options.Flag("--brief", is_brief_, "One line for each function, without its probe sites");
-    options.Flag("--exact", exact_, "As for a command that is launched with --exact");
+    options.Flag("--exact", exact_, "As for a run with --exact");
     options.Flag("--debuginfod", symbols_.use_debuginfod,
                  "Fetch missing symbols from DEBUGINFOD_URLS");
     DeclareSelection(options, selection_);
@@ -102,9 +107,9 @@ class ListCommand : public Command {
     std::erase_if(code.files, [&](const MappedFile& file) {
       return !MaySelect(selection_, *file.binary, file.role);
     });
-    const PlanOptions options{
-        .return_probes = exact_ ? ReturnProbes::kWherePossible : ReturnProbes::kWithoutLoops,
-        .share_probes = exact_};
+    PlanOptions options{.share_probes = exact_};
+    if (!pid_)
+      options.return_probes = exact_ ? ReturnProbes::kWherePossible : ReturnProbes::kWithoutLoops;
     const std::vector<FilePlan> plans =
         PlanFiles(code.files, {}, selection_, Restricted(options, code));
     if (std::all_of(plans.begin(), plans.end(), [](const FilePlan& file) {
@@ -118,8 +123,6 @@ class ListCommand : public Command {
         "# COST is the expected cost of a call, in hits on an emulated instruction; a stepped one "
         "is {}.\n",
         kSteppedCost);
-    if (code.return_probe_hazard)
-      output.Print("# No uretprobes: {}.\n", Printable(*code.return_probe_hazard));
     for (const FilePlan& file : plans) PrintFile(file, !is_brief_, output);
     BG_TRY(output.Flush());
     WarnOfFruitless(selection_, plans);
@@ -139,7 +142,7 @@ class ListCommand : public Command {
     const std::string path =
         std::filesystem::exists(path_, error) ? path_ : FindProgram(path_).value_or(path_);
     BG_ASSIGN(const auto binary, binaries.OpenPath(path));
-    return ProcessCode{.files = {{binary}}, .return_probe_hazard = ReturnProbeHazard(*binary)};
+    return ProcessCode{.files = {{binary}}};
   }
 
   std::string path_;

@@ -38,6 +38,8 @@ FilePlan PlanPart(MappedFile file, Symbols symbols, const Selection& selection, 
   file.only = std::move(symbols);
   options.limits.most_callers = most_callers;
   options.sees_all_unwinding = false;
+  // Another part could come to need a site that a uretprobe has made idle.
+  options.return_probes = ReturnProbes::kNever;
   return std::move(PlanFiles({&file, 1}, {}, selection, options)[0]);
 }
 

@@ -41,10 +41,6 @@ Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
   code.has_main_thread = folder == fmt::format("/proc/{}", pid);
   code.has_debugger = status.Number("TracerPid").value_or(0) != 0;
   code.has_shadow_stack = status.Field("x86_Thread_features").find("shstk") != std::string::npos;
-  if (code.has_shadow_stack) code.return_probe_hazard = "the process has a shadow stack";
-  if (status.Number("Seccomp").value_or(0) != 0) {
-    code.return_probe_hazard = "the process has a seccomp filter";
-  }
   for (const Mapping& mapping : mappings) {
     if (!mapping.is_file()) continue;
     const FileRole role = RoleOf(mapping.path, program);
@@ -52,12 +48,10 @@ Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
     if (!binary && role == FileRole::kProgram) return Failure(std::move(binary.error()));
     if (!binary) {
       if (role == FileRole::kShipped) code.unreadable.push_back(binary.error().message);
-      code.return_probe_hazard = fmt::format("{} cannot be read", mapping.path);
       continue;
     }
     const auto is_same = [&](const MappedFile& file) { return file.binary == *binary; };
     if (std::any_of(code.files.begin(), code.files.end(), is_same)) continue;
-    if (!code.return_probe_hazard) code.return_probe_hazard = ReturnProbeHazard(**binary);
     code.files.insert(role == FileRole::kProgram ? code.files.begin() : code.files.end(),
                       {.binary = *binary, .role = role});
   }
@@ -67,7 +61,6 @@ Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
 }
 
 PlanOptions Restricted(PlanOptions options, const ProcessCode& code) {
-  if (code.return_probe_hazard) options.return_probes = ReturnProbes::kNever;
   if (code.has_shadow_stack) options.rules.may_probe_calls = false;
   return options;
 }

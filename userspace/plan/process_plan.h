@@ -23,7 +23,6 @@ struct MappedFile {
 struct ProcessCode {
   std::vector<MappedFile> files;        // The program first.
   std::vector<std::string> unreadable;  // A sentence for each file that could not be opened.
-  std::optional<std::string> return_probe_hazard;
   bool has_shadow_stack = false;
   bool has_main_thread = true;
   bool has_debugger = false;

@@ -31,7 +31,7 @@ class LetterProbes final : public ProbeSet, public CodeMap {
                                       : ExitMethod::kInside;
       function.entry_repeats = letter == 'l';
       function.always_arrives = letter == 'w';
-      function.jumps_away = letter == 't' || letter == 'r' || letter == 'x';
+      function.jumps_away = letter == 't' || letter == 'x';
       function.escapes = letter == 'x';
       function.is_split_off = std::isupper(static_cast<int>(letter)) != 0;
       for (size_t kind = 0; kind < kActionKinds; ++kind) {

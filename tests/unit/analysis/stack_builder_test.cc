@@ -26,13 +26,22 @@ TEST_F(Stacks, ATailCallNestsAndEndsWithItsJumper) {
   EXPECT_EQ(Words(), "m{ t{ a; } b; }~");
 }
 
-TEST_F(Stacks, LapsOfALoopAreOneCallEvenUnderAUretprobeInTheMiddleOfAChain) {
-  constexpr Address kTrampoline = 0xfff;
+TEST_F(Stacks, LapsOfALoopAreOneCallAtTheEndOfAChain) {
   In('t', 1);
-  In('r', 1);
-  for (int lap = 0; lap < 3; ++lap) In('l', 1, kTrampoline);
+  for (int lap = 0; lap < 3; ++lap) In('l', 1);
   Out('l', 1);
-  EXPECT_EQ(Words(), "m{ t{ r{ l; } } }~");
+  EXPECT_EQ(Words(), "m{ t{ l; } }~");
+}
+
+TEST_F(Stacks, AnExitMayBeSeenInsideAndByAUretprobeOrByNeither) {
+  In('a', 1);
+  In('r', 2);
+  Out('r', 2);
+  Out('r', 2);
+  In('r', 2);
+  Call('r', 2);
+  Out('a', 1);
+  EXPECT_EQ(Words(), "m{ a{ r; r{ }? r; } }~");
 }
 
 TEST_F(Stacks, AFrameThatIsFoundDeadWasUnwoundUnlessItsCallerWasToSeeItReturn) {

@@ -179,20 +179,13 @@ TEST_F(Planning, AReturnIsSeenInTheCallerButNotInALoopThatFollowsTheCall) {
 
 TEST_F(Planning, AUretprobeNeedsProofThatNothingTouchesTheReturnAddress) {
   const std::map<std::string, bool> bodies = {
-      {"call leaf", true},
-      {"call strlen@plt", true},
-      {"call puts@plt", false},
-      {"call rax", false},
-      {"call f", false},
-      {"call peeks", false},
-      {"call leaf; syscall", false},
-      {"call leaf; mov rax, [rsp + 8]", false},
-      {"push rax; call leaf; pop rax", false}};  // Its unwind table is not true.
+      {"inc eax", true},           {"call leaf", false}, {"call strlen@plt", false},
+      {"call rax", false},         {"syscall", false},   {"mov rax, [rsp + 8]", false},
+      {"push rax; pop rax", false}};  // Its unwind table is not true.
   for (const auto& [body, is_safe] : bodies) {
     Assemble(fmt::format(R"(
       fn leaf; ret; end leaf
-      fn peeks; mov rax, [rsp]; ret; end peeks
-      open f; save rbx; {}; restore rbx; ret; end f)",
+      open f; save rbx; 1: dec edi; jnz 1b; {}; restore rbx; ret; end f)",
                          body),
              kWithUretprobes);
     EXPECT_EQ(Planned("f").exit == ExitMethod::kReturnProbe, is_safe) << body;
@@ -204,9 +197,20 @@ TEST_F(Planning, AUretprobeOnALoopIsOnlyForRunsWithNoBudget) {
   EXPECT_EQ(Planned("f").exit, ExitMethod::kReturnProbe);
   Replan({.return_probes = ReturnProbes::kWithoutLoops});
   EXPECT_EQ(Planned("f").exit, ExitMethod::kInside);
-  EXPECT_FALSE(ReturnProbeHazard(*binary_));
-  Assemble("open f; jmp sigaction@plt; end f");
-  EXPECT_THAT(Required(ReturnProbeHazard(*binary_)), HasSubstr("uses sigaction"));
+}
+
+TEST_F(Planning, TheOtherExitsStandByForAUretprobe) {
+  Assemble("open f; save rbx; 1: dec edi; jnz 1b; restore rbx; ret; end f", kWithUretprobes);
+  std::vector<Address> others;
+  std::vector<Address> standby;
+  for (const Site& site : plan_.probes.sites) {
+    if (site.kind != SiteKind::kReturn) others.push_back(site.address);
+    if (IsStandby(plan_.probes, site)) standby.push_back(site.address);
+  }
+  Replan({});
+  ASSERT_EQ(plan_.probes.sites.size(), 2);
+  EXPECT_THAT(others, ElementsAre(plan_.probes.sites[0].address, plan_.probes.sites[1].address));
+  EXPECT_THAT(standby, ElementsAre(plan_.probes.sites[1].address));
 }
 
 TEST_F(Planning, WhatCannotBeProbedSafelyIsSkippedWithItsReason) {

@@ -15,10 +15,6 @@ StackPosition SlotOf(const Action& action, const Hit& hit) {
   return hit.at.pointer + static_cast<int64_t>(action.depth);
 }
 
-bool UsesReturnProbe(const CallStack::Frame& frame) {
-  return frame.function != nullptr && frame.function->planned->exit == ExitMethod::kReturnProbe;
-}
-
 const Signature* SignatureOf(const CallStack::Frame& frame) {
   return frame.function != nullptr ? frame.function->planned->signature.get() : nullptr;
 }
@@ -115,10 +111,7 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
                       Address return_address) {
   const StackPosition slot = SlotOf(action, hit);
   const bool is_jump = action.kind == ActionKind::kEnterNext && action.depth == 0;
-  Frame frame{.slot = slot,
-              .return_address = return_address,
-              .function = &function,
-              .is_hijacked = function.planned->exit == ExitMethod::kReturnProbe};
+  Frame frame{.slot = slot, .return_address = return_address, .function = &function};
   const auto shares_slot = [&] {
     return !frames_.empty() && frames_.back().slot == slot && action.depth >= 0 &&
            ContinuesFrame(frames_.back(), function, return_address);
@@ -135,7 +128,6 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
   if (shares_slot() || (is_jump && !frames_.empty() && frames_.back().slot == slot &&
                         frames_.back().return_address == return_address)) {
     Frame& top = frames_.back();
-    top.is_hijacked = frame.is_hijacked |= top.is_hijacked;
     if (top.function == &function &&
         (std::exchange(top.awaits_entry, false) || function.planned->entry_repeats)) {
       return;
@@ -162,8 +154,7 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
   }
   frame.id = probes_.IdOf(function);
   if (function.planned->escapes && function.planned->exit == ExitMethod::kInside) {
-    frame.may_have_left =
-        !frame.is_hijacked && return_address != 0 && !probes_.IsWatched(pid_, frame.return_address);
+    frame.may_have_left = return_address != 0 && !probes_.IsWatched(pid_, frame.return_address);
   }
   // The first that is seen of a loop through the entry may be a later lap.
   Push(frame, is_first_sight_ && function.planned->entry_repeats ? nullptr : &action);
@@ -172,9 +163,7 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
 bool CallStack::ContinuesFrame(const Frame& top, const FunctionState& function,
                                Address return_address) const {
   if (top.function == nullptr || top.is_returning) return false;
-  // Under a uretprobe the slot holds the kernel's trampoline, and the frame cannot die unseen.
-  if (top.is_hijacked) return true;
-  if (top.return_address != return_address && top.return_address != 0) return UsesReturnProbe(top);
+  if (top.return_address != return_address && top.return_address != 0) return false;
   if (top.function == &function && (top.awaits_entry || function.planned->entry_repeats)) {
     return !top.has_left;
   }
@@ -289,6 +278,8 @@ Ending CallStack::EndingOf(size_t index, Evidence evidence, Ending outer) {
   if (evidence == Evidence::kUnwinding || outer == Ending::kUnwound) return Ending::kUnwound;
   const PlannedFunction& planned = *frame.function->planned;
   if (frame.may_have_left || frame.is_returning) return Ending::kUnseen;
+  // Its uretprobe was declined, or its link was remade, while its other exits had no probes.
+  if (planned.exit == ExitMethod::kReturnProbe) return Ending::kUnseen;
   // Its probes came too late, or have been away.
   const bool may_be_missed = frame.is_under_way || frame.awaits_entry || frame.function->is_muted();
   if (planned.exit == ExitMethod::kInCallers) {

@@ -32,7 +32,6 @@ class CallStack {
     bool may_have_left = false;  // It may have jumped away, and no caller watches for its return.
     bool has_left = false;       // It has done so, at `left_at`.
     bool is_returning = false;   // A signal came between its exit probe and its return.
-    bool is_hijacked = false;    // Its slot holds a uretprobe's trampoline.
     bool is_hidden = false;      // It is the rest of the call above it, and makes no events.
     Timestamp left_at;
     float weight = 1;

@@ -24,6 +24,16 @@ UniqueFd LoadEmptyProgram(int attach_type) {
       bpf_prog_load(BPF_PROG_TYPE_KPROBE, nullptr, "GPL", code.data(), code.size(), &options));
 }
 
+// Why a link on a folder is refused. A kernel that has this type of link objects to the folder.
+int ErrorOfLink(int attach_type, Pid pid) {
+  const UniqueFd program = LoadEmptyProgram(attach_type);
+  if (!program) return errno;
+  const std::array<uint64_t, 1> zero{};
+  const Result<UniqueFd> link =
+      CreateUprobeMultiLink(program.get(), attach_type, "/", zero, zero, false, pid);
+  return link ? 0 : link.error().code;
+}
+
 }  // namespace
 
 Status CheckPrivileges() {
@@ -60,19 +70,18 @@ Status CheckProc() {
   return Fail("/proc is not that of our PID namespace", "mount it: `mount -t proc proc /proc`");
 }
 
-// A kernel that has such links gets as far as to object to the folder. One whose filter is right
-// also objects to the negative pid, which earlier ones look up.
+// A kernel whose filter is right objects to the negative pid, which earlier ones look up.
 Status CheckUprobeMulti() {
-  const UniqueFd program = LoadEmptyProgram(kUprobeMultiAttachType);
-  const std::array<uint64_t, 1> zero{};
-  const auto error_for = [&](Pid pid) {
-    const Result<UniqueFd> link = CreateUprobeMultiLink(program.get(), "/", zero, zero, false, pid);
-    return link ? 0 : link.error().code;
-  };
-  if (!program || error_for(0) != EBADF) return Fail("this kernel has no uprobe_multi links");
-  if (error_for(-1) != EINVAL)
+  if (ErrorOfLink(kUprobeMultiAttachType, 0) != EBADF)
+    return Fail("this kernel has no uprobe_multi links");
+  if (ErrorOfLink(kUprobeMultiAttachType, -1) != EINVAL)
     return Fail("this kernel's uprobe_multi links follow only one thread");
   return {};
+}
+
+Status CheckUprobeSessions() {
+  if (CheckUprobeMulti() && ErrorOfLink(kUprobeSessionAttachType, 0) == EBADF) return {};
+  return Fail("this kernel has no uprobe sessions, so other probes see every exit");
 }
 
 Status CheckEssentials() {

@@ -13,6 +13,8 @@ Status CheckBtf();
 Status CheckProc();
 // Links that hold many uprobes, and whose pid filter covers every thread of the process.
 Status CheckUprobeMulti();
+// Links whose program can decline a uretprobe.
+Status CheckUprobeSessions();
 
 // The first failure among those that every live run needs.
 Status CheckEssentials();

@@ -34,6 +34,7 @@ class MultiAttacher final : public ProbeAttacher {
     auto link = std::make_unique<ProbeLink>();
     BG_ASSIGN(link->descriptor,
               CreateUprobeMultiLink(bpf_program__fd(request.program),
+                                    bpf_program__expected_attach_type(request.program),
                                     fmt::format("/proc/self/fd/{}", request.file), request.offsets,
                                     request.cookies, request.is_return, request.pid));
     return link;
@@ -42,11 +43,11 @@ class MultiAttacher final : public ProbeAttacher {
 
 }  // namespace
 
-Result<UniqueFd> CreateUprobeMultiLink(int program, const std::string& path,
+Result<UniqueFd> CreateUprobeMultiLink(int program, int attach_type, const std::string& path,
                                        std::span<const uint64_t> offsets,
                                        std::span<const uint64_t> cookies, bool is_return, Pid pid) {
   MultiLinkAttributes attributes{.program = program,
-                                 .attach_type = kUprobeMultiAttachType,
+                                 .attach_type = static_cast<uint32_t>(attach_type),
                                  .path = path.c_str(),
                                  .offsets = offsets.data(),
                                  .cookies = cookies.data(),

@@ -9,8 +9,10 @@
 namespace bg {
 
 inline constexpr int kUprobeMultiAttachType = 48;
+// From Linux 6.13. One program runs at entry and at return, and at entry may decline the latter.
+inline constexpr int kUprobeSessionAttachType = 57;
 
-Result<UniqueFd> CreateUprobeMultiLink(int program, const std::string& path,
+Result<UniqueFd> CreateUprobeMultiLink(int program, int attach_type, const std::string& path,
                                        std::span<const uint64_t> offsets,
                                        std::span<const uint64_t> cookies, bool is_return, Pid pid);
 

@@ -39,10 +39,8 @@ std::vector<std::string> TextsOutside(const std::set<std::string>& matched,
 
 ProbedFile* FileRegistry::Known(const MappedFile& file, const PlanOptions& options,
                                 std::span<ProbedFile* const> current) {
-  const bool allows_return_probes = options.return_probes != ReturnProbes::kNever;
   const auto fits = [&](const Entry& entry) {
     return &entry.file->binary() == file.binary.get() && entry.role == file.role &&
-           (allows_return_probes || !entry.has_return_probes) &&
            (options.rules.may_probe_calls || !entry.may_probe_calls);
   };
   // A process keeps the plan that it has for as long as that is safe.
@@ -97,8 +95,6 @@ Result<ProbedFile*> FileRegistry::Add(FilePlan plan, FileRole role, const PlanOp
       matched_exclusions_.insert(pattern.text());
   }
   const std::vector<Site>& sites = plan.plan.probes.sites;
-  const bool has_return_probes = (plan.deferred && options.return_probes != ReturnProbes::kNever) ||
-                                 std::ranges::count(sites, SiteKind::kReturn, &Site::kind) > 0;
   const auto functions =
       static_cast<uint32_t>(plan.plan.origins.size() + (plan.deferred ? plan.deferred->size() : 0));
   const auto site_count = static_cast<uint32_t>(sites.size());
@@ -118,8 +114,8 @@ Result<ProbedFile*> FileRegistry::Add(FilePlan plan, FileRole role, const PlanOp
     later.rules.refused = refused_[file->planned()->binary()];
     parts_.governor->Add(file, std::move(later));
   }
-  entries_.push_front({std::move(file), role, options.rules.may_probe_calls, has_return_probes,
-                       functions, site_count});
+  entries_.push_front(
+      {std::move(file), role, options.rules.may_probe_calls, functions, site_count});
   return entries_.front().file.get();
 }
 

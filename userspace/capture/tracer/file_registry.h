@@ -59,7 +59,6 @@ class FileRegistry {
     std::shared_ptr<ProbedFile> file;
     FileRole role;
     bool may_probe_calls;
-    bool has_return_probes;
     uint32_t function_count;
     uint32_t site_count;
   };

@@ -3,7 +3,10 @@
 #include <bpf/bpf.h>
 #include <fmt/core.h>
 
+#include "bpf/return_records.h"
 #include "probes.skel.h"
+#include "userspace/capture/attach/features.h"
+#include "userspace/capture/attach/uprobe_multi.h"
 #include "userspace/decode/value_records.h"
 
 namespace bg {
@@ -19,7 +22,7 @@ ProbePrograms::ProbePrograms() = default;
 ProbePrograms::~ProbePrograms() = default;
 
 Result<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(const SharedMaps& maps,
-                                                           bool reads_values) {
+                                                           bool reads_values, bool wants_sessions) {
   std::unique_ptr<ProbePrograms> programs(new ProbePrograms());
   BG_ASSIGN(programs->attacher_, MakeProbeAttacher());
   BG_ASSIGN(programs->skeleton_, OpenSkeleton<probes_bpf>());
@@ -27,6 +30,10 @@ Result<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(const SharedMaps& map
   programs->attacher_->Prepare(skeleton.progs.on_probe);
   programs->attacher_->Prepare(skeleton.progs.on_count);
   programs->attacher_->Prepare(skeleton.progs.on_loader);
+  programs->has_sessions_ = wants_sessions && CheckUprobeSessions();
+  bpf_program__set_autoload(skeleton.progs.on_session, programs->has_sessions_);
+  bpf_program__set_expected_attach_type(skeleton.progs.on_session,
+                                        static_cast<bpf_attach_type>(kUprobeSessionAttachType));
   if (reads_values) bpf_map__set_max_entries(skeleton.maps.fetch_lists, BG_MAX_SITES);
   programs->attacher_->PrepareMaps(skeleton.obj);
   BG_TRY(maps.Load(skeleton.obj));
@@ -34,6 +41,8 @@ Result<std::unique_ptr<ProbePrograms>> ProbePrograms::Load(const SharedMaps& map
                                              BG_MAX_SITES * sizeof(bg_site), 0, true));
   BG_ASSIGN(programs->slices_, MapMemory::Map(bpf_map__fd(skeleton.maps.slices),
                                               BG_SLICE_SLOTS * sizeof(bg_slice), 0, true));
+  BG_ASSIGN(programs->verdicts_, MapMemory::Map(bpf_map__fd(skeleton.maps.return_verdicts),
+                                                sizeof(bg_return_verdicts), 0, true));
   skeleton.links.on_signal = bpf_program__attach(skeleton.progs.on_signal);
   if (skeleton.links.on_signal == nullptr)
     return FailBpf(errno, "cannot attach to the signal tracepoint");
@@ -94,6 +103,18 @@ Result<std::unique_ptr<ProbeLink>> ProbePrograms::Attach(int file, std::span<con
   return Link(
       {.program = skeleton_->progs.on_probe, .file = file, .is_return = is_return, .pid = pid},
       probes, 0);
+}
+
+Result<std::unique_ptr<ProbeLink>> ProbePrograms::AttachSessions(int file,
+                                                                 std::span<const Probe> probes) {
+  BG_CHECK(has_sessions_);
+  return Link({.program = skeleton_->progs.on_session, .file = file}, probes, 0);
+}
+
+ReturnProbeUse ProbePrograms::return_probe_use() const {
+  const volatile bg_return_verdicts& verdicts = *verdicts_.as<volatile bg_return_verdicts>();
+  if (!has_sessions_ || verdicts.declined != 0) return ReturnProbeUse::kNone;
+  return verdicts.taken < BG_TRIAL_RETURNS ? ReturnProbeUse::kOnTrial : ReturnProbeUse::kAlone;
 }
 
 Result<std::unique_ptr<ProbeLink>> ProbePrograms::AttachToSlice(int file,

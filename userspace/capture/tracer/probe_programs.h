@@ -15,11 +15,16 @@ struct probes_bpf;
 
 namespace bg {
 
+// Uretprobes start beside the exit probes that they could replace, and replace them once many calls
+// in a row have been safe. The first call that is not ends their use, for the rest of the run.
+enum class ReturnProbeUse : uint8_t { kOnTrial, kAlone, kNone };
+
 // Safe to use from several threads.
 class ProbePrograms {
  public:
   static Result<std::unique_ptr<ProbePrograms>> Load(const SharedMaps& maps,
-                                                     bool reads_values = false);
+                                                     bool reads_values = false,
+                                                     bool wants_sessions = false);
   ~ProbePrograms();
 
   // Returns the first of `count` ids in a row. Their entries are cleared.
@@ -33,12 +38,18 @@ class ProbePrograms {
     FileOffset offset;
     SiteId site;
   };
-  // `pid` is as in LinkRequest.
+  // `pid` is as in LinkRequest. `is_return` is only for our own code: it declines no call.
   Result<std::unique_ptr<ProbeLink>> Attach(int file, std::span<const Probe> probes, bool is_return,
                                             Pid pid);
   // The same for a counting slice. Each probe's `site` is its index in the slice's `sites`.
   Result<std::unique_ptr<ProbeLink>> AttachToSlice(int file, std::span<const Probe> probes,
                                                    uint32_t slot, Pid pid);
+  // Uretprobes that BPF declines for a call that is not safe. They are for every process: in one
+  // that a pid filter leaves out but that has the breakpoint, as the child of a fork does, the
+  // kernel would replace the return address without asking.
+  Result<std::unique_ptr<ProbeLink>> AttachSessions(int file, std::span<const Probe> probes);
+  bool has_sessions() const { return has_sessions_; }
+  ReturnProbeUse return_probe_use() const;
   // From now on, the links that it had count for nothing. BPF uses it at the same time.
   void RenewSlice(uint32_t slot) { slice(slot).first_tag = next_tag_; }
   volatile bg_slice& slice(uint32_t slot) const { return slices_.as<volatile bg_slice>()[slot]; }
@@ -57,6 +68,8 @@ class ProbePrograms {
   std::unique_ptr<ProbeAttacher> attacher_;
   MapMemory sites_;
   MapMemory slices_;
+  MapMemory verdicts_;
+  bool has_sessions_ = false;
   std::mutex reserving_;
   std::map<SiteId, size_t> reserved_;
   // Every run crosses 32 bits at once, so that a tag that is cut short shows in any test.

@@ -1,8 +1,11 @@
 #include "userspace/capture/tracer/probed_file.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <thread>
 
+#include "userspace/base/log.h"
 #include "userspace/decode/value_records.h"
 
 namespace bg {
@@ -19,6 +22,9 @@ constexpr size_t kMostSitesRelinked = 1536;
 constexpr size_t kMostLinksRemade = 128;
 // Of a file that is planned in parts.
 constexpr size_t kMostAddedSites = 48 << 10;
+
+// Indices into Links.
+enum LinkKind : uint8_t { kOrdinaryLink, kReturnLink, kStandbyLink };
 
 size_t ShardSizeFor(size_t sites) {
   return std::clamp(sites / kWantedLinks, kFewestSitesInShard, kMostSitesInShard);
@@ -159,17 +165,23 @@ uint32_t ProbedFile::armed_site_count() const {
   return count;
 }
 
-Result<ProbedFile::Links> ProbedFile::Link(std::span<const uint32_t> sites, Pid pid) {
-  std::array<std::vector<ProbePrograms::Probe>, 2> probes;
+Result<ProbedFile::Links> ProbedFile::Link(std::span<const uint32_t> sites, Pid pid,
+                                           ReturnProbeUse use) {
+  const ProbePlan& plan = plan_->plan.probes;
+  std::array<std::vector<ProbePrograms::Probe>, std::tuple_size_v<Links>> probes;
   for (const uint32_t index : sites) {
-    const Site& site = plan_->plan.probes.sites[index];
-    probes[site.kind == SiteKind::kReturn ? 1 : 0].push_back(
-        {site.offset, planned_->first_site() + index});
+    const Site& site = plan.sites[index];
+    LinkKind kind = site.kind == SiteKind::kReturn ? kReturnLink : kOrdinaryLink;
+    if (use != ReturnProbeUse::kNone && IsStandby(plan, site)) kind = kStandbyLink;
+    probes[kind].push_back({site.offset, planned_->first_site() + index});
   }
+  if (use == ReturnProbeUse::kNone) probes[kReturnLink].clear();
+  if (use == ReturnProbeUse::kAlone) probes[kStandbyLink].clear();
   Links links;
   for (size_t kind = 0; kind < probes.size(); ++kind) {
     if (probes[kind].empty()) continue;
-    auto link = programs_.Attach(binary().fd(), probes[kind], kind == 1, pid);
+    auto link = kind == kReturnLink ? programs_.AttachSessions(binary().fd(), probes[kind])
+                                    : programs_.Attach(binary().fd(), probes[kind], false, pid);
     if (!link) Close(links);
     BG_ASSIGN(links[kind], std::move(link));
   }
@@ -177,7 +189,9 @@ Result<ProbedFile::Links> ProbedFile::Link(std::span<const uint32_t> sites, Pid 
 }
 
 Result<ProbedFile::Links> ProbedFile::LinkToStay(std::span<const uint32_t> sites, Pid pid) {
-  BG_ASSIGN(Links links, Link(sites, pid));
+  const ReturnProbeUse use =
+      pid == kEveryProcess ? programs_.return_probe_use() : ReturnProbeUse::kNone;
+  BG_ASSIGN(Links links, Link(sites, pid, use));
   for (std::unique_ptr<ProbeLink>& link : links) {
     if (link) link = programs_.closer().keepers().Keep(std::move(link));
   }
@@ -234,6 +248,35 @@ void ProbedFile::Detach(Pid pid) {
   for (Shard& shard : shards_) {
     if (auto node = shard.links.extract(pid)) Close(node.mapped());
   }
+}
+
+Status ProbedFile::ReviewStandby() {
+  const std::lock_guard lock(mutex_);
+  const ReturnProbeUse use = programs_.return_probe_use();
+  if (std::exchange(reviewed_use_, use) == use) return {};
+  const ProbePlan& plan = plan_->plan.probes;
+  size_t changed = 0;
+  for (Shard& shard : shards_) {
+    const auto found = shard.links.find(kEveryProcess);
+    if (found == shard.links.end()) continue;
+    std::unique_ptr<ProbeLink>& link = found->second[kStandbyLink];
+    if (use == ReturnProbeUse::kAlone && link) {
+      changed += link->probe_count;
+      programs_.closer().Close(std::move(link));
+    } else if (use == ReturnProbeUse::kNone && !link) {
+      std::vector<uint32_t> standby = shard.sites;
+      std::erase_if(standby, [&](uint32_t site) { return !IsStandby(plan, plan.sites[site]); });
+      BG_ASSIGN(Links made, LinkToStay(standby, kEveryProcess));
+      link = std::move(made[kOrdinaryLink]);
+      changed += standby.size();
+    }
+  }
+  if (changed == 0) return {};
+  LogDetail(fmt::format("{} {} in {}",
+                        use == ReturnProbeUse::kAlone ? "uretprobes took the place of"
+                                                      : "a uretprobe was declined; put back",
+                        CountOf(changed, "exit probe"), binary().name()));
+  return {};
 }
 
 std::set<Address> ProbedFile::FindRefused(Pid pid, std::vector<uint32_t> sites) {

@@ -23,8 +23,8 @@ Duration CostOfHit(const ProbeCosts& costs, SiteKind kind);
 class ProbedFile {
  public:
   static constexpr Pid kEveryProcess = 0;
-  // Its ordinary probes, and its uretprobes.
-  using Links = std::array<std::unique_ptr<ProbeLink>, 2>;
+  // Its ordinary probes, its uretprobes, and the exits that stand by for those.
+  using Links = std::array<std::unique_ptr<ProbeLink>, 3>;
 
   struct Setup {
     ProbeCosts costs;
@@ -53,6 +53,8 @@ class ProbedFile {
   uint32_t armed_site_count() const;
   Status Attach(Pid pid);
   void Detach(Pid pid);
+  // Takes the standby exits out or puts them back, if ReturnProbeUse has changed.
+  Status ReviewStandby();
   // Of these sites, or with none given of all that are armed: the instructions that the kernel
   // refuses to probe.
   std::set<Address> FindRefused(Pid pid, std::vector<uint32_t> sites = {});
@@ -101,7 +103,8 @@ class ProbedFile {
   Status DescribeSites(const ProbePlan* earlier);
   void ArmFromStart();
   void SetFlags(std::span<const uint32_t> sites, uint8_t set, uint8_t cleared);
-  Result<Links> Link(std::span<const uint32_t> sites, Pid pid);
+  Result<Links> Link(std::span<const uint32_t> sites, Pid pid,
+                     ReturnProbeUse use = ReturnProbeUse::kNone);
   Result<Links> LinkToStay(std::span<const uint32_t> sites, Pid pid);
   Result<std::map<Pid, Links>> LinkEverywhere(std::span<const uint32_t> sites);
   std::vector<std::list<Shard>::iterator> TakeStale(std::span<const uint32_t> hot);
@@ -118,6 +121,7 @@ class ProbedFile {
   std::vector<SiteState> sites_;
   std::list<Shard> shards_;
   std::set<Pid> processes_;
+  ReturnProbeUse reviewed_use_ = ReturnProbeUse::kOnTrial;
 };
 
 // Those from `first` on that see unwinding, which serves every function.

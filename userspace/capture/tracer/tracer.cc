@@ -46,7 +46,8 @@ class Tracer final : public Instrument {
   Status Load(const SessionParts& parts, Run& run) override {
     parts_.emplace(parts);
     if (options_.overhead_percent > 0) activity_.emplace(parts.target);
-    BG_ASSIGN(programs_, ProbePrograms::Load(parts.maps, options_.selection.wants_values()));
+    BG_ASSIGN(programs_,
+              ProbePrograms::Load(parts.maps, options_.selection.wants_values(), parts.target.all));
     reader_ = std::make_unique<HitReader>(parts.binaries);
     const bool has_budget = options_.overhead_percent > 0;
     parts.maps.state().counts_hits = has_budget ? 1 : 0;
@@ -69,8 +70,6 @@ class Tracer final : public Instrument {
                             [this] { return ArmsNewFiles(); },
                             [this](ProbedFile& file) { OnDrop(file); }});
     plan_options_.share_probes = !has_budget;
-    plan_options_.return_probes =
-        is_launched() && !has_budget ? ReturnProbes::kWherePossible : ReturnProbes::kWithoutLoops;
     if (parts.target.all) BG_TRY(ProbeNamedFilesEverywhere());
     return {};
   }
@@ -158,6 +157,13 @@ class Tracer final : public Instrument {
   Timestamp OnTick() override {
     const Timestamp next = sampler_ ? sampler_->OnTick() : Timestamp::max();
     if (Now() >= next_check_) CheckForLosses();
+    for (ProbedFile* file : common_files_) {
+      if (const Status status = file->ReviewStandby(); !status) {
+        parts_->mailbox.PostNotice(Anomaly::kFeatureMissing,
+                                   fmt::format("some returns in {} go unseen: {}",
+                                               file->binary().name(), status.error().message));
+      }
+    }
     return next;
   }
 
@@ -275,9 +281,12 @@ class Tracer final : public Instrument {
       if (std::none_of(files.begin(), files.end(), is_same))
         files.push_back({binary, FileRole::kSystem});
     }
-    // Nothing is known of the processes to come.
     PlanOptions options = plan_options_;
-    options.return_probes = ReturnProbes::kNever;
+    if (programs_->has_sessions()) {
+      options.return_probes =
+          governor_ ? ReturnProbes::kWithoutLoops : ReturnProbes::kWherePossible;
+    }
+    // Nothing is known of the processes to come.
     options.rules.may_probe_calls = !KernelHasShadowStacks();
     BG_ASSIGN(common_files_, files_->Find(files, options, {}));
     HitReader::Files planned;
@@ -362,7 +371,6 @@ class Tracer final : public Instrument {
       LogWarning(fmt::format(
           "process {} is under a debugger; set no breakpoint in a probed function", change.pid));
     }
-    if (code.return_probe_hazard) LogDetail("no uretprobes, as " + *code.return_probe_hazard);
     for (const ProbePattern& pattern : options_.selection.included) {
       for (const MappedFile& file : code.files) {
         if (pattern.AppliesTo(*file.binary)) mapped_modules_.insert(pattern.text());

@@ -14,10 +14,7 @@ constexpr int kLongestTailChain = 64;
 class MethodChooser {
  public:
   explicit MethodChooser(Subjects& subjects)
-      : subjects_(subjects),
-        graph_(subjects.graph()),
-        proof_(subjects.graph(), subjects.options().return_probes),
-        stages_(subjects.size()) {}
+      : subjects_(subjects), graph_(subjects.graph()), stages_(subjects.size()) {}
 
   void Decide(uint32_t id, int depth) {
     Subject& subject = subjects_[id];
@@ -30,16 +27,16 @@ class MethodChooser {
     const std::optional<Cost> inside = CostInside(id);
     Cost cost = inside.value_or(0);
     if (!inside) method = ExitMethod::kNone;
-    // An escaping function is told truly only by its callers or a uretprobe, whatever they cost.
+    // An escaping function is told truly only by its callers, whatever they cost.
     const Cost to_beat = subjects_.Planned(id).escapes ? kImpossible / 2 : cost;
     if (cost > 0) {
       const Cost in_callers = CostInCallers(id, depth);
       if (in_callers <= to_beat)
         std::tie(method, cost) = std::pair(ExitMethod::kInCallers, in_callers);
-      const Cost best = method == ExitMethod::kInCallers ? cost : to_beat;
-      if (kReturnProbeCost + kReturnProbeHandicap < best && AllowsReturnProbe(subject)) {
-        std::tie(method, cost) = std::pair(ExitMethod::kReturnProbe, kReturnProbeCost);
-      }
+    }
+    if (method == ExitMethod::kInside && kReturnProbeCost + kReturnProbeHandicap < cost &&
+        AllowsReturnProbe(subject)) {
+      method = ExitMethod::kReturnProbe;
     }
     subjects_.Planned(id).exit = method;
     subjects_.plan().origins[id].cost = entry_cost + cost;
@@ -99,14 +96,13 @@ class MethodChooser {
     return sum / static_cast<Cost>(graph_.CallersOf(symbol).size());
   }
 
-  bool AllowsReturnProbe(const Subject& subject) {
+  bool AllowsReturnProbe(const Subject& subject) const {
     return !subject.entered_at_calls && !subject.entry.repeats && subject.entry.depth == 0 &&
-           proof_.Holds(*subject.symbol);
+           MayHaveReturnProbe(graph_.binary(), *subject.body, subjects_.options().return_probes);
   }
 
   Subjects& subjects_;
   const CallGraph& graph_;
-  ReturnProbeProof proof_;
   std::vector<Stage> stages_;
 };
 

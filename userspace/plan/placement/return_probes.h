@@ -1,43 +1,29 @@
-// When a uretprobe is safe. It replaces a return address with the kernel's trampoline, so nothing
-// may read that address, unwind through it or switch away from it while the call lasts.
+// Which functions may have a uretprobe. It replaces a return address with the kernel's trampoline,
+// so nothing may read that address, unwind through it or switch away from it while the call lasts.
+//
+// The planner answers for the function's own code, and bpf/return_probes.h for its thread, at each
+// call. Since that may decline, such a function has its other exit probes too.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <unordered_map>
-
-#include "userspace/plan/code/call_graph.h"
+#include "symbolizer/binary.h"
+#include "userspace/model/probe.h"
+#include "userspace/plan/code/body.h"
 
 namespace bg {
 
 enum class ReturnProbes : uint8_t {
   kNever,
-  // Only on calls that cannot last. While one is pending for long, closing any uprobe link on the
-  // machine may block.
+  // Only on calls that cannot last. The budget remakes links, and a return that is pending then
+  // goes unseen.
   kWithoutLoops,
   kWherePossible,
 };
 
-// Why a process that holds this file must have no uretprobes at all, if it must not: a signal
-// handler can run in any function, even a leaf.
-std::optional<std::string> ReturnProbeHazard(const Binary& binary);
+// Whether the function runs no code but its own, makes no system call, and leaves its return
+// address alone.
+bool MayHaveReturnProbe(const Binary& binary, const Body& body, ReturnProbes policy);
 
-class ReturnProbeProof {
- public:
-  ReturnProbeProof(CallGraph& graph, ReturnProbes policy) : graph_(graph), policy_(policy) {}
-
-  // Whether the function, and all that it can reach, is shown to leave return addresses alone.
-  bool Holds(const Symbol& function) { return Height(function, 0).has_value(); }
-
- private:
-  // How deep calls nest from the function down, if it is safe.
-  std::optional<int> Height(const Symbol& function, int depth);
-  std::optional<int> Examine(const Body& body, int depth);
-  bool LeavesReturnAddressAlone(const Body& body) const;
-
-  CallGraph& graph_;
-  ReturnProbes policy_;
-  std::unordered_map<const Symbol*, std::optional<int>> heights_;
-};
+// Whether the site sees nothing but exits that a uretprobe sees too.
+bool IsStandby(const ProbePlan& plan, const Site& site);
 
 }  // namespace bg

@@ -70,6 +70,7 @@ class SiteLayout {
     const ExitMethod method = subjects_.Planned(id).exit;
     if (method == ExitMethod::kReturnProbe) {
       sites_.AddReturnProbe(subject.body->code[subject.entry.index], id);
+      PlaceExitInside(id);
     }
     if (method == ExitMethod::kInside && !subjects_.EndsAtCalls(subject)) PlaceExitInside(id);
     if (method != ExitMethod::kInCallers && !IsWatchedByCallers(id)) return;
