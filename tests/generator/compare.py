@@ -28,7 +28,8 @@ BUILDS = ["gcc -O2", "clang -O2", "gcc -O1", "clang -Os", "gcc -O3 -fno-plt", "g
           "gcc -O2 -fcf-protection=full -fstack-protector-strong", "clang -O3 -fno-pie -no-pie",
           "gcc -O2 -fno-omit-frame-pointer -fstack-clash-protection"]
 # The default budget mutes what is hot, so that run has no calls to compare.
-MODES = {"exact": ["--exact"], "overhead": ["--overhead=100000"], "default": []}
+MODES: dict[str, list[str]] = {
+    "exact": ["--exact"], "overhead": ["--overhead=100000"], "default": []}
 REMAPPED, THROWN, CAUGHT = 253, 254, 255
 ANY_ENDING = "open at the remapping"
 # It interrupts at no fixed place, so its calls are compared apart from those around them.

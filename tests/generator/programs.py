@@ -1,7 +1,7 @@
 """Writes the random program of a seed. runtime.h tells how it logs its calls."""
-import random
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from random import Random
 
 FEATURES = {"unwinding": 0.6, "library": 0.35, "threads": 0.25, "signals": 0.4, "libc": 0.6,
             "blind spots": 0.25}
@@ -47,7 +47,7 @@ class Program:
 
 @dataclass
 class Writer:
-    random: random.Random
+    random: Random
     is_cxx: bool
     features: set[str]
     functions: list[Function] = field(default_factory=list)
@@ -250,7 +250,7 @@ class Writer:
                               f'{{ LOAD_PLUGIN("./{file}.so"); volatile word saved = x; {call}'
                               " x = saved; dlclose(plugin); }")
 
-    def add_upheavals(self, chooser: random.Random) -> None:
+    def add_upheavals(self, chooser: Random) -> None:
         kept = self.random, self.serial
         self.random, self.serial = chooser, self.serial + 1000
         if "late signal stack" in self.features:
@@ -320,7 +320,7 @@ class Writer:
 
 def generate(seed: int, without: Collection[str] = ()) -> Program:
     """`without` names upheavals to leave out."""
-    chooser = random.Random(seed)
+    chooser = Random(seed)
     features = {name for name, share in FEATURES.items() if chooser.random() < share}
     if "signals" in features and "threads" not in features and chooser.random() < 0.5:
         features.add("timer")
@@ -334,7 +334,7 @@ def generate(seed: int, without: Collection[str] = ()) -> Program:
             is_wide=writer.chance(0.12), is_calm=index < count // 3))
     for function in writer.functions:
         writer.write_body(function)
-    apart = random.Random(f"upheavals {seed}")
+    apart = Random(f"upheavals {seed}")
     features |= {name for name, share in UPHEAVALS.items() if apart.random() < share} - {*without}
     writer.add_upheavals(apart)
     main = writer.main()
