@@ -24,11 +24,12 @@ def odd_endings():
             if row[kind]}
 
 
-def test_random_programs_have_the_traces_that_they_log():
+@pytest.mark.parametrize("seeds", [range(0, 8), range(8, 16), range(16, 24),
+                                   (90, 651, 727, 774, 949)])
+def test_random_programs_have_the_traces_that_they_log(seeds):
     result = run(sys.executable, "-B", ROOT / "tests/generator/compare.py", "--tracer", TRACER,
-                 "--without=remapping", "--jobs=2", "0-23", "90", "651", "727", "774", "949",
-                 status=None)
-    assert result.stdout.startswith("29 passed, 0 failed"), result.stdout + result.stderr
+                 "--without=remapping", "--jobs=2", *seeds, status=None)
+    assert result.stdout.startswith(f"{len(seeds)} passed, 0 failed"), result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("name, call, pointed_at", [("boom", "boom(page)", "0"),
