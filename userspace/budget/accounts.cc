@@ -9,7 +9,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Probes cost more in a real program, whose caches they disturb, than when they are calibrated.
-constexpr double kSpentPart = 0.84;
+constexpr double kSpentPart = 0.82;
 constexpr double kArmedPart = 0.25;
 constexpr double kSamplesPart = 0.3;
 constexpr double kLeastJobsPart = 0.3;

@@ -130,16 +130,18 @@ void CallEstimator::Add(Turn turn) {
   from_samples_.Restart();
 }
 
-// A function that is sampled often, but was not until lately, has only then begun to run.
-Timestamp CallEstimator::StartOfChain() const {
+std::optional<Timestamp> CallEstimator::LateStart(Timestamp since, int gaps) const {
   constexpr uint32_t kManySightings = 10;
-  Timestamp start = std::max(covered_until_, chain_.first_turn - kLongestLookBack);
-  if (sightings_ >= kManySightings) {
-    const Duration usual_gap = (last_sighting_ - first_sighting_) / (sightings_ - 1);
-    // Samples bunch together, so only a silence of very many gaps is evidence.
-    if (first_sighting_ - start > 30 * usual_gap + 100ms) start = first_sighting_ - usual_gap;
-  }
-  return std::min(start, chain_.first_turn);
+  if (sightings_ < kManySightings) return std::nullopt;
+  const Duration usual_gap = (last_sighting_ - first_sighting_) / (sightings_ - 1);
+  if (first_sighting_ - since <= gaps * usual_gap) return std::nullopt;
+  return first_sighting_ - usual_gap;
+}
+
+Timestamp CallEstimator::StartOfChain() const {
+  const Timestamp start = std::max(covered_until_, chain_.first_turn - kLongestLookBack);
+  // Samples bunch together, so only a silence of very many gaps is evidence.
+  return std::min(LateStart(start + 100ms, 30).value_or(start), chain_.first_turn);
 }
 
 UncertainCalls CallEstimator::ByTurns(Timestamp time) const {

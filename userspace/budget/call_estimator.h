@@ -44,6 +44,8 @@ class CallEstimator {
   void AddAftermath(double calls, Duration length);
 
   bool GoesBy(const WorkClock& clock) const { return chain_.clock.get() == &clock; }
+  // When it began to run, if samples did not find it for so many of their usual gaps after `since`.
+  std::optional<Timestamp> LateStart(Timestamp since, int gaps) const;
   uint32_t sightings() const { return sightings_; }
   // All that it knows comes from turns that had no reference and were cut short.
   bool is_first_guess() const {

@@ -346,9 +346,12 @@ Timestamp Pacer::Step(size_t rivals, bool may_disturb) {
       if (own.reference == kNoFunction) return next_turn_;
       own.clock = std::make_shared<WorkClock>();
       own.was_ever_paced = true;
-      // Where samples come this thickly, the pause before them was no accident.
+      // Where samples come this thickly, the pause before them was no accident. The work may have
+      // begun later still, as when clients connect first.
       if (own.busy_samples >= 30 && own.last_seen - own.busy_since < own.busy_samples * 10ms)
-        own.clock->Begin(own.busy_since);
+        own.clock->Begin(roster_[own.reference]
+                             .estimator.LateStart(own.busy_since, 10)
+                             .value_or(own.busy_since));
       last_call_ = others_cost_at_ = own.reference_seen_at = now;
       own.reference_seen_by = own.samples;
       part_of_reference_ =

@@ -206,7 +206,8 @@ CountingSlice SliceCounter::Compose(Timestamp now) {
   if (loop != nullptr) {
     const double rate = cycles_a_second * static_cast<double>(slice.processes.size());
     // Having paid for the links, it is worth staying for as many hits as they cost.
-    slice.enough = std::max(kEnoughHits, accounts_.LinkCost(sites, process_count, mappers) / 2);
+    slice.enough = std::max({kEnoughHits, accounts_.LinkCost(sites, process_count, mappers) / 2,
+                             std::min(usual_waste_, kHitLimit) / 3});
     slice.length =
         std::clamp<Duration>(FromSeconds(2 * kWantedCycles / rate), kScoutingSlice, longest);
     if (is_for_leader) slice.enough *= 2;
@@ -284,8 +285,9 @@ SliceCounter::Result SliceCounter::Finish() {
     was_brief_ = result.counts.until - result.counts.since < kScoutingSlice;
   // The hits that came while the last slice's probes went out are paid now.
   const Duration spent = probes_.CostOfSlot(slot_);
-  const Duration wait =
-      accounts_.Wait(job_, spent - std::exchange(paid_, spent), result.link_cost, probes_.Now());
+  const Duration hits = spent - std::exchange(paid_, spent);
+  usual_waste_ += (hits - result.counts.cost - usual_waste_) / 16;
+  const Duration wait = accounts_.Wait(job_, hits, result.link_cost, probes_.Now());
   paid_until_ = std::max(paid_until_, opened_at_) + wait;
   next_turn_ = std::max(paid_until_, probes_.Now() + kShortestRest);
   return result;

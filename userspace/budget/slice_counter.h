@@ -73,7 +73,8 @@ class SliceCounter {
   Timestamp deadline_;
   Timestamp paid_until_;  // A slice that is run before this, out of turn, pushes it further.
   Timestamp next_turn_;
-  Duration paid_{};  // Of the slot's cost.
+  Duration paid_{};         // Of the slot's cost.
+  Duration usual_waste_{};  // On hits while probes go in and out.
 };
 
 }  // namespace bg

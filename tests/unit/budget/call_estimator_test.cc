@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <random>
 
 namespace bg {
@@ -98,6 +99,27 @@ TEST_F(Estimating, AFunctionThatSamplesFindOnlyLatelyIsNotTakenToHaveRunBefore) 
   for (Duration time = 5s; time < 6s; time += 10ms) estimator_.AddSighting(Time(time), 0.001);
   TakeTurns(5s, 6s, 1);
   EXPECT_NEAR(At(6s).calls, 1000, 20);
+}
+
+// For 9 s, its time is high and low for half a second each, and its three turns all find it high.
+class EstimatingInPhases : public Estimating {
+ protected:
+  void Run(const std::array<double, 3>& ratios) {
+    for (Duration time = 0ms; time < 9s; time += 1ms) {
+      if (time % 1s < 500ms || time % 9ms == 0ms) estimator_.AddSighting(Time(time), 0.001);
+      if (time % 3s == 250ms) estimator_.Add({clock_, Time(time), 50 * ratios[time / 3s], 50});
+    }
+  }
+};
+
+TEST_F(EstimatingInPhases, SamplesCorrectAFewTurnsThatFellInOnePhase) {
+  Run({0.8, 0.9, 1.0});
+  EXPECT_NEAR(At(9s).calls, 4500, 450);
+}
+
+TEST_F(EstimatingInPhases, AFixedRatioStandsThoughTheCallsDifferInLength) {
+  Run({1, 1, 1});
+  EXPECT_NEAR(At(9s).calls, 9000, 1);
 }
 
 TEST_F(Estimating, ABurstThatWasOverByTheFirstTurnIsAllowedFor) {

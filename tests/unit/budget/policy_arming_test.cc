@@ -104,6 +104,18 @@ TEST(PolicyArming, ALargeFileIsPlannedOnlyWhereItRuns) {
   EXPECT_EQ(run.policy().partly_watched_functions(), target.functions.size());
 }
 
+TEST(PolicyArming, WorkThatBeginsLaterDoesNotWaitForTheNextRoundOfPlanning) {
+  Target target = Server(20'000);
+  // Planning these puts the next round seconds away.
+  for (int index = 0; index < 750; ++index) target.Add({"rare", target.KeyOf("handle"), 0});
+  target.Add({"report", target.Add({"new_kind", target.KeyOf("reply"), 0, 1us}), 1, 10us});
+  target.large_files = {0};
+  Simulation run(target);
+  run.ChangeAt(600ms, [](Target& changed) { changed["new_kind"].calls = 1; });
+  run.FinishAt(1500ms);
+  EXPECT_NEAR(run.FiguresOf("report").error(), 0, 0.2) << run.FiguresOf("report");
+}
+
 TEST(PolicyArming, WithNoUseForEstimatesThereAreNoneAndNothingIsTimed) {
   Simulation run(Server(20'000), 1, {.wants_estimates = false});
   run.FinishAt(2s);

@@ -13,12 +13,10 @@ constexpr Duration kTimeToPlanPart = 20ms;
 constexpr Duration kTimeToPlanFunction = 200us;
 constexpr int kMostStepsWithoutSleep = 20;
 
-BudgetOptions WithSampleCost(BudgetOptions options) { return options; }
-
 }  // namespace
 
 Simulation::Simulation(Target target, uint32_t seed, BudgetOptions options)
-    : options_(WithSampleCost(options)),
+    : options_(options),
       world_(std::move(target), seed),
       policy_(options_, world_),
       has_key_(world_.target().functions.size()),

@@ -7,10 +7,11 @@
 
 namespace bg {
 
-// Ticks show as the longest pauses between readings of the clock. Their median is safe from the few
-// that other interrupts make.
+// Each period's tick shows as its longest pause between two readings of the clock. On a crowded
+// machine most of them also give the CPU away, so one of the shortest is taken.
 Duration MeasureTickCost() {
   constexpr Duration kPeriod = std::chrono::microseconds(125);
+  constexpr Duration kMostCredible = std::chrono::microseconds(25);
   perf_event_attr attributes{};
   attributes.config = PERF_COUNT_SW_CPU_CLOCK;
   attributes.sample_period = kPeriod.count();
@@ -18,13 +19,13 @@ Duration MeasureTickCost() {
   if (!clock) return {};
   std::array<Duration, 16> longest{};
   for (Duration& pause : longest) {
-    for (Timestamp last = Now(), end = last + kPeriod; last < end;) {
+    for (Timestamp last = Now(), end = last + kPeriod * 5 / 4; last < end;) {
       const Timestamp now = Now();
       pause = std::max(pause, now - std::exchange(last, now));
     }
   }
   std::sort(longest.begin(), longest.end());
-  return longest[longest.size() / 2];
+  return std::min(longest[3], kMostCredible);
 }
 
 }  // namespace bg

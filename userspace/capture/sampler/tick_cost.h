@@ -6,7 +6,7 @@
 
 namespace bg {
 
-// It takes 2 ms. Zero if there are no perf events.
+// It takes 3 ms. Zero if there are no perf events.
 Duration MeasureTickCost();
 
 }  // namespace bg
