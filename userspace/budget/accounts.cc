@@ -87,7 +87,7 @@ Duration Accounts::Wait(Job job, Duration hits, Duration links, Timestamp now) {
                                   ToSeconds(hits + links) / (PartOf(job) * JobsShare(now)));
   // One costly turn is paid off over the next few, or the job would stand still for seconds.
   auto& [usual, debt] = waits_[static_cast<size_t>(job)];
-  debt += now < settled_at_ ? std::min(seconds, 2 * kShortWaitSeconds) : seconds;
+  debt += is_settled(now) ? seconds : std::min(seconds, 2 * kShortWaitSeconds);
   const double paid =
       std::clamp(std::max(2 * usual, kShortWaitSeconds) + debt / 3, debt - kMostOwedSeconds, debt);
   debt -= paid;

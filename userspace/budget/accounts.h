@@ -59,6 +59,7 @@ class Accounts {
   // A slice's probes go in and out slowly while those of many muted functions leave. That is a cost
   // of the burst, for which no job should stand still.
   void NoteMassMuting(Timestamp now) { settled_at_ = now + std::chrono::seconds(1); }
+  bool is_settled(Timestamp now) const { return now >= settled_at_; }
 
   // Of putting probes in and taking them out. The kernel visits every process that maps the file.
   Duration LinkCost(size_t sites, size_t processes, size_t mappers) const;

@@ -118,8 +118,11 @@ FunctionKey ChooseReference(FunctionKey root, Roster& roster, Accounts& accounts
     const WatchedFunction& function = roster[candidates[index]];
     const double calls = counts.calls[index];
     const double part = function.cpu_seconds.At(now) / std::max(own.cpu_seconds.At(now), 1e-9);
-    const bool is_tiny =
-        cpu_seconds * part < calls * kShortestCall * ToSeconds(function.facts.entry_cost);
+    const double shortest = calls * kShortestCall * ToSeconds(function.facts.entry_cost);
+    const bool is_tiny = cpu_seconds * part < shortest;
+    // Probes that are still leaving make a tiny function seem longer.
+    if (!is_tiny && cpu_seconds * part < 4 * shortest && !accounts.is_settled(now))
+      return kNoFunction;
     if (!is_tiny && (best == kNoFunction || calls > 1.1 * most_calls + 2)) {
       best = candidates[index];
       most_calls = calls;

@@ -205,9 +205,10 @@ CountingSlice SliceCounter::Compose(Timestamp now) {
   double cycles = 0;
   if (loop != nullptr) {
     const double rate = cycles_a_second * static_cast<double>(slice.processes.size());
-    // Having paid for the links, it is worth staying for as many hits as they cost.
+    // Having paid for the links, it is worth staying for as many hits as they cost. It may also
+    // have to wait through a cycle for the first to begin.
     slice.enough = std::max({kEnoughHits, accounts_.LinkCost(sites, process_count, mappers) / 2,
-                             std::min(usual_waste_, kHitLimit) / 3});
+                             std::min(usual_waste_ + 3 * FromSeconds(cycle_cost), kHitLimit) / 3});
     slice.length =
         std::clamp<Duration>(FromSeconds(2 * kWantedCycles / rate), kScoutingSlice, longest);
     if (is_for_leader) slice.enough *= 2;
