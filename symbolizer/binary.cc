@@ -7,6 +7,9 @@
 #include "symbolizer/debug_files.h"
 #include "symbolizer/debug_info.h"
 #include "symbolizer/demangle.h"
+#include "symbolizer/function_tables.h"
+#include "symbolizer/go_program.h"
+#include "symbolizer/shadow_stack_marks.h"
 #include "symbolizer/symbol_table.h"
 #include "symbolizer/target_files.h"
 #include "userspace/base/file.h"
@@ -14,19 +17,6 @@
 
 namespace bg {
 namespace {
-
-EhFrame ReadEhFrame(const ElfFile& file) {
-  if (const ElfSection* section = file.FindSection(".eh_frame")) {
-    return {file.Content(*section), section->header.sh_addr};
-  }
-  if (const Elf64_Phdr* header = file.FindSegment(PT_GNU_EH_FRAME)) {
-    if (const auto start =
-            EhFrame::FindFromHeader(file.BytesAt(header->p_vaddr), header->p_vaddr)) {
-      return {file.BytesAt(*start), *start};
-    }
-  }
-  return {{}, 0};
-}
 
 void AppendSymbolNames(const ElfSymbols& symbols, bool defined,
                        std::vector<std::string_view>& out) {
@@ -58,53 +48,33 @@ struct Binary::Parts {
 
   SymbolOptions options;
   std::unique_ptr<DebugFileFinder> finder;
+  std::unique_ptr<FunctionTables> tables;
 
-  Lazy<std::unique_ptr<ElfFile>> debug_file;
-  Lazy<std::unique_ptr<ElfFile>> mini_debug_file;
   Lazy<std::unique_ptr<ElfFile>> shared_dwarf_file;
   Lazy<std::unique_ptr<DebugInfo>> debug_info;
-  Lazy<EhFrame> eh_frame;
-  Lazy<std::optional<GoTable>> go_table;
   Lazy<std::vector<Relocation>> import_slots;
   Lazy<MergedSymbols> symbol_table;
   Lazy<std::vector<std::string_view>> defined_names;
   Lazy<std::vector<std::string_view>> imports;
+  Lazy<bool> enables_shadow_stack;
 
-  const EhFrame& GetEhFrame() const {
-    return eh_frame.Get([&] { return ReadEhFrame(*file); });
-  }
-  const GoTable* GetGoTable() const {
-    const std::optional<GoTable>& table = go_table.Get([&] { return GoTable::Find(*file); });
-    return table ? &*table : nullptr;
-  }
   std::span<const Relocation> GetImportSlots() const {
     return import_slots.Get([&] { return ReadImportSlots(*file); });
   }
-  const ElfFile* GetDebugFile() const {
-    return debug_file.Get([&] { return finder->FindDebugFile(); }).get();
-  }
   const ElfFile* DwarfFile() const {
-    if (DebugInfo::IsIn(*file)) return file.get();
-    const ElfFile* other = GetDebugFile();
+    // A file's DWARF is as far off as its symbols are.
+    if (DebugInfo::IsIn(*file) && !tables->AreOwnSymbolsRefused()) return file.get();
+    const ElfFile* other = tables->DebugFile();
     return other && DebugInfo::IsIn(*other) ? other : nullptr;
   }
   // Only if there is a DwarfFile().
   const ElfFile* SharedDwarfFile() const {
     return shared_dwarf_file.Get([&] { return finder->FindSharedDwarf(*DwarfFile()); }).get();
   }
-  ElfSymbols FullSymbols() const {
-    const ElfSymbols own = file->StaticSymbols();
-    // Some packagers strip only part of the table, and then leave a link.
-    if (own.size() != 0 && !file->FindSection(".gnu_debuglink")) return own;
-    const ElfFile* other = GetDebugFile();
-    if (!other || other->StaticSymbols().size() == 0) {
-      other = mini_debug_file.Get([&] { return finder->OpenMiniDebugInfo(); }).get();
-    }
-    return other && other->StaticSymbols().size() > own.size() ? other->StaticSymbols() : own;
-  }
   const MergedSymbols& GetSymbolTable() const {
     return symbol_table.Get([&] {
-      return BuildSymbolTable({*file, FullSymbols(), GetEhFrame(), GetGoTable(), GetImportSlots()});
+      return BuildSymbolTable({*file, tables->FullSymbols(), tables->DynamicSymbols(),
+                               tables->UnwindTable(), tables->Go(), GetImportSlots()});
     });
   }
 };
@@ -134,6 +104,7 @@ Result<std::shared_ptr<const Binary>> Binary::FromFd(UniqueFd fd, std::string pa
   if (root == "/") path = ReadLink("/proc/self/fd/" + std::to_string(file.fd())).value_or(path);
   parts->finder =
       std::make_unique<DebugFileFinder>(file, std::move(path), root, options.use_debuginfod);
+  parts->tables = std::make_unique<FunctionTables>(file, *parts->finder);
   parts->options = options;
   parts->serial = next_serial++;
   parts->is_go = IsGoProgram(file);
@@ -164,6 +135,14 @@ bool Binary::is_static() const {
          (!is_position_independent() || (file.Dynamic(DT_FLAGS_1).value_or(0) & DF_1_PIE));
 }
 
+bool Binary::asks_for_shadow_stack() const { return AsksForShadowStack(*parts_->file); }
+
+bool Binary::HasCodeToEnableShadowStack() const {
+  return parts_->enables_shadow_stack.Get([&] { return EnablesShadowStack(*parts_->file); });
+}
+
+std::span<const std::string> Binary::RefusedTables() const { return parts_->tables->Refusals(); }
+
 bool Binary::HasChanged() const {
   const struct stat now = StatusOf(fd());
   const struct stat& then = parts_->status;
@@ -184,7 +163,7 @@ std::string Binary::DisplayName(const Symbol& symbol) const {
     return Demangle(WithoutSuffix(symbol.name, "@plt")) + "@plt";
   }
   // Only the symbol table marks Go's assembly with ".abi0"; tracebacks and pclntab do not.
-  if (const GoTable* go = go_table(); go && go->Contains(symbol.address)) {
+  if (is_go() && IsGoCode(go_table(), eh_frame(), symbol.address)) {
     return std::string(WithoutSuffix(symbol.name, ".abi0"));
   }
   return Demangle(symbol.name);
@@ -193,7 +172,9 @@ std::string Binary::DisplayName(const Symbol& symbol) const {
 bool Binary::Defines(std::string_view name) const {
   const std::vector<std::string_view>& names = parts_->defined_names.Get([&] {
     std::vector<std::string_view> all;
-    AppendSymbolNames(parts_->FullSymbols(), true, all);
+    // The names in a refused table still tell what the file holds, though not where.
+    const ElfSymbols full = parts_->tables->FullSymbols();
+    AppendSymbolNames(full.size() != 0 ? full : parts_->file->StaticSymbols(), true, all);
     AppendSymbolNames(parts_->file->DynamicSymbols(), true, all);
     if (const GoTable* go = go_table()) {
       for (size_t i = 0; i < go->size(); ++i) all.push_back(go->At(i).name);
@@ -285,8 +266,8 @@ std::optional<SourceLine> Binary::SourceOf(Address address) const {
   return std::move(frames.front().source);
 }
 
-const EhFrame& Binary::eh_frame() const { return parts_->GetEhFrame(); }
-const GoTable* Binary::go_table() const { return parts_->GetGoTable(); }
+const EhFrame& Binary::eh_frame() const { return parts_->tables->UnwindTable(); }
+const GoTable* Binary::go_table() const { return parts_->tables->Go(); }
 bool Binary::HasUnwindInfo(Address address) const { return eh_frame().Find(address) != nullptr; }
 
 std::optional<int64_t> Binary::StackDepthAt(Address address) const {

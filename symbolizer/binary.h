@@ -99,6 +99,14 @@ class Binary {
   bool is_go() const;
   // Whether neither it nor a debug file has names for its local functions.
   bool is_stripped() const;
+  // Whether it is marked as fit for a shadow stack, which a C library may then enable at start-up.
+  bool asks_for_shadow_stack() const;
+  // Whether it seems to hold the system call that enables one. This reads all its code, once.
+  bool HasCodeToEnableShadowStack() const;
+
+  // A table of functions that does not fit the code, or that we would have to guess at, is not used
+  // for anything. This has a sentence for each such table, Go's first.
+  std::span<const std::string> RefusedTables() const;
 
   // By address. Only typed function symbols, Go's pclntab, PLT stubs and .eh_frame make one.
   std::span<const Symbol> symbols() const;
@@ -150,7 +158,7 @@ class Binary {
   uint64_t DwarfSize() const;
 
   const EhFrame& eh_frame() const;
-  const GoTable* go_table() const;  // Null unless it is a Go program.
+  const GoTable* go_table() const;  // Null unless it is a Go program, with a usable table.
 
  private:
   struct Parts;

@@ -1,13 +1,10 @@
 #include "symbolizer/go_table.h"
 
 #include "symbolizer/byte_reader.h"
-#include "symbolizer/dynamic_linking.h"
-#include "symbolizer/elf_file.h"
 
 namespace bg {
 namespace {
 
-constexpr size_t kGoTextFieldOffset = 24;
 constexpr uint8_t kGoTopFrameFlag = 1;
 constexpr uint8_t kGoWritesStackPointerFlag = 2;
 // Every function is measured, and all may share one long table.
@@ -27,26 +24,10 @@ int GoLayoutVersion(uint64_t first_word) {
   }
 }
 
-// Some linkers leave the header's pointer to the loader; recent releases do not fill it at all.
-Address GoTextStart(const ElfFile& file, Address table) {
-  for (const Relocation& relocation : ReadRelocations(file)) {
-    if (relocation.slot == table + kGoTextFieldOffset && relocation.target) {
-      return *relocation.target;
-    }
-  }
-  const ElfSymbols symbols = file.StaticSymbols();
-  for (size_t i = 0; i < symbols.size(); ++i) {
-    if (symbols.NameOf(symbols.At(i)) == "runtime.text") return symbols.At(i).st_value;
-  }
-  const ElfSection* text = file.FindSection(".text");
-  return text ? text->header.sh_addr : 0;
-}
-
 }  // namespace
 
-bool IsGoProgram(const ElfFile& file) {
-  return file.FindSection(".go.buildinfo") || file.FindSection(".gopclntab") ||
-         file.FindSection(".note.go.buildid");
+bool GoTable::StartsWithHeader(Bytes bytes) {
+  return GoLayoutVersion(ByteReader(bytes).Read<uint64_t>()) != 0;
 }
 
 std::optional<GoTable> GoTable::Parse(Bytes bytes, Address text) {
@@ -70,23 +51,6 @@ std::optional<GoTable> GoTable::Parse(Bytes bytes, Address text) {
     return std::nullopt;
   }
   return table;
-}
-
-std::optional<GoTable> GoTable::Find(const ElfFile& file) {
-  if (!IsGoProgram(file)) return std::nullopt;
-  // An external linker merges the table into .data.rel.ro, where only its header gives it away.
-  for (const char* name : {".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"}) {
-    const ElfSection* section = file.FindSection(name);
-    const Bytes bytes = section ? file.Content(*section) : Bytes();
-    for (size_t offset = 0; offset + 8 <= bytes.size(); offset += 8) {
-      if (!GoLayoutVersion(ByteReader(bytes, offset).Read<uint64_t>())) continue;
-      std::optional<GoTable> table = Parse(bytes.subspan(offset), 0);
-      if (!table) continue;
-      if (table->text_ == 0) table->text_ = GoTextStart(file, section->header.sh_addr + offset);
-      return table;
-    }
-  }
-  return std::nullopt;
 }
 
 Address GoTable::EntryOf(size_t index) const {

@@ -9,8 +9,6 @@
 
 namespace bg {
 
-class ElfFile;
-
 struct GoFunction {
   Address entry = 0;
   std::string_view name;
@@ -26,10 +24,15 @@ class GoTable {
  public:
   // `bytes` must outlive the table. `text` is where Go's code starts, if the header does not say.
   static std::optional<GoTable> Parse(Bytes bytes, Address text);
-  static std::optional<GoTable> Find(const ElfFile& file);
+  // Whether `bytes` begin like a table of a layout that is known.
+  static bool StartsWithHeader(Bytes bytes);
 
+  // Whether it counts from the start of Go's code, and has not been told where that is.
+  bool lacks_text_start() const { return version_ >= 18 && text_ == 0; }
   size_t size() const { return count_; }
   GoFunction At(size_t index) const;
+  // That of `size()` is where the last function ends.
+  Address EntryOf(size_t index) const;
   std::optional<GoFunction> FunctionAt(Address address) const;
   bool Contains(Address address) const {
     return address >= EntryOf(0) && address < EntryOf(count_);
@@ -49,7 +52,6 @@ class GoTable {
     uint64_t end = 0;
   };
 
-  Address EntryOf(size_t index) const;
   // Finds neither if that takes more than `most_pairs`.
   Lookup LookUp(uint32_t table, uint64_t offset, size_t most_pairs = SIZE_MAX) const;
 
@@ -62,7 +64,5 @@ class GoTable {
   Bytes values_;
   Bytes functions_;
 };
-
-bool IsGoProgram(const ElfFile& file);
 
 }  // namespace bg

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "symbolizer/demangle.h"
+#include "symbolizer/go_program.h"
 #include "userspace/base/log.h"
 
 namespace bg {
@@ -32,12 +33,13 @@ struct NameCandidate {
 
 class SymbolTableBuilder {
  public:
-  explicit SymbolTableBuilder(const SymbolSources& sources) : sources_(sources) {}
+  explicit SymbolTableBuilder(const SymbolSources& sources)
+      : sources_(sources), is_go_(IsGoProgram(sources.file)) {}
 
   MergedSymbols Build() {
     Collect(sources_.full, false);
     table_.has_local_names = !candidates_.empty() || sources_.go;
-    Collect(sources_.file.DynamicSymbols(), true);
+    Collect(sources_.dynamic, true);
     MergeAliases();
     if (sources_.go) AddSorted(GoFunctions(*sources_.go));
     AddSorted(UnnamedFunctions());
@@ -50,12 +52,7 @@ class SymbolTableBuilder {
   }
 
  private:
-  // How many bytes of ordinary code there are from `address` to the end of its section.
-  uint64_t RoomAt(Address address) const {
-    const ElfSection* section = sources_.file.SectionAt(address);
-    if (!section || !section->executable() || IsPltSection(*section)) return 0;
-    return section->header.sh_size - (address - section->header.sh_addr);
-  }
+  uint64_t RoomAt(Address address) const { return RoomForCodeAt(sources_.file, address); }
 
   void Collect(const ElfSymbols& symbols, bool exported) {
     if (symbols.size() > kMaxSymbolCount) {
@@ -109,7 +106,7 @@ class SymbolTableBuilder {
 
   SymbolKind KindOf(const NameCandidate& candidate) const {
     if (candidate.is_ifunc) return SymbolKind::kIfuncResolver;
-    const bool is_go = sources_.go && sources_.go->Contains(candidate.address);
+    const bool is_go = is_go_ && IsGoCode(sources_.go, sources_.eh_frame, candidate.address);
     return !is_go && IsColdPartName(candidate.name) ? SymbolKind::kColdPart : SymbolKind::kFunction;
   }
 
@@ -177,6 +174,7 @@ class SymbolTableBuilder {
   }
 
   const SymbolSources& sources_;
+  const bool is_go_;
   std::vector<NameCandidate> candidates_;
   MergedSymbols table_;
 };
@@ -185,6 +183,16 @@ class SymbolTableBuilder {
 
 MergedSymbols BuildSymbolTable(const SymbolSources& sources) {
   return SymbolTableBuilder(sources).Build();
+}
+
+uint64_t RoomForCodeAt(const ElfFile& file, Address address) {
+  const ElfSection* section = file.SectionAt(address);
+  if (!section || !section->executable() || IsPltSection(*section)) return 0;
+  return section->header.sh_size - (address - section->header.sh_addr);
+}
+
+bool IsGoCode(const GoTable* go, const EhFrame& eh_frame, Address address) {
+  return go ? go->Contains(address) : eh_frame.Find(address) == nullptr;
 }
 
 const Symbol* FindSymbol(std::span<const Symbol> symbols, Address address) {

@@ -19,6 +19,7 @@ inline constexpr size_t kMaxSymbolCount = 8 << 20;
 struct SymbolSources {
   const ElfFile& file;
   ElfSymbols full;  // The file's .symtab, or a debug file's.
+  ElfSymbols dynamic;
   const EhFrame& eh_frame;
   const GoTable* go;
   std::span<const Relocation> import_slots;
@@ -33,6 +34,12 @@ struct MergedSymbols {
 };
 
 MergedSymbols BuildSymbolTable(const SymbolSources& sources);
+
+// How many bytes of ordinary code there are from `address` to the end of its section.
+uint64_t RoomForCodeAt(const ElfFile& file, Address address);
+
+// Whether `address`, in a Go program, is not in its C code. `go` may be null.
+bool IsGoCode(const GoTable* go, const EhFrame& eh_frame, Address address);
 
 // The symbol that covers `address` among `symbols`, which are sorted.
 const Symbol* FindSymbol(std::span<const Symbol> symbols, Address address);

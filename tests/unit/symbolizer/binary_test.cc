@@ -7,6 +7,7 @@
 #include "symbolizer/demangle.h"
 #include "symbolizer/go_table.h"
 #include "symbolizer/target_files.h"
+#include "tests/unit/symbolizer/edited_elf.h"
 #include "tests/unit/symbolizer/fixtures.h"
 
 namespace bg {
@@ -164,31 +165,6 @@ TEST_F(BinaryFile, KeepsSymbolsSortedAndInsideCodeWhateverIsDamaged) {
   }
   EXPECT_GT(opened, 500);
 }
-
-// The bytes of an ELF file, for a test to change its section headers.
-class EditedElf {
- public:
-  explicit EditedElf(const std::string& path) : bytes_(ReadFile(path).value()) {}
-
-  // Valid until the next call of Replace.
-  Elf64_Shdr& Header(std::string_view name) {
-    const auto* file = reinterpret_cast<Elf64_Ehdr*>(bytes_.data());
-    const std::span headers(reinterpret_cast<Elf64_Shdr*>(&bytes_[file->e_shoff]), file->e_shnum);
-    for (Elf64_Shdr& header : headers) {
-      if (name == &bytes_[headers[file->e_shstrndx].sh_offset + header.sh_name]) return header;
-    }
-    throw std::runtime_error("no section " + std::string(name));
-  }
-  void Replace(std::string_view name, std::string_view content) {
-    Header(name).sh_offset = bytes_.size();
-    Header(name).sh_size = content.size();
-    bytes_ += content;
-  }
-  const std::string& bytes() const { return bytes_; }
-
- private:
-  std::string bytes_;
-};
 
 TEST_F(BinaryFile, KeepsSymbolsSortedWhenTablesOfStubsOverlap) {
   Shell("gcc -O2 $SOURCES/shapes.c -o good");

@@ -39,6 +39,7 @@ CallGraph::CallGraph(const Binary& binary, std::span<const Symbol* const> of_int
                      DecodingLimits limits)
     : binary_(binary),
       limits_(std::move(limits)),
+      bounds_(binary),
       entries_(binary.symbols().size()),
       sections_(DistinctSections(binary)) {
   for (const Section* section : sections_) {
@@ -83,9 +84,19 @@ const Body& CallGraph::BodyOf(const Symbol& symbol) {
     body = std::make_unique<Body>(
         DecodeBody(binary_, symbol, named != cold_parts_by_owner_.end() ? named->second : nullptr,
                    bytes_left_));
+    if (const std::string_view doubt = WhyBoundsAreInDoubt(*body); !doubt.empty())
+      *body = {.symbol = &symbol, .problem = doubt};
     for (const Symbol* part : body->cold_parts) entries_[IndexOf(*part)].owner = body.get();
   }
   return *body;
+}
+
+std::string_view CallGraph::WhyBoundsAreInDoubt(const Body& body) {
+  if (!body.problem.empty()) return {};
+  for (const Symbol* part : body.cold_parts) {
+    if (const std::string_view doubt = bounds_.WhyInDoubt(*part); !doubt.empty()) return doubt;
+  }
+  return bounds_.WhyInDoubt(*body.symbol);
 }
 
 const Symbol* CallGraph::FunctionAt(Address address) const {

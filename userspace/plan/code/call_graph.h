@@ -9,6 +9,7 @@
 
 #include "symbolizer/binary.h"
 #include "userspace/plan/code/body.h"
+#include "userspace/plan/code/function_bounds.h"
 
 namespace bg {
 
@@ -60,6 +61,7 @@ class CallGraph {
   };
 
   size_t IndexOf(const Symbol& symbol) const { return &symbol - binary_.symbols().data(); }
+  std::string_view WhyBoundsAreInDoubt(const Body& body);
   void Open(Address address);
   const Body* BodyAround(Address address);
   void DecodeNeighbours(const Symbol& symbol);
@@ -70,6 +72,7 @@ class CallGraph {
 
   const Binary& binary_;
   const DecodingLimits limits_;
+  BoundsVerifier bounds_;
   std::vector<Entry> entries_;
   std::unordered_map<std::string_view, const Symbol*> cold_parts_by_owner_;
   std::vector<const Section*> sections_;  // No two with the same bytes.

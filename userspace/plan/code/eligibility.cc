@@ -8,6 +8,13 @@ namespace bg {
 
 std::string_view WhyNotProbeFile(const Binary& binary) {
   if (binary.has_text_relocations()) return "the loader rewrites its code";
+  if (const std::span<const std::string> refusals = binary.RefusedTables(); !refusals.empty()) {
+    const auto is_function = [](const Symbol& each) { return each.kind == SymbolKind::kFunction; };
+    if ((binary.is_go() && binary.go_table() == nullptr) ||
+        std::ranges::none_of(binary.symbols(), is_function)) {
+      return refusals.front();
+    }
+  }
   for (const char* mark : {"BORINGSSL_bcm_text_start", "FIPS_text_start", "FIPS_incore_fingerprint",
                            "wolfCrypt_FIPS_first", "_goboringcrypto_BORINGSSL_bcm_text_start"}) {
     if (binary.Defines(mark)) return "it is a FIPS module, which checksums its own code";

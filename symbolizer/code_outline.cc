@@ -1,0 +1,61 @@
+#include "symbolizer/code_outline.h"
+
+#include <Zydis/Zydis.h>
+
+#include <algorithm>
+
+namespace bg {
+namespace {
+
+InstructionOutline::Kind OutlineKindOf(ZydisMnemonic mnemonic) {
+  switch (mnemonic) {
+    case ZYDIS_MNEMONIC_NOP:
+    case ZYDIS_MNEMONIC_INT3:
+    case ZYDIS_MNEMONIC_ENDBR64:
+      return InstructionOutline::Kind::kPadding;
+    case ZYDIS_MNEMONIC_CALL:
+      return InstructionOutline::Kind::kCall;
+    case ZYDIS_MNEMONIC_RET:
+    case ZYDIS_MNEMONIC_JMP:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_HLT:
+      return InstructionOutline::Kind::kEnd;
+    default:
+      return InstructionOutline::Kind::kOther;
+  }
+}
+
+}  // namespace
+
+std::optional<InstructionOutline> OutlineInstruction(Bytes bytes, Address address) {
+  static const ZydisDecoder decoder = [] {
+    ZydisDecoder made;
+    ZydisDecoderInit(&made, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    ZydisDecoderEnableMode(&made, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+    return made;
+  }();
+  ZydisDecodedInstruction raw;
+  if (!ZYAN_SUCCESS(
+          ZydisDecoderDecodeInstruction(&decoder, nullptr, bytes.data(), bytes.size(), &raw))) {
+    return std::nullopt;
+  }
+  InstructionOutline outline{.kind = OutlineKindOf(raw.mnemonic), .length = raw.length};
+  outline.is_long_nop = raw.mnemonic == ZYDIS_MNEMONIC_NOP && raw.opcode == 0x1f;
+  if (outline.kind == InstructionOutline::Kind::kCall && raw.raw.imm[0].is_relative) {
+    outline.callee = address + raw.length + raw.raw.imm[0].value.s;
+  }
+  return outline;
+}
+
+bool EndsLikeFunction(Bytes code) {
+  for (size_t length = 1; length <= std::min(code.size(), kLongestInstruction); ++length) {
+    const std::optional<InstructionOutline> last = OutlineInstruction(code.last(length), 0);
+    if (last && last->length == length && last->kind != InstructionOutline::Kind::kOther) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace bg
