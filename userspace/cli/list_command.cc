@@ -8,6 +8,7 @@
 #include "userspace/base/output.h"
 #include "userspace/base/text.h"
 #include "userspace/cli/trace_options.h"
+#include "userspace/plan/shadow_stack.h"
 #include "userspace/plan/values/value_selection.h"
 #include "userspace/process/launcher.h"
 
@@ -123,6 +124,8 @@ class ListCommand : public Command {
         "# COST is the expected cost of a call, in hits on an emulated instruction; a stepped one "
         "is {}.\n",
         kSteppedCost);
+    if (!code.may_probe_calls)
+      output.Print("# No probes on calls: on this kernel they would break a shadow stack.\n");
     for (const FilePlan& file : plans) PrintFile(file, !is_brief_, output);
     BG_TRY(output.Flush());
     WarnOfFruitless(selection_, plans);
@@ -142,7 +145,9 @@ class ListCommand : public Command {
     const std::string path =
         std::filesystem::exists(path_, error) ? path_ : FindProgram(path_).value_or(path_);
     BG_ASSIGN(const auto binary, binaries.OpenPath(path));
-    return ProcessCode{.files = {{binary}}};
+    ProcessCode code{.files = {{binary}}};
+    code.may_probe_calls = MayProbeCalls(code, "");
+    return code;
   }
 
   std::string path_;

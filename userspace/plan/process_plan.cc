@@ -8,6 +8,7 @@
 #include "userspace/base/file.h"
 #include "userspace/base/process_status.h"
 #include "userspace/plan/code/eligibility.h"
+#include "userspace/plan/shadow_stack.h"
 #include "userspace/plan/values/value_selection.h"
 
 namespace bg {
@@ -57,11 +58,12 @@ Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
   }
   if (code.files.empty())
     return FailSystem(ESRCH, fmt::format("process {} is between programs", pid), "try again");
+  code.may_probe_calls = MayProbeCalls(code, folder);
   return code;
 }
 
 PlanOptions Restricted(PlanOptions options, const ProcessCode& code) {
-  if (code.has_shadow_stack) options.rules.may_probe_calls = false;
+  if (!code.may_probe_calls) options.rules.may_probe_calls = false;
   return options;
 }
 

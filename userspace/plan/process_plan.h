@@ -26,6 +26,7 @@ struct ProcessCode {
   bool has_shadow_stack = false;
   bool has_main_thread = true;
   bool has_debugger = false;
+  bool may_probe_calls = true;  // See shadow_stack.h.
 };
 
 // Fails if the process is gone, or its program is not one that can be traced.

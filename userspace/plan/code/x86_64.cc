@@ -1,9 +1,9 @@
 // x86-64 for the planner, through Zydis.
 //
 // What the kernel emulates and refuses is in arch/x86/kernel/uprobes.c. It emulates relative
-// jumps and calls, pushes of a register, and nops; it refuses lock and most segment prefixes. Nops
-// of 5 and 10 bytes are not used, as kernels rewrite probes on them into calls, which clobber the
-// red zone. Everything else is probed only if it is on a short list of ordinary instructions.
+// jumps and calls, pushes of a register, and nops; it refuses lock and most segment prefixes.
+// Everything else is probed only if it is on a short list of ordinary instructions.
+// docs/kernel.md lists what is left out because some kernel mishandles it.
 #include <Zydis/Zydis.h>
 
 #include <array>
@@ -117,14 +117,40 @@ bool IsOrdinary(const ZydisDecodedInstruction& raw) {
   }
 }
 
+// All that the kernel's insn_is_nop accepts. To keep it simple, that includes any `lea` with a
+// displacement of zero and any move between registers.
+bool MayPassForNop(const ZydisDecodedInstruction& raw) {
+  switch (raw.mnemonic) {
+    case ZYDIS_MNEMONIC_NOP:
+      return true;
+    case ZYDIS_MNEMONIC_JMP:
+      return IsRelative(raw) && raw.raw.imm[0].value.s == 0;
+    case ZYDIS_MNEMONIC_LEA:
+      return raw.raw.disp.size != 0 && raw.raw.disp.value == 0;
+    case ZYDIS_MNEMONIC_MOV:
+      return HasModrm(raw) && raw.raw.modrm.mod == 3 && raw.raw.imm[0].size == 0;
+    default:
+      return false;
+  }
+}
+
+// Linux 6.18 to 7.2 rewrite a probed nop of 5 bytes into a call, whose return address overwrites
+// the red zone. Later ones rewrite one of 10 bytes, and leave some of that behind afterwards.
+bool MayBeRewritten(const ZydisDecodedInstruction& raw) {
+  return (raw.length == 5 || raw.length >= 10) && MayPassForNop(raw);
+}
+
 Probing ProbingOf(const ZydisDecodedInstruction& raw, const Instruction& instruction) {
-  if (raw.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || instruction.flow == Flow::kStop) {
+  if (raw.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || instruction.flow == Flow::kStop ||
+      MayBeRewritten(raw)) {
     return Probing::kNever;
   }
   const bool transfers = instruction.flow != Flow::kNext;
   for (uint8_t i = 0; i < raw.raw.prefix_count; ++i) {
     const uint8_t prefix = raw.raw.prefixes[i].value;
-    const bool is_rex = (prefix & 0xf0) == 0x40;
+    // The processor ignores a REX that another prefix follows. The kernel takes that other prefix
+    // for the opcode, and so gets the length and the operands wrong.
+    const bool is_rex = (prefix & 0xf0) == 0x40 && i + 1 == raw.raw.prefix_count;
     if (!is_rex && prefix != 0xf2 && prefix != 0xf3 && (prefix != 0x66 || transfers)) {
       return Probing::kNever;
     }
@@ -135,8 +161,7 @@ Probing ProbingOf(const ZydisDecodedInstruction& raw, const Instruction& instruc
   if (instruction.flow == Flow::kCall || instruction.flow == Flow::kJump) return Probing::kEmulated;
   if (raw.length == 1 && raw.opcode == 0x90) return Probing::kEmulated;
   if (raw.mnemonic == ZYDIS_MNEMONIC_NOP && (raw.opcode == 0x1f || raw.opcode == 0x90)) {
-    // Only the newest kernels emulate these.
-    return raw.length < 10 && raw.length != 5 ? Probing::kStepped : Probing::kNever;
+    return Probing::kStepped;  // Only the newest kernels emulate these.
   }
   const bool pushes_register = raw.mnemonic == ZYDIS_MNEMONIC_PUSH && (raw.opcode & 0xf8) == 0x50;
   if (pushes_register &&
