@@ -12,5 +12,5 @@ $(call objects,userspace/decode/kernel_reader.cc): | $(BUILD)/generated/system_c
 
 test-vm:
 	scripts/install-packages build test vm
-	$(MAKE) -j$(JOBS) all
+	$(MAKE) -j$(JOBS) all $(BUILD)/conda
 	$(PYTHON) -B scripts/run_tests.py --build $(BUILD) vm

@@ -21,7 +21,11 @@ $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(BUILD)/libcore.a
 
 .PHONY: test test-unit test-programs demo
 
-test-programs: all $(UNIT_PROGRAMS) $(TEST_TOOLS)
+test-programs: all $(UNIT_PROGRAMS) $(TEST_TOOLS) $(BUILD)/conda
+
+$(BUILD)/conda: packages/conda.txt
+	rm -rf $@
+	scripts/install-conda-packages $@ || { rm -rf $@; exit 1; }
 
 SUITES ?= unit unit:asan live
 
