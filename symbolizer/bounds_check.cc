@@ -42,8 +42,11 @@ class BoundsCheck {
     Testimony testimony;
     for (const FunctionBounds& function : Sample(kFunctionsComparedWithUnwinding)) {
       if (function.size == 0) continue;
-      if (!unwind_.Find(function.start) && !unwind_.Find(function.end() - 1)) continue;
-      testimony.Add(!StraddlesUnwindRange(function, unwind_));
+      const EhFrame::Fde* first = unwind_.Find(function.start);
+      if (!first && !unwind_.Find(function.end() - 1)) continue;
+      // Where only the size is wrong, the unwind table mends it.
+      testimony.Add((first && first->start == function.start) ||
+                    !StraddlesUnwindRange(function, unwind_));
     }
     return testimony;
   }

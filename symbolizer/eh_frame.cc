@@ -11,6 +11,8 @@ namespace {
 
 // Every FDE runs its CIE's instructions again. Compilers write fewer than ten bytes of them.
 constexpr size_t kMaxCieInstructions = 256;
+// Each rewriting of a file adds one.
+constexpr ptrdiff_t kMaxFdesWithOneStart = 8;
 
 uint64_t ReadEncodedNumber(ByteReader& reader, uint8_t encoding) {
   switch (encoding & 0x0f) {
@@ -47,10 +49,15 @@ Address ReadEncodedPointer(ByteReader& reader, uint8_t encoding, Address base) {
 
 }  // namespace
 
-EhFrame::EhFrame(Bytes bytes, Address address) : bytes_(bytes), address_(address) {
+EhFrame::EhFrame(Bytes bytes, Address address, bool is_whole_section)
+    : bytes_(bytes), address_(address) {
   for (uint64_t offset = 0; offset < std::min<uint64_t>(bytes.size(), UINT32_MAX);) {
     ByteReader record = RecordAt(offset);
     const uint64_t next = record.position() + record.remaining();
+    if (is_whole_section && record.ok() && record.at_end()) {
+      offset = next;
+      continue;
+    }
     const bool is_cie = record.Read<uint32_t>() == 0;
     if (!record.ok()) break;
     if (is_cie) {
@@ -70,6 +77,25 @@ std::optional<Address> EhFrame::FindFromHeader(Bytes header, Address address) {
   const auto start = reader.Read<std::array<uint8_t, 4>>();
   const Address found = ReadEncodedPointer(reader, start[1], address);
   return reader.ok() && start[0] == 1 ? std::optional(found) : std::nullopt;
+}
+
+void EhFrame::DropSuperseded(Bytes header, Address address) {
+  const auto start_alike = [](const Fde& a, const Fde& b) { return a.start == b.start; };
+  if (std::ranges::adjacent_find(fdes_, start_alike) == fdes_.end()) return;
+  ByteReader reader(header);
+  const auto [version, pointer_encoding, count_encoding, table_encoding] =
+      reader.Read<std::array<uint8_t, 4>>();
+  ReadEncodedNumber(reader, pointer_encoding);
+  uint64_t count = ReadEncodedNumber(reader, count_encoding);
+  if (version != 1 || table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) count = 0;
+  for (; count > 0 && !reader.at_end(); --count) {
+    const auto [start, record] = reader.Read<std::array<int32_t, 2>>();
+    const auto first = std::ranges::lower_bound(fdes_, address + start, {}, &Fde::start);
+    const auto last = first + std::min(kMaxFdesWithOneStart, fdes_.end() - first);
+    const auto listed = std::ranges::find(first, last, address + record - address_, &Fde::offset);
+    if (listed != last && listed->start == first->start) std::iter_swap(first, listed);
+  }
+  fdes_.erase(std::unique(fdes_.begin(), fdes_.end(), start_alike), fdes_.end());
 }
 
 // A reader that is past the record's length and ends where the record does.

@@ -21,10 +21,15 @@ class EhFrame {
   };
 
   // `bytes`, which are loaded at `address`, must outlive this. Damaged records are left out.
-  EhFrame(Bytes bytes, Address address);
+  // If `is_whole_section`, reading goes on past an end mark, behind which BOLT puts the old table.
+  EhFrame(Bytes bytes, Address address, bool is_whole_section = false);
 
   // Where the .eh_frame_hdr at `address` says that .eh_frame is.
   static std::optional<Address> FindFromHeader(Bytes header, Address address);
+
+  // BOLT leaves a function's old FDE beside its new one. This keeps, of those with one start, the
+  // one that unwinders are led to by the .eh_frame_hdr at `address`, or else the first.
+  void DropSuperseded(Bytes header, Address address);
 
   std::span<const Fde> fdes() const { return fdes_; }  // By address.
   const Fde* Find(Address address) const;

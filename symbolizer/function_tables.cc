@@ -14,7 +14,7 @@ constexpr std::string_view kGoTableName = "its Go function table";
 
 EhFrame ReadEhFrame(const ElfFile& file) {
   if (const ElfSection* section = file.FindSection(".eh_frame")) {
-    return {file.Content(*section), section->header.sh_addr};
+    return {file.Content(*section), section->header.sh_addr, true};
   }
   if (const Elf64_Phdr* header = file.FindSegment(PT_GNU_EH_FRAME)) {
     if (const auto start =
@@ -71,6 +71,9 @@ const FunctionTables::Checked<EhFrame>& FunctionTables::CheckedUnwindTable() con
   return unwind_table_.Get([&]() -> Checked<EhFrame> {
     const EhFrame none({}, 0);
     EhFrame table = ReadEhFrame(file_);
+    const Elf64_Phdr* header = file_.FindSegment(PT_GNU_EH_FRAME);
+    const Address address = header ? header->p_vaddr : 0;
+    table.DropSuperseded(header ? file_.BytesAt(address) : Bytes(), address);
     std::string refusal = Judge(BoundsIn(table), none, "its unwind table", kRebuildFile);
     if (!refusal.empty()) table = none;
     return {std::move(table), std::move(refusal)};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "symbolizer/bounds_check.h"
 #include "symbolizer/demangle.h"
 #include "symbolizer/go_program.h"
 #include "userspace/base/log.h"
@@ -86,17 +87,25 @@ class SymbolTableBuilder {
     std::string_view previous;
     for (const NameCandidate& candidate : candidates_) {
       if (symbols.empty() || symbols.back().address != candidate.address) {
-        symbols.push_back(
-            {.address = candidate.address,
-             .size = candidate.size != 0 ? candidate.size : FdeSize(candidate.address),
-             .name = candidate.name,
-             .kind = KindOf(candidate)});
+        symbols.push_back({.address = candidate.address,
+                           .size = SizeOf(candidate),
+                           .name = candidate.name,
+                           .kind = KindOf(candidate)});
       } else if (candidate.name != previous && candidate.name != symbols.back().name) {
         symbols.back().aliases.push_back(candidate.name);
       }
       symbols.back().exported |= candidate.exported;
       previous = candidate.name;
     }
+  }
+
+  // BOLT gives a function its new size even if that did not fit, and the old code was kept.
+  uint64_t SizeOf(const NameCandidate& candidate) const {
+    const EhFrame& unwind = sources_.eh_frame;
+    const EhFrame::Fde* fde = unwind.Find(candidate.address);
+    const bool overruns = fde && fde->start == candidate.address && candidate.size > fde->size &&
+                          StraddlesUnwindRange({candidate.address, candidate.size}, unwind);
+    return candidate.size == 0 || overruns ? FdeSize(candidate.address) : candidate.size;
   }
 
   uint64_t FdeSize(Address address) const {

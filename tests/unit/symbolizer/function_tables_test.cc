@@ -128,6 +128,45 @@ TEST_F(CheckedTables, HonestAssemblyPasses) {
   EXPECT_THAT(RefusalsOf("code.so"), IsEmpty());
 }
 
+// These three are what BOLT leaves when it rewrites functions in place.
+TEST_F(CheckedTables, ASizeThatRunsIntoTheNextFunctionIsMended) {
+  Build("-O0");
+  EditedElf elf(PathOf("good"));
+  for (Elf64_Sym& symbol : elf.Entries<Elf64_Sym>(".symtab")) {
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size > 60) symbol.st_size += 3;
+  }
+  Write("grown", elf.bytes());
+  EXPECT_THAT(RefusalsOf("grown"), IsEmpty());
+  EXPECT_EQ(SymbolNamed(*Load("grown"), "f7").size, SymbolNamed(*Load("good"), "f7").size);
+}
+
+TEST_F(CheckedTables, OfTwoUnwindRangesWithOneStartTheIndexedOneCounts) {
+  Build("");
+  const auto good = Load("good");
+  const auto range_of = [&](const Binary& binary, const char* name) {
+    return *binary.eh_frame().Find(SymbolNamed(*good, name).address);
+  };
+  const EhFrame::Fde real = range_of(*good, "f7");
+  for (const char* other : {"f6", "f8"}) {
+    const EhFrame::Fde stale = range_of(*good, other);
+    EditedElf elf(PathOf("good"));
+    elf.Entries<int32_t>(".eh_frame")[stale.offset / 4 + 2] +=
+        static_cast<int32_t>(real.start - stale.start);
+    Write("doubled", elf.bytes());
+    EXPECT_EQ(range_of(*Load("doubled"), "f7").offset, real.offset) << other;
+  }
+}
+
+TEST_F(CheckedTables, UnwindRangesBehindAnEndMarkAreRead) {
+  Build("");
+  EditedElf elf(PathOf("good"));
+  const std::span<char> table = elf.Entries<char>(".eh_frame");
+  elf.Header(".eh_frame").sh_addr -= 4;
+  elf.Replace(".eh_frame", std::string(4, '\0') + std::string(table.begin(), table.end()));
+  Write("marked", elf.bytes());
+  EXPECT_TRUE(Load("marked")->HasUnwindInfo(SymbolNamed(*Load("good"), "f7").address));
+}
+
 TEST(GoRelease, IsReadFromEachFormOfVersion) {
   EXPECT_EQ(GoReleaseOf("go1.19.8"), 19);
   EXPECT_EQ(GoReleaseOf("go1.27rc1"), 27);
