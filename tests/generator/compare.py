@@ -166,7 +166,7 @@ def check(seed: int, without: list[str], tracer: str, folder: Path) -> tuple[int
             logged = logged_calls(output, program)
             traced = traced_calls(
                 run([tracer, "export", "-i", recording, "--format=chrome"], folder))
-            if "remapping" in program.features:
+            if logged["main"][0].ending == ANY_ENDING:
                 traced = {"main": traced["main"][:len(logged["main"])]}
             compared += sum(map(len, logged.values()))
             fault = first_difference(logged, traced, "blind spots" in program.features)
