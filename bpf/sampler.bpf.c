@@ -31,6 +31,8 @@ struct bg_swept {
   __u64 awake_ns;  // Its time on a CPU and waiting for one, at `since`.
   __u64 waited_ns;
   __u64 slept_ns;
+  __u64 sleeps;      // How many it had had at `since`.
+  __u64 sampled_ns;  // Its time on a CPU at `since`, and what ticks have stood for since.
 };
 
 struct {
@@ -139,7 +141,11 @@ int on_tick(struct pt_regs* context) {
   const __u32 slot = bpf_get_smp_processor_id() + 1;
   struct bg_draft* draft = bpf_map_lookup_elem(&drafts, &slot);
   if (!draft || !identify_target(task, state, &thread)) return 0;
-  if (own->is_beside_probes && is_in_our_trap(task, (context->cs & 3) == 0)) return 0;
+  if (own->is_beside_probes) {
+    struct bg_swept* swept = bpf_task_storage_get(&swept_threads, task, 0, 0);
+    if (swept) swept->sampled_ns += span;
+    if (is_in_our_trap(task, (context->cs & 3) == 0)) return 0;
+  }
 
   struct bg_sample* sample = &draft->sample;
   const struct bg_sample_head head = {bpf_ktime_get_ns(), span, thread.pid, thread.tid,
@@ -168,6 +174,16 @@ static __always_inline __u64 current_block(struct task_struct* task, bool or_wai
   return BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) + 1;
 }
 
+// The scheduler takes a thread to run from when it is woken, but no tick finds it until its CPU has
+// left idleness. That is a tenth of the time of a server that sleeps between small requests.
+static __always_inline __u64 waking_time(struct task_struct* task, const struct bg_swept* swept,
+                                         __u64 ran) {
+  enum { LONGEST_WAKING_NS = 20000 };
+  const __u64 most = (BPF_CORE_READ(task, nvcsw) - swept->sleeps) * LONGEST_WAKING_NS;
+  const __u64 unsampled = ran > swept->sampled_ns ? ran - swept->sampled_ns : 0;
+  return unsampled < most ? unsampled : most;
+}
+
 // The scheduler knows how long a thread has slept and how long it has waited for a CPU. A sweep
 // that finds it doing either tells where, and stands for all of that time not yet told. So the sums
 // are right however seldom a sweep comes, and although it may itself have taken the thread's CPU.
@@ -185,6 +201,8 @@ static __noinline __u64 untold_time(struct task_struct* task, struct bg_swept* s
     swept->awake_ns = is_new ? 0 : ran + waited;
     swept->waited_ns = is_new ? 0 : waited;
     swept->slept_ns = 0;
+    swept->sleeps = is_new ? 0 : BPF_CORE_READ(task, nvcsw);
+    swept->sampled_ns = ran;
   }
   if (!is_off_cpu) return 0;
   if (BPF_CORE_READ(task, __state) == TASK_RUNNING) {
@@ -192,7 +210,8 @@ static __noinline __u64 untold_time(struct task_struct* task, struct bg_swept* s
     swept->waited_ns = waited;
     return untold;
   }
-  const __s64 untold = now - swept->since - (ran + waited - swept->awake_ns) - swept->slept_ns;
+  const __s64 untold = now - swept->since - (ran + waited - swept->awake_ns) +
+                       waking_time(task, swept, ran) - swept->slept_ns;
   if (untold <= 0) return 0;
   swept->slept_ns += untold;
   return untold;

@@ -41,9 +41,9 @@ void Histogram::Add(Duration duration, double weight) {
   max_ = std::max(max_, duration);
 }
 
-void Histogram::Merge(const Histogram& other) {
+void Histogram::Merge(const Histogram& other, double weight) {
   for (size_t i = 0; i < other.buckets_.size(); ++i) {
-    Add(std::max(BucketStart(other.first_bucket_ + i), other.min_), other.buckets_[i]);
+    Add(std::max(BucketStart(other.first_bucket_ + i), other.min_), weight * other.buckets_[i]);
   }
   max_ = std::max(max_, other.max_);
 }

@@ -17,7 +17,7 @@ class Histogram {
   };
 
   void Add(Duration duration, double weight = 1);
-  void Merge(const Histogram& other);
+  void Merge(const Histogram& other, double weight = 1);
 
   double count() const { return count_; }
   // Exact. Zero if it is empty.

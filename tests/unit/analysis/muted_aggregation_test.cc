@@ -217,6 +217,13 @@ TEST(EstimatedCalls, ACallInASliceIsALatencyAndALowerBound) {
   EXPECT_EQ(run.FindRow("f")->latency.max(), 4us);
 }
 
+TEST(EstimatedCalls, CallsInSlicesStandForTheMutedOnesInPercentiles) {
+  const SampledRun run(Repeated(5, "f{ +1ms }") + "mute:f %f{ +2us } estimate:f=1000");
+  const Histogram& latency = run.FindRow("f")->latency;
+  EXPECT_LT(latency.Quantile(0.99), 3us);
+  EXPECT_EQ(latency.max(), 1ms);
+}
+
 const std::string kThreeCallers = "mute:f +1s sample:c/f" + Repeated(6, "called:a/f*10") +
                                   Repeated(3, "called:b/f*10") + "called:c/f*10 estimate:f=1000";
 

@@ -285,7 +285,8 @@ void Aggregator::OnSpanEnd(const Span& span, const Span* parent) {
     }
   }
   if (!span.is_whole()) return;
-  function->latency.Add(span.duration, span.beginning == Beginning::kInSlice ? 1 : span.weight);
+  span.beginning == Beginning::kInSlice ? function->latency_in_slices.Add(span.duration)
+                                        : function->latency.Add(span.duration, span.weight);
   if (!function->slowest || span.duration > function->slowest->duration) {
     function->slowest = {state.tracks[span.track].tid, span.start, span.duration};
   }

@@ -116,6 +116,7 @@ struct EstimatedCalls {
 
 struct FunctionSums {
   Histogram latency;
+  Histogram latency_in_slices;
   std::optional<SlowestCall> slowest;
   bool has_timed_call = false;
   MutedCalls muted_calls;

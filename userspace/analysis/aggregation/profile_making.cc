@@ -130,13 +130,22 @@ class ProfileMaker {
     return pathless;
   }
 
+  // The few calls that slices have timed stand for all that were made while it was muted.
+  static Histogram LatencyOf(const FunctionSums& sums) {
+    Histogram latency = sums.latency;
+    const double muted_calls = sums.estimate ? sums.estimate->calls : 0;
+    const double timed = std::max(sums.latency_in_slices.count(), 1.0);
+    latency.Merge(sums.latency_in_slices, std::max(muted_calls / timed, 1.0));
+    return latency;
+  }
+
   void CompleteFunctions() {
     std::vector<FunctionProfile> in_tree = std::exchange(profile_.functions, {});
     auto next = in_tree.begin();
     for (const auto& [function, sums] : all_.functions) {
       const bool has_path = next != in_tree.end() && next->function == function;
       FunctionProfile row = has_path ? std::move(*next++) : FunctionProfile{.function = function};
-      row.latency = sums.latency;
+      row.latency = LatencyOf(sums);
       row.slowest = sums.slowest;
       Measures& measures = row.measures;
       const Measures pathless = PathlessMeasures(function, sums);

@@ -33,7 +33,7 @@ constexpr size_t kMostLoaderHooks = 8;
 constexpr Duration kPatience = std::chrono::milliseconds(150);
 // The cost of copying a stack for a sample.
 constexpr int kHitsInCopy = 2;
-constexpr double kSweepPart = 0.08;
+constexpr double kSweepPart = 0.12;
 
 bool Holds(std::span<ProbedFile* const> files, const ProbedFile* file) {
   return std::find(files.begin(), files.end(), file) != files.end();
