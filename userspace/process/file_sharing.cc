@@ -24,8 +24,4 @@ bool OnlyOurNamespaceMayMap(const std::string& path) {
   return !IsInSystemFolder(std::filesystem::weakly_canonical(path, error).string());
 }
 
-bool KernelHasShadowStacks() {
-  return ReadFile("/proc/cpuinfo").value_or("").find(" user_shstk") != std::string::npos;
-}
-
 }  // namespace bg

@@ -8,7 +8,4 @@ namespace bg {
 // False for a system file when we are in a PID namespace: processes outside it may map the file.
 bool OnlyOurNamespaceMayMap(const std::string& path);
 
-// Whether a process that is yet to start could have one.
-bool KernelHasShadowStacks();
-
 }  // namespace bg

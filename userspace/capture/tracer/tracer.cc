@@ -9,6 +9,7 @@
 #include "userspace/capture/tracer/calibration.h"
 #include "userspace/capture/tracer/file_registry.h"
 #include "userspace/plan/placement/loader_hook.h"
+#include "userspace/plan/shadow_stack.h"
 #include "userspace/plan/values/value_selection.h"
 #include "userspace/process/cpu_meter.h"
 #include "userspace/process/file_sharing.h"
@@ -287,7 +288,7 @@ class Tracer final : public Instrument {
           governor_ ? ReturnProbes::kWithoutLoops : ReturnProbes::kWherePossible;
     }
     // Nothing is known of the processes to come.
-    options.rules.may_probe_calls = !KernelHasShadowStacks();
+    options.rules.may_probe_calls = MayProbeAnyCalls();
     BG_ASSIGN(common_files_, files_->Find(files, options, {}));
     HitReader::Files planned;
     for (ProbedFile* file : common_files_) planned.push_back(file->planned());
@@ -350,8 +351,8 @@ class Tracer final : public Instrument {
   bool WatchLoader(const ProcessCode& code, Pid pid, Process& process) {
     for (const MappedFile& file : code.files) {
       if (!file.binary->name().starts_with("ld-")) continue;
-      const auto [known, is_new] = loader_hooks_[file.binary].try_emplace(code.has_shadow_stack);
-      if (is_new) known->second = LoaderHooksOf(*file.binary, !code.has_shadow_stack);
+      const auto [known, is_new] = loader_hooks_[file.binary].try_emplace(code.may_probe_calls);
+      if (is_new) known->second = LoaderHooksOf(*file.binary, code.may_probe_calls);
       if (known->second.empty()) continue;
       auto link = programs_->AttachToLoader(file.binary->fd(), known->second, pid);
       if (link) process.loader = std::move(*link);
@@ -446,7 +447,7 @@ class Tracer final : public Instrument {
   std::map<Pid, Process> processes_;
   std::vector<ProbedFile*> common_files_;  // With -a, those that are probed in every process.
   std::set<std::string> mapped_modules_;   // The -P patterns whose module a first target has.
-  // By the loader, and whether there is a shadow stack.
+  // By the loader, and whether its calls may be probed.
   ByBinary<std::map<bool, std::vector<FileOffset>>> loader_hooks_;
   Timestamp silent_until_;
   Timestamp next_check_;
