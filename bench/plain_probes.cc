@@ -25,8 +25,8 @@ int main(int argc, char** argv) {
   const std::vector<uint64_t> offsets(std::istream_iterator<uint64_t>(std::cin), {});
   std::vector<bg::UniqueFd> links;
   for (const bool is_return : {false, true}) {
-    auto link = bg::CreateUprobeMultiLink(bpf_program__fd(program), argv[2], offsets, offsets,
-                                          is_return, 0);
+    auto link = bg::CreateUprobeMultiLink(bpf_program__fd(program), bg::kUprobeMultiAttachType,
+                                          argv[2], offsets, offsets, is_return, 0);
     if (!link) {
       bg::LogError(link.error());
       return kOwnFailure;
