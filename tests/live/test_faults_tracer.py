@@ -174,12 +174,12 @@ def test_it_can_start_no_thread_to_close_its_links(processes, worker_program, no
         worker.check_unharmed()
 
 
-def test_it_can_start_no_thread_to_hold_its_command(processes, worker_program, no_more_threads):
-    worker = Worker(processes.start(TRACER, "record", "-P", "getpid@libc", "--", worker_program))
+def test_it_needs_no_new_thread_to_hold_its_command(processes, worker_program, no_more_threads):
+    worker = Worker(processes.start(TRACER, "record", *EXACT, "--", worker_program))
     no_more_threads(worker.process)
     worker.tell("forks 20")
     worker.end()
-    assert re.search("ended before their probes|new code ran before", tracer("info").stdout)
+    assert calls()["rare"] == 20
 
 
 def test_two_tracers_share_a_target(processes, worker):

@@ -108,10 +108,11 @@ bool HoldTakers::EndSpin(const bg_control& request) {
 }
 
 void HoldTakers::Hold(const bg_control& request, Post& post) {
-  maps_.state().unanswered_holds = 0;
+  __atomic_store_n(&maps_.state().unanswered_holds, 0, __ATOMIC_RELAXED);
   ProcessChange change = ChangeOf(request);
   // To stop a thread that has gone on could interrupt one of its system calls.
-  const bool waits = maps_.state().released[request.hold % BG_HOLD_SLOTS] != ~request.hold;
+  const bool waits = __atomic_load_n(&maps_.state().released[request.hold % BG_HOLD_SLOTS],
+                                     __ATOMIC_SEQ_CST) != ~request.hold;
   std::optional<TaskHold> hold =
       waits ? TaskHold::Take(static_cast<Pid>(request.tid)) : std::nullopt;
   // At a fork the parent is held too, or it might fail to ptrace its child.

@@ -23,7 +23,7 @@ void ProcessWatcher::Watch() {
   // A real-time target would keep it from hearing the alarm.
   MakeThreadRealTime(pthread_self(), RealTime::kHighest);
   while (maps_.control().Wait(stop_.get())) {
-    maps_.state().unanswered_holds = 0;
+    __atomic_store_n(&maps_.state().unanswered_holds, 0, __ATOMIC_RELAXED);
     for (bg_control message{}; maps_.control().Claim(&message, sizeof message);) {
       if (message.kind == BG_CONTROL_ALARM) {
         handlers_.on_alarm(message.parent != 0);
