@@ -116,8 +116,13 @@ def test_more_processes_than_descriptors_are_all_followed(start, processes, work
     interrupt(recording)
     assert info()["processes"] == workers + 1
     assert "too many open files" not in recording.log.read_text().lower()
-    row = functions()["handle"]
-    assert is_exactly(row, 5 * workers) or row["estimated"]
+    rows = functions()
+    assert "work_when_released" in rows
+    # Its calls take a few milliseconds in all, so where nothing is armed, samples may miss them.
+    if "handle" in rows:
+        assert is_exactly(rows["handle"], 5 * workers) or rows["handle"]["estimated"]
+    else:
+        assert "absent ones may have run" in recording.log.read_text()
     assert info()["hits"] < workers * 5 * 400 / 2
 
 
