@@ -71,7 +71,32 @@ struct uprobes_state {
   struct xol_area* xol_area;
 };
 
+struct list_head {
+  struct list_head* next;
+};
+
+struct inode {
+  unsigned long i_ino;
+};
+
+struct file {
+  struct inode* f_inode;
+  long long f_pos;
+  void* private_data;
+};
+
+struct fdtable {
+  unsigned int max_fds;
+  struct file** fd;
+};
+
+struct files_struct {
+  struct fdtable* fdt;
+};
+
 struct mm_struct {
+  struct task_struct* owner;
+  struct file* exe_file;
   struct uprobes_state uprobes_state;
   unsigned long mmap_base;
   unsigned long start_stack;
@@ -155,6 +180,10 @@ struct task_struct {
   void* stack;
   __u64 start_time;
   struct task_struct* parent;
+  unsigned int ptrace;
+  struct list_head ptraced;
+  struct list_head ptrace_entry;
+  struct files_struct* files;
   int pid;
   int tgid;
   int exit_code;

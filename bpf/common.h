@@ -249,6 +249,16 @@ static long keep_holding(__u32 lap, void* context) {
          bpf_ktime_get_ns() > hold->deadline;
 }
 
+static __always_inline void spin_until_held(struct bg_shared* state, __u32 number,
+                                            __u64 longest_ns) {
+  struct bg_hold hold = {.deadline = bpf_ktime_get_ns() + longest_ns, .number = number};
+  bpf_loop(1 << 23, keep_holding, &hold, 0);
+  if (*(volatile __u32*)&state->released[number % BG_HOLD_SLOTS] != number)
+    __sync_fetch_and_add(&state->unanswered_holds, 1);
+  /* Tells a tracer that comes later that the task has gone on. */
+  state->released[number % BG_HOLD_SLOTS] = ~number;
+}
+
 /* Wakes the tracer. If it `waits`, the current task stays here until the tracer has a hold
  * on it (process/task_hold.h), or `hold_ns` is over. It waits by spinning, as these programs cannot
  * sleep, and a stop signal would show to the process and its parent. */
@@ -264,20 +274,14 @@ static __noinline __attribute__((unused)) void tell_tracer(__u32 kind, __u32 pid
     __sync_fetch_and_add(&state->lost_controls, 1);
     return;
   }
-  struct bg_hold hold = {};
-  if (may_wait) hold.number = __sync_fetch_and_add(&state->holds, 1) + 1;
+  const __u32 hold = may_wait ? __sync_fetch_and_add(&state->holds, 1) + 1 : 0;
   message->kind = kind;
   message->pid = pid;
   message->parent = parent;
   message->tid = visible_id(bpf_get_current_task_btf(), state->pid_namespace);
-  message->hold = hold.number;
+  message->hold = hold;
   bpf_ringbuf_submit(message, BPF_RB_FORCE_WAKEUP);
-  if (!hold.number) return;
-  hold.deadline = bpf_ktime_get_ns() + state->hold_ns;
-  bpf_loop(1 << 23, keep_holding, &hold, 0);
-  if (bpf_ktime_get_ns() > hold.deadline) __sync_fetch_and_add(&state->unanswered_holds, 1);
-  /* Tells a tracer that comes later that the task has gone on. */
-  state->released[hold.number % BG_HOLD_SLOTS] = ~hold.number;
+  if (hold) spin_until_held(state, hold, state->hold_ns);
 }
 
 static __always_inline void raise_alarm(void) {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Follows the targets as they fork, exec, rename themselves and exit.
-#include "bpf/common.h"
+#include "bpf/code_guard.h"
 
 #include <bpf/bpf_tracing.h>
 
@@ -36,7 +36,9 @@ int BPF_PROG(on_fork, struct task_struct* parent, struct task_struct* child) {
   thread->is_in_probe = false;
   // The child has not run yet, so to hold its parent holds it. One that borrows its parent's
   // memory can only exec or exit.
-  if (child->mm != parent->mm) tell_tracer(BG_CONTROL_FORK, pid, thread->pid, !inherits);
+  if (child->mm == parent->mm) return 0;
+  guard_child(thread->pid, pid);
+  tell_tracer(BG_CONTROL_FORK, pid, thread->pid, !inherits);
   return 0;
 }
 
@@ -52,7 +54,7 @@ int BPF_PROG(on_exec, struct task_struct* task) {
   struct bg_process* process = bpf_map_lookup_elem(&processes, &pid);
   if (process) process->has_probes = process->children_inherit;
   __builtin_memset(thread, 0, sizeof *thread);
-  tell_tracer(BG_CONTROL_EXEC, pid, 0, true);
+  if (!guard_exec(task, pid, state)) tell_tracer(BG_CONTROL_EXEC, pid, 0, true);
   return 0;
 }
 
@@ -84,6 +86,7 @@ int BPF_PROG(on_exit, struct task_struct* task) {
     if (bpf_map_delete_elem(&processes, &pid) == 0 && was_unprobed) {
       __sync_fetch_and_add(&state->unprobed_exits, 1);
     }
+    bpf_map_delete_elem(&guarded, &pid);
     tell_tracer(BG_CONTROL_EXIT, pid, 0, false);
   } else if (task->pid == task->tgid && !(task->signal->flags & SIGNAL_GROUP_EXIT) &&
              !task->signal->group_exec_task) {

@@ -26,6 +26,7 @@ struct bg_shared {
   __u8 running;
   __u8 follows_all; /* Every process of the namespace is a target. */
   __u8 counts_hits;
+  __u32 only_cpu;       /* That the tracer may run on; all ones if it has several. */
   __u32 timed_pid;      /* The process in which sites with BG_SITE_TIMED are recorded. */
   __u64 hold_ns;        /* How long a process may spin until the tracer has stopped it. */
   __u64 alarm_at;       /* A value of `spent_ns`. */
@@ -171,6 +172,12 @@ enum bg_control_kind {
   BG_CONTROL_EXIT,
   BG_CONTROL_ALARM,            /* `parent` is 1 if a real-time thread raised it. */
   BG_CONTROL_MAIN_THREAD_EXIT, /* The other threads go on. */
+  /* From bpf/code_guard.h. `parent` is the owner of the guarded code. */
+  BG_CONTROL_DEBUGGER, /* `size` is not zero if it is about to read or write the memory. */
+  BG_CONTROL_PROTECT,
+  BG_CONTROL_REPLACE,
+  BG_CONTROL_UNMAP,
+  BG_CONTROL_WRITE,
 };
 
 /* The records of the control ring, which wake the tracer. */
@@ -180,4 +187,9 @@ struct bg_control {
   __u32 parent;
   __u32 tid;  /* Of the thread that wrote it. */
   __u32 hold; /* If not zero, that thread waits for this to be written to `released`. */
+  /* Only from bpf/code_guard.h: the addresses that the thread is about to touch, and those of what
+   * it will move there, if anything. */
+  __u64 start;
+  __u64 size;
+  __u64 source;
 };

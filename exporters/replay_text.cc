@@ -291,6 +291,7 @@ bool ReplayPrinter::StandsOut(std::span<const Item> items, size_t period, bool h
 
 std::string ReplayPrinter::Describe(const Line& line) {
   if (line.kind == Line::Kind::kGap) {
+    if (line.count == 0) return style_.Alert("/* gap: probes taken out */");
     return style_.Alert(fmt::format("/* gap: {} lost */", CountOf(line.count, "event")));
   }
   if (line.kind == Line::Kind::kSamples) return style_.Dim("/* sampled: " + line.arguments + " */");

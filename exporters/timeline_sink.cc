@@ -96,7 +96,7 @@ void TimelineSink::OnExit(const Exit& exit) {
 void TimelineSink::OnGap(const Gap& gap) {
   placed_losses_ += gap.lost_events;
   OnMark(&Described(tracks_[gap.track].calls).lane, Elapsed(gap.time), kGapFrame,
-         CountOf(gap.lost_events, "event") + " lost");
+         gap.lost_events == 0 ? "probes taken out" : CountOf(gap.lost_events, "event") + " lost");
 }
 
 // A sample starts where the last one ended unless half a period lies between them, which absorbs

@@ -36,6 +36,11 @@ def worker(processes, worker_program):
     return Worker.start(processes, worker_program)
 
 
+@pytest.fixture(scope="session")
+def changeling(tmp_path_factory):
+    return build("faults/changeling.c", output=tmp_path_factory.mktemp("code") / "changeling")
+
+
 @pytest.fixture
 def obedient(own_folder):
     """The path of a build of tests/programs/obedient.c that nothing else runs."""

@@ -84,6 +84,11 @@ def changed_code(pid):
     return changed
 
 
+def address_of(program, name):
+    return next("0x" + line.split()[0] for line in run("nm", program).stdout.splitlines()
+                if line.endswith(" " + name))
+
+
 class Worker:
     """The worker's process, or a tracer that has launched it."""
 

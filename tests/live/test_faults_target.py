@@ -74,9 +74,9 @@ def test_it_execs_without_pause(processes, worker):
     worker.check_unharmed()
 
 
-def test_it_execs_later_and_the_time_without_probes_is_shown(processes, worker):
+def test_it_execs_another_file_and_the_time_without_probes_is_shown(processes, worker):
     recorder = processes.attach("record", "-p", worker.pid, *EXACT)
-    worker.tell("work 8", "exec")
+    worker.tell("work 8", "become " + shutil.copy("worker", "other"))
     wait_until(lambda: worker.tell("rare") or "rare" in tracer("report").stdout, "it is traced")
     interrupt(recorder)
     assert calls()["work"] == 1 and "new code ran before" in tracer("info").stdout

@@ -1,6 +1,7 @@
 """Whatever happens to the tracer, the target is unharmed, nothing stays attached, what was
 captured opens, and any loss is shown."""
 import os
+import random
 import re
 import signal
 import subprocess
@@ -9,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from faults import (OWN_FUNCTIONS, Worker, attach_and_detach, build_plugin, calls, changed_code,
-                    suspend)
+from faults import OWN_FUNCTIONS, Worker, attach_and_detach, calls, changed_code, suspend
 from harness import TIMEOUT_S, TRACER, interrupt, report, run, tracer, wait_until
+from kills import MOMENTS, build_wide_program, kill_at_random, start_wide_program
 
 EXACT = ["--exact", *OWN_FUNCTIONS]
 
@@ -41,6 +42,13 @@ def test_killed(processes, worker):
     assert calls()["step"] > 0
     assert "stops before the run's end" in tracer("report").stderr
     worker.check_unharmed()
+
+
+def test_killed_at_random_moments(processes):
+    target = start_wide_program(processes, build_wide_program())
+    draws = random.Random(1)
+    for moment in [*MOMENTS] * 2:
+        kill_at_random(processes, target, moment, draws)
 
 
 def test_killed_while_its_command_forks(processes, worker_program):
@@ -193,36 +201,4 @@ def test_two_tracers_share_a_target(processes, worker):
     for recording, steps in [("first", 880), ("second", 808)]:
         counts = calls(recording=recording)
         assert (counts["step"], counts["leaf"]) == (steps, steps // 8 * 14)
-    worker.check_unharmed()
-
-
-class Debugger:
-    """gdb, attached to a process that it lets run."""
-
-    def __init__(self, processes, pid):
-        self.process = processes.start(
-            "gdb", "-q", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-p", pid,
-            "-ex", "echo attached\\n", "-ex", "continue", "-ex", "detach", stderr=subprocess.STDOUT)
-        self.pid = pid
-        assert "attached\n" in self.process.stdout
-        wait_until(lambda: "S (sleeping)" in Path(f"/proc/{pid}/status").read_text(), "it runs")
-
-    def leave(self):
-        os.kill(self.pid, signal.SIGINT)
-        assert "detached" in self.process.communicate(timeout=TIMEOUT_S)[0]
-
-
-# gdb keeps a breakpoint in the dynamic loader, and at its end puts back the byte that it found.
-@pytest.mark.parametrize("gdb_is_first", [True, False])
-def test_gdb_is_attached(processes, worker, gdb_is_first):
-    use_plugin = "use " + build_plugin()
-    debugger = Debugger(processes, worker.pid) if gdb_is_first else None
-    recorder = processes.attach("record", "-p", worker.pid, *EXACT)
-    debugger = debugger or Debugger(processes, worker.pid)
-    worker.tell("work 80")
-    interrupt(recorder)
-    assert ("debugger" in recorder.log.read_text()) == gdb_is_first
-    debugger.leave()
-    worker.tell(use_plugin)
-    assert calls()["step"] == 80
     worker.check_unharmed()

@@ -62,7 +62,13 @@ void Policy::SetProcesses(FileKey file, std::vector<Pid> processes) {
   roster_.SetProcesses(file, std::move(processes));
 }
 
-void Policy::RemoveFile(FileKey file) {
+void Policy::SetWithheldFunctions(size_t count) {
+  withheld_count_ = count;
+  most_withheld_ = std::max(most_withheld_, count);
+  counted_changes_.reset();
+}
+
+void Policy::EndSlicesIn(FileKey file) {
   CloseSlices();
   pacers_.remove_if([&](Pacer& pacer) {
     const FunctionKey reference = roster_.loops().at(pacer.root()).reference;
@@ -71,6 +77,10 @@ void Policy::RemoveFile(FileKey file) {
     if (goes) pacer.Retire();
     return goes;
   });
+}
+
+void Policy::RemoveFile(FileKey file) {
+  EndSlicesIn(file);
   if (is_open_) ReportEstimates(false);
   for (SliceCounter& counter : counters_) counter.ForgetQueue();
   for (FunctionKey key = 0; key < roster_.size(); ++key) {
@@ -204,8 +214,9 @@ void Policy::TakeStock() {
   counted_changes_ = armed_.changes();
   // Functions that have no key yet are unplanned, and with -F not known to be in scope.
   std::map<FileKey, size_t> keyless = function_counts_;
-  const size_t muted_before = std::exchange(muted_count_, 0);
-  armed_count_ = partly_watched_count_ = 0;
+  const size_t muted_before = std::exchange(muted_count_, withheld_count_);
+  partly_watched_count_ = withheld_count_;
+  armed_count_ = 0;
   bool may_call_keyless = !options_.only_below_pinned;
   for (FunctionKey key = 0; key < roster_.size(); ++key) {
     const WatchedFunction& function = roster_[key];
@@ -224,6 +235,7 @@ void Policy::TakeStock() {
     partly_watched_count_ += count;
     if (roster_.files().contains(file) && !roster_.files().at(file).empty()) muted_count_ += count;
   }
+  partly_watched_count_ = std::max(partly_watched_count_, most_withheld_);
   if (!is_open_) return;
   if (muted_count_ > muted_before) counters_[kMajorSlot].Hurry();
   if (std::exchange(is_partial_, muted_count_ > 0) == is_partial_) return;

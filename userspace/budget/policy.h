@@ -31,7 +31,11 @@ class Policy {
   // How many of a file's functions are selected, those that have no key yet too.
   void SetFunctionCount(FileKey file, size_t count);
   void SetProcesses(FileKey file, std::vector<Pid> processes);
+  // Ends every slice that may have probes in it.
+  void EndSlicesIn(FileKey file);
   void RemoveFile(FileKey file);
+  // How many selected functions are in files that may have no probes. They need samples.
+  void SetWithheldFunctions(size_t count);
   void PayForProcess(Duration cost);
   void NoteMissedProcesses(uint32_t count) { armed_.NoteMissedProcesses(count); }
 
@@ -83,6 +87,8 @@ class Policy {
   std::list<Pacer> pacers_;
 
   std::map<FileKey, size_t> function_counts_;
+  size_t withheld_count_ = 0;
+  size_t most_withheld_ = 0;
   bool is_open_ = false;
   bool is_partial_ = false;
   std::optional<uint64_t> counted_changes_;  // Unset when the counts below are out of date.

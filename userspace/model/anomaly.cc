@@ -45,6 +45,12 @@ constexpr AnomalyInfo kAnomalies[] = {
     {"link_failed", Severity::kWarning,
      "probes could not be put in, so more functions are muted or uncounted than the budget asks "
      "for"},
+    {"code_altered", Severity::kWarning,
+     "a target's code is not simply its file's, so that file has no probes and its calls are not "
+     "counted; its time comes from samples, unless --exact is given"},
+    {"debugged", Severity::kWarning,
+     "probes were taken out while a debugger was attached, so that gap has no calls; its time "
+     "comes from samples, unless --exact is given"},
 };
 
 constexpr AnomalyInfo kUnknownAnomaly = {"unknown", Severity::kWarning,

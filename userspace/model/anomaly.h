@@ -28,6 +28,8 @@ enum class Anomaly : uint8_t {
   kProcessMissed = 17,
   kMainThreadExited = 18,
   kLinkFailed = 19,
+  kCodeAltered = 20,
+  kDebugged = 21,
 };
 
 enum class Severity : uint8_t {

@@ -186,6 +186,9 @@ class HitSink {
   // Its new functions are muted.
   virtual void OnProbesExtended(const ProbeSet& set) = 0;
   virtual void OnProbesRemoved(const ProbeSet& set) = 0;
+  // All its probes have gone from these processes, which go on running its code.
+  virtual void OnProbesWithdrawn(const ProbeSet& set, std::span<const Pid> processes,
+                                 Timestamp time) = 0;
   virtual void OnCoverage(const ProbeSet& set, std::span<const uint32_t> functions,
                           Coverage coverage, Timestamp time) = 0;
   // The estimate's own `function` and its figures of call samples are still to be filled in.

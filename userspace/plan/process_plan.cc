@@ -40,7 +40,6 @@ Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
 
   ProcessCode code;
   code.has_main_thread = folder == fmt::format("/proc/{}", pid);
-  code.has_debugger = status.Number("TracerPid").value_or(0) != 0;
   code.has_shadow_stack = status.Field("x86_Thread_features").find("shstk") != std::string::npos;
   for (const Mapping& mapping : mappings) {
     if (!mapping.is_file()) continue;

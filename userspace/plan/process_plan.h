@@ -25,7 +25,6 @@ struct ProcessCode {
   std::vector<std::string> unreadable;  // A sentence for each file that could not be opened.
   bool has_shadow_stack = false;
   bool has_main_thread = true;
-  bool has_debugger = false;
   bool may_probe_calls = true;  // See shadow_stack.h.
 };
 

@@ -21,6 +21,14 @@ Status ProcessJournal::FollowNewcomers() {
   return feed_.WatchAll();
 }
 
+void ProcessJournal::AddCopy(Pid pid, Mapping mapping, std::shared_ptr<const Binary> binary) {
+  const std::lock_guard lock(mutex_);
+  CollectLocked();
+  entries_.push_back(
+      {.change = {MappingChange::Kind::kMap, collected_at_, pid, 0, std::move(mapping)},
+       .binary = std::move(binary)});
+}
+
 void ProcessJournal::Collect() {
   const std::lock_guard lock(mutex_);
   CollectLocked();

@@ -30,6 +30,8 @@ class ProcessJournal {
   Status Follow(Pid pid);
   // Every process that our PID namespace gains. Those that it has must each be followed.
   Status FollowNewcomers();
+  // From now on, what the process has at these addresses is taken for that file's code.
+  void AddCopy(Pid pid, Mapping mapping, std::shared_ptr<const Binary> binary);
   // Takes in what the kernel has told so far.
   void Collect();
   // Stops following those that have ended.

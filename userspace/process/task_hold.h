@@ -1,4 +1,4 @@
-// Keeps one thread of a launched command still while its new code gets probes.
+// Keeps one thread still while probes go into its code, or come out.
 //
 // A ptrace stop, unlike SIGSTOP, does not show to the process or its parent, and ends by itself
 // if we die. Nothing is written to the thread's memory or registers. The kernel ties a hold to
@@ -24,7 +24,8 @@ class TaskHold {
   TaskHold& operator=(TaskHold&&) = delete;
   ~TaskHold();
 
-  // These two say whether the thread is still there.
+  // These three say whether the thread is still there.
+  bool WaitForStop();
   bool WaitForExec();
   // After an exec: lets the dynamic loader run until it has mapped the program's libraries.
   bool RunLoader();
@@ -32,7 +33,6 @@ class TaskHold {
  private:
   explicit TaskHold(Pid tid) : tid_(tid) {}
 
-  bool WaitForStop();
   void Resume(int request);
 
   Pid tid_;

@@ -147,6 +147,7 @@ void Answer(const char* text) { dprintf(STDOUT_FILENO, "%s\n", text); }
     if (verb == "impersonate") Impersonate(number);
     if (verb == "use" || verb == "keep") UsePlugin(rest, verb == "keep");
     if (verb == "exec") execl("/proc/self/exe", "worker", "answer", nullptr);
+    if (verb == "become") execl(rest.c_str(), "worker", "answer", nullptr);
     if (verb == "leave") {
       std::thread(Obey).detach();
       Answer("ok");

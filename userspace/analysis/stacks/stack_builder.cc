@@ -288,6 +288,24 @@ void StackBuilder::OnProbesRemoved(const ProbeSet& set) {
   probes_.Remove(set);
 }
 
+void StackBuilder::OnProbesWithdrawn(const ProbeSet& set, std::span<const Pid> processes,
+                                     Timestamp time) {
+  const auto is_of_set = [&](const CallStack::Frame& frame) {
+    return frame.function != nullptr && frame.function->traced.set == &set;
+  };
+  ForEachStack([&](CallStack& stack) {
+    stack.ReleaseExit();
+    if (std::ranges::none_of(stack.frames(), is_of_set)) return;
+    stack.Advance(time);
+    stack.EndAll(Ending::kUnseen);
+  });
+  for (const auto& [tid, thread] : threads_) {
+    if (!thread.own_stack || std::ranges::count(processes, thread.track.pid) == 0) continue;
+    thread.own_stack->Advance(time);
+    sink_.OnGap({.track = thread.own_stack->track(), .time = thread.own_stack->now()});
+  }
+}
+
 void StackBuilder::OnCoverage(const ProbeSet& set, std::span<const uint32_t> functions,
                               Coverage coverage, Timestamp time) {
   // A call whose exit was seen has returned, whatever becomes of its function. Its muted callers go

@@ -42,6 +42,8 @@ class StackBuilder final : public HitSink {
                      Coverage coverage) override;
   void OnProbesExtended(const ProbeSet& set) override { probes_.Extend(set); }
   void OnProbesRemoved(const ProbeSet& set) override;
+  void OnProbesWithdrawn(const ProbeSet& set, std::span<const Pid> processes,
+                         Timestamp time) override;
   void OnCoverage(const ProbeSet& set, std::span<const uint32_t> functions, Coverage coverage,
                   Timestamp time) override;
   void OnCallSample(const RecordHead& head, std::span<const TracedFunction> path, bool is_whole,

@@ -14,16 +14,6 @@
 namespace bg {
 namespace {
 
-// A uprobe program that does nothing.
-UniqueFd LoadEmptyProgram(int attach_type) {
-  const std::array<bpf_insn, 2> code{
-      {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}}};
-  bpf_prog_load_opts options{.sz = sizeof options};
-  options.expected_attach_type = static_cast<bpf_attach_type>(attach_type);
-  return UniqueFd(
-      bpf_prog_load(BPF_PROG_TYPE_KPROBE, nullptr, "GPL", code.data(), code.size(), &options));
-}
-
 // Why a link on a folder is refused. A kernel that has this type of link objects to the folder.
 int ErrorOfLink(int attach_type, Pid pid) {
   const UniqueFd program = LoadEmptyProgram(attach_type);
@@ -35,6 +25,15 @@ int ErrorOfLink(int attach_type, Pid pid) {
 }
 
 }  // namespace
+
+UniqueFd LoadEmptyProgram(int attach_type) {
+  const std::array<bpf_insn, 2> code{
+      {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}}};
+  bpf_prog_load_opts options{.sz = sizeof options};
+  options.expected_attach_type = static_cast<bpf_attach_type>(attach_type);
+  return UniqueFd(
+      bpf_prog_load(BPF_PROG_TYPE_KPROBE, nullptr, "GPL", code.data(), code.size(), &options));
+}
 
 Status CheckPrivileges() {
   QuietenLibbpf();

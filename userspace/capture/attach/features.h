@@ -2,8 +2,12 @@
 #pragma once
 
 #include "userspace/base/result.h"
+#include "userspace/base/unique_fd.h"
 
 namespace bg {
+
+// A uprobe program that does nothing. Unset on failure.
+UniqueFd LoadEmptyProgram(int attach_type);
 
 // Each fails with what is missing, and how to get it.
 Status CheckPrivileges();

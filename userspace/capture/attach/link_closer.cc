@@ -25,7 +25,7 @@ LinkCloser::~LinkCloser() {
 void LinkCloser::Close(std::unique_ptr<ProbeLink> link) {
   if (!link || link->closes_in_background) return;
   const std::lock_guard lock(mutex_);
-  if (unfinished_ >= workers_.size() && workers_.size() < kMostClosers) {
+  if (unfinished_.size() >= workers_.size() && workers_.size() < kMostClosers) {
     try {
       workers_.emplace_back([this] { Work(); });
     } catch (const std::system_error&) {
@@ -35,13 +35,13 @@ void LinkCloser::Close(std::unique_ptr<ProbeLink> link) {
   }
   if (waiting_.empty()) waiting_since_ = Now();
   waiting_.push_back(std::move(link));
-  ++unfinished_;
+  unfinished_.insert(next_number_++);
   has_work_.notify_one();
 }
 
 size_t LinkCloser::unfinished() {
   const std::lock_guard lock(mutex_);
-  return unfinished_;
+  return unfinished_.size();
 }
 
 void LinkCloser::MakeRealTime(RealTime level) {
@@ -54,7 +54,8 @@ void LinkCloser::MakeRealTime(RealTime level) {
 void LinkCloser::WaitUntilClosed() {
   keepers_.WaitUntilClosed();
   std::unique_lock lock(mutex_);
-  is_idle_.wait(lock, [this] { return unfinished_ == 0; });
+  const uint64_t later = next_number_;
+  has_closed_one_.wait(lock, [&] { return unfinished_.lower_bound(later) == unfinished_.begin(); });
 }
 
 void LinkCloser::Work() {
@@ -64,13 +65,15 @@ void LinkCloser::Work() {
   while (true) {
     has_work_.wait(lock, [this] { return is_ending_ || !waiting_.empty(); });
     if (waiting_.empty()) return;
+    const uint64_t number = next_number_ - waiting_.size();
     std::unique_ptr<ProbeLink> link = std::move(waiting_.front());
     waiting_.pop_front();
     if (Now() - std::exchange(waiting_since_, Now()) > kLateStart) ++late_starts_;
     lock.unlock();
     turns_.CloseInTurn(link->probe_count, [&] { link.reset(); });
     lock.lock();
-    if (--unfinished_ == 0) is_idle_.notify_all();
+    unfinished_.erase(number);
+    has_closed_one_.notify_all();
   }
 }
 

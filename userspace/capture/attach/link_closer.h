@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -19,6 +20,7 @@ class LinkCloser {
   // For links that may stay open for long.
   LinkKeepers& keepers() { return keepers_; }
   void Close(std::unique_ptr<ProbeLink> link);
+  // For those that are being closed now, however many follow them.
   void WaitUntilClosed();
   // How many still hold their descriptors.
   size_t unfinished();
@@ -34,12 +36,13 @@ class LinkCloser {
 
   std::mutex mutex_;
   std::condition_variable has_work_;
-  std::condition_variable is_idle_;
+  std::condition_variable has_closed_one_;
   std::deque<std::unique_ptr<ProbeLink>> waiting_;
   std::vector<std::thread> workers_;
   Timestamp waiting_since_;
   std::atomic<uint32_t> late_starts_ = 0;
-  size_t unfinished_ = 0;
+  uint64_t next_number_ = 0;
+  std::set<uint64_t> unfinished_;  // By their numbers, of which the waiting have the last.
   bool is_ending_ = false;
   RealTime real_time_ = RealTime::kNo;
 };

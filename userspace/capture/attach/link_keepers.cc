@@ -8,6 +8,8 @@
 #include <cstring>
 #include <future>
 
+#include "userspace/capture/attach/link_janitor.h"
+
 namespace bg {
 namespace {
 
@@ -73,27 +75,27 @@ void UnshareDescriptors(int fd) {
 // What a keeper gets along with a link's descriptor.
 struct LinkKeepers::Charge {
   size_t probe_count = 0;
-  std::future<void> released;
+  std::shared_ptr<const LinkPlaces> places;
+  std::future<uint64_t> released;  // Gives the number of its closing.
 };
 
 class LinkKeepers::KeptLink final : public ProbeLink {
  public:
-  KeptLink(LinkKeepers& keepers, std::promise<void> release)
+  KeptLink(LinkKeepers& keepers, std::promise<uint64_t> release)
       : keepers_(keepers), release_(std::move(release)) {
     closes_in_background = true;
   }
   ~KeptLink() override {
-    {
-      const std::lock_guard lock(keepers_.mutex_);
-      --keepers_.kept_;
-      ++keepers_.closing_;
-    }
-    release_.set_value();
+    std::unique_lock lock(keepers_.mutex_);
+    --keepers_.kept_;
+    const uint64_t number = *keepers_.closing_.insert(keepers_.next_number_++).first;
+    lock.unlock();
+    release_.set_value(number);
   }
 
  private:
   LinkKeepers& keepers_;
-  std::promise<void> release_;
+  std::promise<uint64_t> release_;
 };
 
 LinkKeepers::LinkKeepers(RemovalTurns& turns) : turns_(turns), most_threads_(kMostKeepers) {
@@ -128,14 +130,16 @@ bool LinkKeepers::StartThread() {
 
 std::unique_ptr<ProbeLink> LinkKeepers::Keep(std::unique_ptr<ProbeLink> link) {
   if (!link->descriptor) return link;
-  std::promise<void> release;
-  auto charge = std::make_unique<Charge>(Charge{link->probe_count, release.get_future()});
+  std::promise<uint64_t> release;
+  auto charge =
+      std::make_unique<Charge>(Charge{link->probe_count, link->places, release.get_future()});
   const std::lock_guard lock(mutex_);
-  if ((kept_ + closing_ == threads_.size() && !StartThread()) ||
+  if ((kept_ + closing_.size() == threads_.size() && !StartThread()) ||
       !SendDescriptor(sending_end_.get(), link->descriptor.get(), charge.get())) {
     return link;
   }
   std::ignore = charge.release();
+  link->places.reset();
   ++kept_;
   return std::make_unique<KeptLink>(*this, std::move(release));
 }
@@ -154,16 +158,21 @@ void LinkKeepers::Work() {
     // Its sender has finished with it once the lock is free.
     std::unique_lock lock(mutex_);
     lock.unlock();
-    charge->released.wait();
-    turns_.CloseInTurn(charge->probe_count, [fd = link] { CloseOwn(fd); });
+    const uint64_t number = charge->released.get();
+    turns_.CloseInTurn(charge->probe_count, [&, fd = link] {
+      const LinkUnderWay closing(charge->places.get());
+      CloseOwn(fd);
+    });
     lock.lock();
-    if (--closing_ == 0) has_closed_all_.notify_all();
+    closing_.erase(number);
+    has_closed_one_.notify_all();
   }
 }
 
 void LinkKeepers::WaitUntilClosed() {
   std::unique_lock lock(mutex_);
-  has_closed_all_.wait(lock, [this] { return closing_ == 0; });
+  const uint64_t later = next_number_;
+  has_closed_one_.wait(lock, [&] { return closing_.lower_bound(later) == closing_.begin(); });
 }
 
 void LinkKeepers::MakeRealTime(RealTime level) {
@@ -179,7 +188,7 @@ size_t LinkKeepers::kept() {
 
 size_t LinkKeepers::spare() {
   const std::lock_guard lock(mutex_);
-  return threads_.empty() ? 0 : most_threads_ - kept_ - closing_;
+  return threads_.empty() ? 0 : most_threads_ - kept_ - closing_.size();
 }
 
 }  // namespace bg

@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include <condition_variable>
+#include <set>
 #include <vector>
 
 #include "userspace/base/thread_priority.h"
@@ -44,11 +45,12 @@ class LinkKeepers {
   UniqueFd receiving_end_;
 
   std::mutex mutex_;
-  std::condition_variable has_closed_all_;
+  std::condition_variable has_closed_one_;
   std::vector<pthread_t> threads_;
   size_t most_threads_;
   size_t kept_ = 0;
-  size_t closing_ = 0;
+  uint64_t next_number_ = 0;
+  std::set<uint64_t> closing_;  // By their numbers.
   RealTime real_time_ = RealTime::kNo;
 };
 

@@ -13,6 +13,8 @@ struct bpf_program;
 
 namespace bg {
 
+struct LinkPlaces;
+
 // Many probes in one file. They go when it is destroyed, which blocks for tens of milliseconds
 // after the last breakpoint is gone.
 class ProbeLink {
@@ -21,6 +23,7 @@ class ProbeLink {
 
   size_t probe_count = 1;
   UniqueFd descriptor;  // Set if closing it is all that it takes to end the link.
+  std::shared_ptr<const LinkPlaces> places;  // For the janitor, along with `descriptor`.
   bool closes_in_background = false;
 };
 
@@ -44,6 +47,8 @@ class ProbeAttacher {
   virtual void PrepareMaps(bpf_object* /*object*/) {}
   // All or nothing. The error has the kernel's code.
   virtual Result<std::unique_ptr<ProbeLink>> Attach(const LinkRequest& request) = 0;
+  // The file's links are closed. After this, the kernel knows of no probe of ours in it.
+  virtual void ForgetFile(int /*file*/) {}
 };
 
 // The best that this kernel offers.

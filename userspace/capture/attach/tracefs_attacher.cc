@@ -139,6 +139,15 @@ class TracefsAttacher final : public ProbeAttacher {
     return link;
   }
 
+  void ForgetFile(int file) override {
+    struct stat status {};
+    fstat(file, &status);
+    const std::lock_guard lock(mutex_);
+    sets_.remove_if([&](const Entry& set) {
+      return set.links == 0 && set.probes->key().file == std::pair(status.st_dev, status.st_ino);
+    });
+  }
+
  private:
   struct Entry {
     std::unique_ptr<TracefsProbeSet> probes;

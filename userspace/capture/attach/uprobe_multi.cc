@@ -4,6 +4,10 @@
 #include <fmt/core.h>
 #include <sys/syscall.h>
 
+#include "symbolizer/target_files.h"
+#include "userspace/base/file.h"
+#include "userspace/capture/attach/link_janitor.h"
+
 namespace bg {
 namespace {
 
@@ -23,6 +27,13 @@ struct MultiLinkAttributes {
   uint32_t padding;
 };
 
+struct MultiLink final : ProbeLink {
+  ~MultiLink() override {
+    const LinkUnderWay closing(descriptor ? places.get() : nullptr);
+    descriptor.Reset();
+  }
+};
+
 class MultiAttacher final : public ProbeAttacher {
  public:
   void Prepare(bpf_program* program) override {
@@ -31,12 +42,19 @@ class MultiAttacher final : public ProbeAttacher {
   }
 
   Result<std::unique_ptr<ProbeLink>> Attach(const LinkRequest& request) override {
-    auto link = std::make_unique<ProbeLink>();
-    BG_ASSIGN(link->descriptor,
-              CreateUprobeMultiLink(bpf_program__fd(request.program),
-                                    bpf_program__expected_attach_type(request.program),
-                                    fmt::format("/proc/self/fd/{}", request.file), request.offsets,
-                                    request.cookies, request.is_return, request.pid));
+    const std::string path = fmt::format("/proc/self/fd/{}", request.file);
+    auto link = std::make_unique<MultiLink>();
+    link->places =
+        std::make_shared<LinkPlaces>(LinkPlaces{StatusOf(request.file).st_ino,
+                                                ReadLink(path).value_or(""),
+                                                request.pid,
+                                                {request.offsets.begin(), request.offsets.end()}});
+    const LinkUnderWay making(link->places.get());
+    BG_ASSIGN(
+        link->descriptor,
+        CreateUprobeMultiLink(bpf_program__fd(request.program),
+                              bpf_program__expected_attach_type(request.program), path,
+                              request.offsets, request.cookies, request.is_return, request.pid));
     return link;
   }
 };
@@ -61,6 +79,7 @@ Result<UniqueFd> CreateUprobeMultiLink(int program, int attach_type, const std::
 }
 
 std::unique_ptr<ProbeAttacher> MakeUprobeMultiAttacher() {
+  StartLinkJanitor();
   return std::make_unique<MultiAttacher>();
 }
 

@@ -108,6 +108,10 @@ void Governor::Handle(FileAdded& message) {
 
 void Governor::Handle(FileRemoved& message) { keys_.Remove(*message.file, policy_); }
 
+void Governor::Handle(FileUnmapped& message) {
+  if (const KeyedFile* file = keys_.Find(*message.file)) policy_.EndSlicesIn(file->key);
+}
+
 void Governor::Handle(ProcessesChanged& message) {
   has_changed_processes_ = true;
   if (!message.cost) return;

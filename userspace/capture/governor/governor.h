@@ -25,6 +25,10 @@ class Governor final : public StackListener, private LiveProbes::Owner {
   }
   // Returns when no slice has probes in it.
   void Remove(std::shared_ptr<ProbedFile> file) { SendAndWait(FileRemoved{std::move(file)}); }
+  // The same, but the file stays.
+  void EndSlicesIn(std::shared_ptr<ProbedFile> file) { SendAndWait(FileUnmapped{std::move(file)}); }
+  // So many functions are in files that may have no probes, and need samples.
+  void SetWithheld(uint32_t functions) { SendAndWait(FunctionsWithheld{functions}); }
   // Files have been attached to processes or detached. `cost` is that of taking in a new process.
   void OnProcessesChanged(std::optional<Duration> cost = {}) { Send(ProcessesChanged{cost}); }
   // These have ended before they could be given any probes.
@@ -50,6 +54,12 @@ class Governor final : public StackListener, private LiveProbes::Owner {
   struct FileRemoved {
     std::shared_ptr<ProbedFile> file;
   };
+  struct FileUnmapped {
+    std::shared_ptr<ProbedFile> file;
+  };
+  struct FunctionsWithheld {
+    uint32_t count = 0;
+  };
   struct ProcessesChanged {
     std::optional<Duration> cost;
   };
@@ -59,8 +69,8 @@ class Governor final : public StackListener, private LiveProbes::Owner {
   struct Opening {
     double busy_cpus = 0;
   };
-  using Content = std::variant<FileAdded, FileRemoved, ProcessesChanged, ProcessesMissed, Opening,
-                               PlanWorker::Job>;
+  using Content = std::variant<FileAdded, FileRemoved, FileUnmapped, FunctionsWithheld,
+                               ProcessesChanged, ProcessesMissed, Opening, PlanWorker::Job>;
   struct Message {
     Content content;
     std::promise<void> done;
@@ -75,6 +85,8 @@ class Governor final : public StackListener, private LiveProbes::Owner {
   void Work();
   void Handle(FileAdded& message);
   void Handle(FileRemoved& message);
+  void Handle(FileUnmapped& message);
+  void Handle(FunctionsWithheld& message) { policy_.SetWithheldFunctions(message.count); }
   void Handle(ProcessesChanged& message);
   void Handle(ProcessesMissed& message) { policy_.NoteMissedProcesses(message.count); }
   void Handle(Opening& message);

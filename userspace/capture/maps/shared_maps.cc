@@ -40,6 +40,8 @@ Result<std::unique_ptr<SharedMaps>> SharedMaps::Create(std::optional<uint64_t> r
   const int cpus = libbpf_num_possible_cpus();
   if (cpus <= 0) return FailSystem(-cpus, "cannot count the CPUs", "mount sysfs on /sys");
   bpf_map__set_max_entries(skeleton.maps.rings, cpus);
+  bpf_program__set_autoattach(skeleton.progs.on_memory_lock, false);
+  bpf_program__set_autoattach(skeleton.progs.on_wait, false);
   if (const int error = lifecycle_bpf::load(&skeleton); error != 0) {
     return FailBpf(-error, "cannot load the BPF programs");
   }
@@ -149,6 +151,37 @@ void SharedMaps::SetProbed(Pid pid, bool children_inherit, bool needs_snapshots)
   if (needs_snapshots) process.generation = ++last_process_generation_;
   bpf_map_update_elem(processes_, &pid, &process, BPF_EXIST);
   RaiseEpoch();
+}
+
+Status SharedMaps::StartGuard() {
+  lifecycle_bpf& skeleton = *skeleton_;
+  skeleton.links.on_memory_lock = bpf_program__attach(skeleton.progs.on_memory_lock);
+  if (skeleton.links.on_memory_lock != nullptr)
+    skeleton.links.on_wait = bpf_program__attach(skeleton.progs.on_wait);
+  if (skeleton.links.on_wait != nullptr) return {};
+  return FailBpf(errno, "cannot attach to the tracepoints that guard probed code");
+}
+
+Status SharedMaps::Guard(Pid pid, std::span<const bg_guarded_range> ranges) {
+  BG_CHECK(ranges.size() <= BG_GUARDED_RANGES);
+  bg_guarded_code code{.count = ranges.size()};
+  std::ranges::copy(ranges, code.ranges);
+  const int guarded = bpf_map__fd(skeleton_->maps.guarded);
+  struct stat program {};
+  stat(("/proc/" + std::to_string(pid) + "/exe").c_str(), &program);
+  const bg_guarded own{.owner = static_cast<uint32_t>(pid), .program = program.st_ino};
+  bg_guarded known{};
+  const bool is_known = bpf_map_lookup_elem(guarded, &pid, &known) == 0 && known.owner == own.owner;
+  if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.guarded_code), &pid, &code, BPF_ANY) == 0 &&
+      (is_known || bpf_map_update_elem(guarded, &pid, &own, BPF_ANY) == 0)) {
+    return {};
+  }
+  return FailSystem(errno, "cannot guard the code of another process", "name fewer targets");
+}
+
+void SharedMaps::Unguard(Pid pid) {
+  bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.guarded), &pid);
+  bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.guarded_code), &pid);
 }
 
 void SharedMaps::SetPartial(bool is_partial) {

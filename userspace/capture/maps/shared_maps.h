@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "bpf/guard_records.h"
 #include "bpf/records.h"
 #include "userspace/capture/maps/ring.h"
 
@@ -42,6 +43,12 @@ class SharedMaps {
   void SetProbed(Pid pid, bool children_inherit, bool needs_snapshots);
   // Tells every thread whether probes are muted, and asks it for a snapshot.
   void SetPartial(bool is_partial);
+
+  // Attaches the programs of bpf/code_guard.h, which only a run with probes needs.
+  Status StartGuard();
+  // `ranges` are sorted, and at most BG_GUARDED_RANGES.
+  Status Guard(Pid pid, std::span<const bg_guarded_range> ranges);
+  void Unguard(Pid pid);
 
  private:
   SharedMaps();

@@ -143,6 +143,10 @@ class Sampler final : public TraceSampler, public RecordQueue {
     }
   }
 
+  void AddCopy(Pid pid, Mapping mapping, std::shared_ptr<const Binary> binary) override {
+    journal_->AddCopy(pid, std::move(mapping), std::move(binary));
+  }
+
   Duration cost() const override {
     const auto samples = static_cast<int64_t>(state().sent_samples);
     return beside_.copy_cost * samples +

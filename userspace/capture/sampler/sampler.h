@@ -30,6 +30,8 @@ class TraceSampler : public Instrument {
   // These three are for the budget's thread. A period of zero ends the sampling.
   virtual void SetPeriod(Duration period) = 0;
   virtual void Pause(bool pause) = 0;
+  // As ProcessJournal::AddCopy.
+  virtual void AddCopy(Pid pid, Mapping mapping, std::shared_ptr<const Binary> binary) = 0;
   // So far, to the targets and to us.
   virtual Duration cost() const = 0;
   virtual Duration CostOfSample() const = 0;

@@ -28,16 +28,21 @@ bool CanMerge(const ProcessChange& change) {
 }  // namespace
 
 void Controller::Listen() {
-  const bool holds = !parts_.target.command.empty() &&
-                     std::any_of(instruments_.begin(), instruments_.end(),
-                                 [](const Instrument* each) { return each->NeedsHolds(); });
+  using Holds = ProcessWatcher::Holds;
+  Holds holds = parts_.target.command.empty() ? Holds::kAtTouches : Holds::kAtTouchesAndNewCode;
+  if (std::ranges::none_of(instruments_, &Instrument::NeedsHolds)) holds = Holds::kNone;
+  const auto on_touch = [this](const bg_control& request, bool is_held,
+                               const std::function<void()>& go_on) {
+    return std::ranges::any_of(
+        instruments_, [&](Instrument* each) { return each->OnTouch(request, is_held, go_on); });
+  };
   const auto on_alarm = [this](bool is_real_time) {
     for (Instrument* instrument : instruments_) instrument->OnAlarm(is_real_time);
   };
   watcher_ = std::make_unique<ProcessWatcher>(
       parts_.maps,
       ProcessWatcher::Handlers{[this](const ProcessChange& change) { return Enqueue(change); },
-                               on_alarm},
+                               on_touch, on_alarm},
       holds);
 }
 
@@ -46,8 +51,11 @@ std::future<void> Controller::Enqueue(const ProcessChange& change) {
   Task task{change};
   std::future<void> done = task.done.get_future();
   const std::lock_guard lock(mutex_);
-  if (is_stopping_ || (CanMerge(change) && !queued_looks_.emplace(change.pid, change.kind).second))
+  const bool is_touch = change.kind == Kind::kTouched;
+  if ((is_touch ? has_stopped_ : is_stopping_) ||
+      (CanMerge(change) && !queued_looks_.emplace(change.pid, change.kind).second)) {
     return done;
+  }
   tasks_.push_back(std::move(task));
   wakeup_.notify_one();
   return done;
@@ -89,7 +97,10 @@ Status Controller::Apply(const ProcessChange& change) {
 }
 
 bool Controller::Defer(const ProcessChange& change) {
-  if (change.is_held || change.kind == Kind::kGone || table_.IsAdopted(change.pid)) return false;
+  if (change.is_held || change.kind == Kind::kTouched || change.kind == Kind::kGone ||
+      table_.IsAdopted(change.pid)) {
+    return false;
+  }
   Duration patience{};
   for (const Instrument* instrument : instruments_)
     patience = std::max(patience, instrument->PatienceWithNewProcesses());
@@ -212,13 +223,19 @@ void Controller::Stop() {
   {
     const std::lock_guard lock(mutex_);
     if (std::exchange(is_stopping_, true)) return;
-    tasks_.clear();
+    // A thread that has touched probed code must wait until the probes are gone.
+    std::erase_if(tasks_, [](const Task& task) { return task.change.kind != Kind::kTouched; });
     wakeup_.notify_one();
   }
   if (thread_.joinable()) thread_.join();
   parts_.maps.state().running = 0;
-  watcher_.reset();
   for (Instrument* instrument : instruments_) instrument->Stop();
+  {
+    const std::lock_guard lock(mutex_);
+    has_stopped_ = true;
+    tasks_.clear();
+  }
+  watcher_.reset();
 }
 
 }  // namespace bg

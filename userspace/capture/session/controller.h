@@ -64,6 +64,7 @@ class Controller {
   std::deque<Task> tasks_;
   std::set<std::pair<Pid, ProcessChange::Kind>> queued_looks_;  // Those of `tasks_` that can merge.
   bool is_stopping_ = false;
+  bool has_stopped_ = false;
   std::unique_ptr<ProcessWatcher> watcher_;
   std::thread thread_;
 };

@@ -42,21 +42,27 @@ ProcessChange ChangeOf(const bg_control& message) {
           static_cast<Pid>(message.parent), false, message.kind == BG_CONTROL_MAIN_THREAD_EXIT};
 }
 
-HoldTakers::HoldTakers(SharedMaps& maps, Handler on_change)
-    : maps_(maps), on_change_(std::move(on_change)), stop_(eventfd(0, EFD_CLOEXEC)) {
+HoldTakers::HoldTakers(SharedMaps& maps, Handler on_change, TouchHandler on_touch,
+                       bool holds_new_code)
+    : maps_(maps),
+      on_change_(std::move(on_change)),
+      on_touch_(std::move(on_touch)),
+      stop_(eventfd(0, EFD_CLOEXEC)) {
   const cpu_set_t allowed = AllowedCpus();
-  if (CPU_COUNT(&allowed) < std::ssize(posts_)) return;
+  const bool has_one_cpu = CPU_COUNT(&allowed) == 1;
   int cpu = 0;
-  for (Post& post : posts_) {
+  for (Post& post : std::span(posts_).first(has_one_cpu ? 1 : posts_.size())) {
     while (!CPU_ISSET(cpu, &allowed)) ++cpu;
     post.cpu = cpu++;
     for (int count = 0; count < kTakersAtPost; ++count) AddTaker(post);
   }
-  maps_.state().hold_ns = kLongestSpin.count();
+  maps_.state().only_cpu = has_one_cpu ? posts_[0].cpu : UINT32_MAX;
+  if (holds_new_code && !has_one_cpu) maps_.state().hold_ns = kLongestSpin.count();
 }
 
 HoldTakers::~HoldTakers() {
   maps_.state().hold_ns = 0;
+  maps_.state().unanswered_holds = BG_MAX_UNANSWERED_HOLDS;
   {
     const std::lock_guard lock(mutex_);
     is_stopping_ = true;
@@ -82,7 +88,8 @@ void HoldTakers::AddTaker(Post& post) {
 
 void HoldTakers::Work(Post& post) {
   while (const std::optional<bg_control> request = WaitForRequest(post)) {
-    Hold(*request, post);
+    maps_.state().unanswered_holds = 0;
+    request->kind >= BG_CONTROL_DEBUGGER ? HoldAtTouch(*request, post) : Hold(*request, post);
     if (post.waiting++ >= kTakersAtPost) break;
   }
   --post.waiting;
@@ -102,28 +109,56 @@ std::optional<bg_control> HoldTakers::WaitForRequest(const Post& post) {
   return std::nullopt;
 }
 
+// A thread that does not spin shares our only CPU, and has been preempted by this one.
+bool HoldTakers::Waits(const bg_control& request) const {
+  if (request.hold == 0) return true;
+  // After so many more, its slot tells of another.
+  return maps_.state().holds - request.hold < BG_HOLD_SLOTS &&
+         maps_.state().released[request.hold % BG_HOLD_SLOTS] != ~request.hold;
+}
+
 bool HoldTakers::EndSpin(const bg_control& request) {
+  if (request.hold == 0) return true;
   volatile uint32_t& released = maps_.state().released[request.hold % BG_HOLD_SLOTS];
   return __atomic_exchange_n(&released, request.hold, __ATOMIC_SEQ_CST) != ~request.hold;
+}
+
+void HoldTakers::LeavePost(Post& post) {
+  const cpu_set_t allowed = AllowedCpus();
+  sched_setaffinity(0, sizeof allowed, &allowed);
+  SetThreadPriority(Priority::kUrgent);
+  if (--post.waiting == 0) AddTaker(post);
+}
+
+void HoldTakers::HoldAtTouch(const bg_control& request, Post& post) {
+  const bool waits = Waits(request);
+  std::optional<TaskHold> hold =
+      waits ? TaskHold::Take(static_cast<Pid>(request.tid)) : std::nullopt;
+  bool has_gone_on = false;
+  const auto go_on = [&] {
+    if (std::exchange(has_gone_on, true)) return;
+    if (waits) EndSpin(request);
+    LeavePost(post);
+    if (hold) hold->WaitForStop();
+  };
+  const bool is_news = on_touch_(request, hold.has_value(), go_on);
+  go_on();
+  const auto pid = static_cast<Pid>(request.pid);
+  if (is_news) return on_change_({ProcessChange::Kind::kTouched, pid}).wait();
+  on_change_({ProcessChange::Kind::kMapped, pid});
 }
 
 void HoldTakers::Hold(const bg_control& request, Post& post) {
   __atomic_store_n(&maps_.state().unanswered_holds, 0, __ATOMIC_RELAXED);
   ProcessChange change = ChangeOf(request);
-  // To stop a thread that has gone on could interrupt one of its system calls.
-  const bool waits = __atomic_load_n(&maps_.state().released[request.hold % BG_HOLD_SLOTS],
-                                     __ATOMIC_SEQ_CST) != ~request.hold;
+  const bool waits = Waits(request);
   std::optional<TaskHold> hold =
       waits ? TaskHold::Take(static_cast<Pid>(request.tid)) : std::nullopt;
   // At a fork the parent is held too, or it might fail to ptrace its child.
   const bool is_fork = change.kind == ProcessChange::Kind::kForked;
   const std::optional<TaskHold> child = is_fork && hold ? TaskHold::Take(change.pid) : std::nullopt;
   const bool was_in_time = waits && EndSpin(request);
-
-  const cpu_set_t allowed = AllowedCpus();
-  sched_setaffinity(0, sizeof allowed, &allowed);
-  SetThreadPriority(Priority::kUrgent);
-  if (--post.waiting == 0) AddTaker(post);
+  LeavePost(post);
   change.is_held = was_in_time && (is_fork ? child.has_value() : hold.has_value());
   if (change.is_held && change.kind == ProcessChange::Kind::kExeced && !hold->RunLoader()) return;
   on_change_(change).wait();

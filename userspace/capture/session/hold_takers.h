@@ -24,8 +24,11 @@ class HoldTakers {
   // A process that is held waits until the future is ready.
   using Handler = std::function<std::future<void>(const ProcessChange&)>;
 
-  // With only one CPU, nothing is held. `on_change` is called from threads of its own.
-  HoldTakers(SharedMaps& maps, Handler on_change);
+  // As Instrument::OnTouch.
+  using TouchHandler = std::function<bool(const bg_control&, bool, const std::function<void()>&)>;
+
+  // The handlers are called from threads of its own. With only one CPU, new code is never held.
+  HoldTakers(SharedMaps& maps, Handler on_change, TouchHandler on_touch, bool holds_new_code);
   ~HoldTakers();
 
  private:
@@ -38,11 +41,16 @@ class HoldTakers {
   void Work(Post& post);
   std::optional<bg_control> WaitForRequest(const Post& post);
   void Hold(const bg_control& request, Post& post);
+  void HoldAtTouch(const bg_control& request, Post& post);
+  void LeavePost(Post& post);
+  // To stop a thread that has gone on could interrupt one of its system calls.
+  bool Waits(const bg_control& request) const;
   // Returns whether the thread was still spinning.
   bool EndSpin(const bg_control& request);
 
   SharedMaps& maps_;
   const Handler on_change_;
+  const TouchHandler on_touch_;
   UniqueFd stop_;
   std::array<Post, 2> posts_;  // Whichever CPU spins, one of these is free.
   std::mutex mutex_;

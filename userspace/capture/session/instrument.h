@@ -23,11 +23,12 @@ struct SessionParts {
 
 struct ProcessChange {
   enum class Kind : uint8_t {
-    kFound,   // It was running already.
-    kForked,  // From `parent`.
-    kExeced,  // Also the launched command, once its libraries are mapped.
-    kMapped,  // The dynamic loader may have added or removed a library.
-    kGone,    // It has ended, or is a target no more.
+    kFound,    // It was running already.
+    kForked,   // From `parent`.
+    kExeced,   // Also the launched command, once its libraries are mapped.
+    kMapped,   // The dynamic loader may have added or removed a library.
+    kTouched,  // Its probed code is being changed or unmapped, or a debugger has attached.
+    kGone,     // It has ended, or is a target no more.
   };
 
   Kind kind = Kind::kFound;
@@ -43,7 +44,8 @@ class Instrument {
 
   // First: loads its programs, and fills in its part of `run`.
   virtual Status Load(const SessionParts& parts, Run& run) = 0;
-  // Whether the processes of a launched command should wait while OnProcess runs.
+  // Whether it puts probes in, and so needs threads to wait while OnProcess runs: those of a
+  // launched command that has new code, and any that touches probed code.
   virtual bool NeedsHolds() const { return false; }
   // Whether the run should begin at a launched command's exec, before its libraries are mapped.
   virtual bool SeesLoading() const { return false; }
@@ -61,6 +63,13 @@ class Instrument {
   virtual Duration PatienceWithNewProcesses() const { return {}; }
   // The processes that have mapped code without a word from their loader.
   virtual std::vector<Pid> TakeRemapped() { return {}; }
+  // On the thread that holds the one that made `request`, a request of bpf/code_guard.h. That one's
+  // system call waits until `go_on`, which returns once the call is over if the thread `is_held`.
+  // Returns whether it must also wait for OnProcess.
+  virtual bool OnTouch(const bg_control& /*request*/, bool /*is_held*/,
+                       const std::function<void()>& /*go_on*/) {
+    return false;
+  }
   // On a thread that must not be kept: BPF has raised BG_CONTROL_ALARM.
   virtual void OnAlarm(bool /*is_real_time*/) {}
   // Last: takes away all that costs the targets anything. Records are still read afterwards.

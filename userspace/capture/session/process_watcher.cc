@@ -6,9 +6,12 @@
 
 namespace bg {
 
-ProcessWatcher::ProcessWatcher(SharedMaps& maps, Handlers handlers, bool holds)
+ProcessWatcher::ProcessWatcher(SharedMaps& maps, Handlers handlers, Holds holds)
     : maps_(maps), handlers_(std::move(handlers)), stop_(eventfd(0, EFD_CLOEXEC)) {
-  if (holds) takers_.emplace(maps_, handlers_.on_change);
+  if (holds != Holds::kNone) {
+    takers_.emplace(maps_, handlers_.on_change, handlers_.on_touch,
+                    holds == Holds::kAtTouchesAndNewCode);
+  }
   watcher_ = std::thread([this] { Watch(); });
 }
 

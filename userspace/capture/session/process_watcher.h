@@ -14,11 +14,14 @@ class ProcessWatcher {
  public:
   struct Handlers {
     HoldTakers::Handler on_change;
+    HoldTakers::TouchHandler on_touch;
     std::function<void(bool is_real_time)> on_alarm;
   };
 
+  enum class Holds : uint8_t { kNone, kAtTouches, kAtTouchesAndNewCode };
+
   // The handlers are called from threads of its own.
-  ProcessWatcher(SharedMaps& maps, Handlers handlers, bool holds);
+  ProcessWatcher(SharedMaps& maps, Handlers handlers, Holds holds);
   ~ProcessWatcher();
 
  private:

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "symbolizer/target_files.h"
 #include "userspace/base/log.h"
@@ -35,6 +36,12 @@ std::vector<std::string> TextsOutside(const std::set<std::string>& matched,
   return texts;
 }
 
+std::vector<uint32_t> AllFunctionsOf(const ProbedFile& file) {
+  std::vector<uint32_t> all(file.plan()->plan.probes.functions.size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
 }  // namespace
 
 ProbedFile* FileRegistry::Known(const MappedFile& file, const PlanOptions& options,
@@ -62,6 +69,10 @@ Result<std::vector<ProbedFile*>> FileRegistry::Find(std::span<const MappedFile> 
   std::vector<MappedFile> fresh;
   for (const MappedFile& file : files) {
     if (!MaySelect(parts_.selection, *file.binary, file.role)) continue;
+    for (auto entry = entries_.begin(); entry != entries_.end();) {
+      const bool returns = &entry->file->binary() == file.binary.get() && CanReturn(*entry->file);
+      entry = returns ? Drop(entry) : std::next(entry);
+    }
     if (ProbedFile* known = Known(file, options, current)) {
       found.push_back(known);
       neighbours.push_back(known_plans.emplace_back(known->plan()).get());
@@ -79,7 +90,7 @@ Result<std::vector<ProbedFile*>> FileRegistry::Find(std::span<const MappedFile> 
   LogDetail(fmt::format("planned {} in {}", CountOf(plans.size(), "file"),
                         FormatDuration(Now() - start)));
   for (size_t i = 0; i < plans.size(); ++i) {
-    if (fresh[i].refused.empty()) Report(plans[i]);
+    if (fresh[i].refused.empty() && !returns_armed_[fresh[i].binary]) Report(plans[i]);
     BG_ASSIGN(found.emplace_back(), Add(std::move(plans[i]), fresh[i].role, options));
   }
   return found;
@@ -98,7 +109,9 @@ Result<ProbedFile*> FileRegistry::Add(FilePlan plan, FileRole role, const PlanOp
   const auto functions =
       static_cast<uint32_t>(plan.plan.origins.size() + (plan.deferred ? plan.deferred->size() : 0));
   const auto site_count = static_cast<uint32_t>(sites.size());
-  ProbedFile::Setup setup{parts_.costs, parts_.governor != nullptr, parts_.arms_new_files(),
+  const std::optional<bool> returns_armed = returns_armed_[plan.binary];
+  ProbedFile::Setup setup{parts_.costs, parts_.governor != nullptr,
+                          parts_.arms_new_files() && returns_armed.value_or(true),
                           PinnedFunctions(plan, parts_.selection)};
   // What lies above it is filtered out, and it may be very hot.
   setup.pinned_need_callers = !parts_.selection.keeps_only_pinned || setup.pinned.size() > 1;
@@ -109,6 +122,12 @@ Result<ProbedFile*> FileRegistry::Add(FilePlan plan, FileRole role, const PlanOp
     sink.OnProbesAdded(set, *reader, setup.is_armed ? Coverage::kAll : Coverage::kNone);
     sink.OnCoverage(*set, setup.pinned, Coverage::kAllFromStart, {});
   });
+  if (returns_armed && parts_.governor != nullptr) {
+    const std::vector<uint32_t> armed = setup.is_armed ? AllFunctionsOf(*file) : setup.pinned;
+    parts_.mailbox.Post([set = file->planned(), armed, time = Now()](HitSink& sink) {
+      sink.OnCoverage(*set, armed, Coverage::kAll, time);
+    });
+  }
   if (parts_.governor != nullptr) {
     PlanOptions later = options;
     later.rules.refused = refused_[file->planned()->binary()];
@@ -116,7 +135,63 @@ Result<ProbedFile*> FileRegistry::Add(FilePlan plan, FileRole role, const PlanOp
   }
   entries_.push_front(
       {std::move(file), role, options.rules.may_probe_calls, functions, site_count});
+  if (withheld_.contains(entries_.front().file->binary().serial())) Withhold(entries_.front());
   return entries_.front().file.get();
+}
+
+void FileRegistry::Withhold(Entry& entry) {
+  ProbedFile& file = *entry.file;
+  entry.is_withheld = true;
+  returns_armed_[file.planned()->binary()] = parts_.arms_new_files();
+  // First, so that the samples have begun when the probes go.
+  CountWithheld();
+  const std::vector<Pid> processes = file.processes();
+  if (parts_.governor != nullptr) {
+    parts_.governor->Remove(entry.file);
+    parts_.mailbox.Post([set = file.planned(), all = AllFunctionsOf(file), time = Now()](
+                            HitSink& sink) { sink.OnCoverage(*set, all, Coverage::kNone, time); });
+  }
+  file.Silence();
+  parts_.mailbox.Post([set = file.planned(), processes, time = Now()](HitSink& sink) {
+    sink.OnProbesWithdrawn(*set, processes, time);
+  });
+  for (const Pid pid : processes) file.Detach(pid);
+}
+
+void FileRegistry::CountWithheld() {
+  uint32_t functions = 0;
+  for (const Entry& entry : entries_) {
+    if (entry.is_withheld && withheld_.contains(entry.file->binary().serial()))
+      functions += entry.function_count;
+  }
+  if (parts_.governor != nullptr) parts_.governor->SetWithheld(functions);
+}
+
+bool FileRegistry::Withhold(const Binary& binary) {
+  if (!withheld_.insert(binary.serial()).second) return false;
+  for (Entry& entry : entries_) {
+    if (&entry.file->binary() == &binary && !entry.is_withheld) Withhold(entry);
+  }
+  CountWithheld();
+  return true;
+}
+
+void FileRegistry::Allow(const Binary& binary) {
+  if (withheld_.erase(binary.serial()) > 0) CountWithheld();
+}
+
+bool FileRegistry::IsWithheld(const ProbedFile& file) const {
+  return std::ranges::any_of(
+      entries_, [&](const Entry& entry) { return entry.file.get() == &file && entry.is_withheld; });
+}
+
+bool FileRegistry::CanReturn(const ProbedFile& file) const {
+  return IsWithheld(file) && !withheld_.contains(file.binary().serial());
+}
+
+bool FileRegistry::Has(const Binary& binary) const {
+  return std::ranges::any_of(entries_,
+                             [&](const Entry& entry) { return &entry.file->binary() == &binary; });
 }
 
 void FileRegistry::Report(const FilePlan& plan) {
@@ -166,13 +241,17 @@ std::list<FileRegistry::Entry>::iterator FileRegistry::Drop(std::list<Entry>::it
   if (parts_.governor != nullptr) parts_.governor->Remove(entry->file);
   for (const Pid pid : file.processes()) file.Detach(pid);
   const std::shared_ptr<const PlannedFile> set = file.planned();
+  const bool was_withheld = entry->is_withheld;
   entry = entries_.erase(entry);
+  if (was_withheld) CountWithheld();
   parts_.mailbox.Post([set](HitSink& sink) { sink.OnProbesRemoved(*set); });
   return entry;
 }
 
 void FileRegistry::Trim() {
-  const auto is_used = [](const Entry& entry) { return entry.file->process_count() > 0; };
+  const auto is_used = [this](const Entry& entry) {
+    return entry.file->process_count() > 0 || withheld_.contains(entry.file->binary().serial());
+  };
   const bool any_is_used = std::any_of(entries_.begin(), entries_.end(), is_used);
   size_t unused = 0;
   for (auto entry = entries_.begin(); entry != entries_.end();) {

@@ -36,6 +36,15 @@ class FileRegistry {
                                         std::span<ProbedFile* const> current);
   // Forgets the file's plan. The next one keeps off these instructions.
   void Refuse(ProbedFile& file, const std::set<Address>& instructions);
+  // Takes the file's probes out of every process, and leaves its functions to samples. Returns
+  // whether that is news. The links may still be closing.
+  bool Withhold(const Binary& binary);
+  // The next Find plans it anew.
+  void Allow(const Binary& binary);
+  bool IsWithheld(const ProbedFile& file) const;
+  // Whether it was withheld, and is allowed again.
+  bool CanReturn(const ProbedFile& file) const;
+  bool Has(const Binary& binary) const;
   // Drops files that are attached to nothing, all but the latest few.
   void Trim();
   void Clear();
@@ -61,17 +70,23 @@ class FileRegistry {
     bool may_probe_calls;
     uint32_t function_count;
     uint32_t site_count;
+    bool is_withheld = false;
   };
 
   ProbedFile* Known(const MappedFile& file, const PlanOptions& options,
                     std::span<ProbedFile* const> current);
   Result<ProbedFile*> Add(FilePlan plan, FileRole role, const PlanOptions& options);
+  void Withhold(Entry& entry);
+  void CountWithheld();
   void Report(const FilePlan& plan);
   std::list<Entry>::iterator Drop(std::list<Entry>::iterator entry);
 
   Parts parts_;
   std::list<Entry> entries_;  // Latest used first.
   ByBinary<std::set<Address>> refused_;
+  std::set<uint64_t> withheld_;  // By the serials of the binaries.
+  // Of those that were withheld: whether they may be armed whole when they return.
+  ByBinary<std::optional<bool>> returns_armed_;
   std::set<std::string> matched_;
   std::set<std::string> matched_exclusions_;
   std::string first_obstacle_;

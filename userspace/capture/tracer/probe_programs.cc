@@ -67,9 +67,13 @@ Result<SiteId> ProbePrograms::ReserveSites(size_t count) {
   return first;
 }
 
+void ProbePrograms::SilenceSites(SiteId first, size_t count) {
+  for (SiteId id = first; id < first + count; ++id) site(id).first_tag = kLastTag;
+}
+
 void ProbePrograms::FreeSites(SiteId first, size_t count) {
   const std::lock_guard lock(reserving_);
-  for (SiteId id = first; id < first + count; ++id) site(id).first_tag = kLastTag;
+  SilenceSites(first, count);
   if (count > 0) reserved_.erase(first);
 }
 

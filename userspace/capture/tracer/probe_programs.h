@@ -29,6 +29,8 @@ class ProbePrograms {
 
   // Returns the first of `count` ids in a row. Their entries are cleared.
   Result<SiteId> ReserveSites(size_t count);
+  // No link that they have, or will have, records anything.
+  void SilenceSites(SiteId first, size_t count);
   void FreeSites(SiteId first, size_t count);
   // BPF counts its hits at the same time.
   volatile bg_site& site(SiteId id) const { return sites_.as<volatile bg_site>()[id]; }
@@ -56,6 +58,7 @@ class ProbePrograms {
   // `hooks` are from LoaderHooksOf.
   Result<std::unique_ptr<ProbeLink>> AttachToLoader(int file, std::span<const FileOffset> hooks,
                                                     Pid pid);
+  void ForgetFile(int file) { attacher_->ForgetFile(file); }
   LinkCloser& closer() { return closer_; }
 
  private:

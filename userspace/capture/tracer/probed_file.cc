@@ -128,12 +128,26 @@ void ProbedFile::SetFlags(std::span<const uint32_t> sites, uint8_t set, uint8_t 
 }
 
 std::shared_ptr<const FilePlan> ProbedFile::plan() const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(plan_mutex_);
   return plan_;
 }
 
+bool ProbedFile::MayHaveSites() const {
+  const std::shared_ptr<const FilePlan> now = plan();
+  return now->deferred || !now->plan.probes.sites.empty();
+}
+
+std::vector<FileOffset> ProbedFile::SiteOffsets() const {
+  const std::shared_ptr<const FilePlan> now = plan();
+  std::vector<FileOffset> offsets;
+  for (const Site& site : now->plan.probes.sites) offsets.push_back(site.offset);
+  std::sort(offsets.begin(), offsets.end());
+  offsets.erase(std::unique(offsets.begin(), offsets.end()), offsets.end());
+  return offsets;
+}
+
 Status ProbedFile::Extend(std::shared_ptr<const FilePlan> plan) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_, plan_mutex_);
   const std::shared_ptr<const FilePlan> earlier = std::exchange(plan_, std::move(plan));
   return DescribeSites(&earlier->plan.probes);
 }
@@ -278,6 +292,7 @@ Status ProbedFile::ReviewStandby() {
                         CountOf(changed, "exit probe"), binary().name()));
   return {};
 }
+void ProbedFile::Silence() { programs_.SilenceSites(planned_->first_site(), capacity_); }
 
 std::set<Address> ProbedFile::FindRefused(Pid pid, std::vector<uint32_t> sites) {
   const std::lock_guard lock(mutex_);

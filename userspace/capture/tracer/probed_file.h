@@ -20,7 +20,7 @@ namespace bg {
 Duration CostOfHit(const ProbeCosts& costs, SiteKind kind);
 
 // Safe to use from several threads.
-class ProbedFile {
+class ProbedFile : public std::enable_shared_from_this<ProbedFile> {
  public:
   static constexpr Pid kEveryProcess = 0;
   // Its ordinary probes, its uretprobes, and the exits that stand by for those.
@@ -43,6 +43,9 @@ class ProbedFile {
   const Binary& binary() const { return *planned_->binary(); }
   const Setup& setup() const { return setup_; }
   std::shared_ptr<const FilePlan> plan() const;
+  // These two never wait for a link.
+  bool MayHaveSites() const;
+  std::vector<FileOffset> SiteOffsets() const;  // Sorted.
   // The new sites are not armed.
   Status Extend(std::shared_ptr<const FilePlan> plan);
 
@@ -55,6 +58,8 @@ class ProbedFile {
   void Detach(Pid pid);
   // Takes the standby exits out or puts them back, if ReturnProbeUse has changed.
   Status ReviewStandby();
+  // For good: its probes record nothing while their links are being closed.
+  void Silence();
   // Of these sites, or with none given of all that are armed: the instructions that the kernel
   // refuses to probe.
   std::set<Address> FindRefused(Pid pid, std::vector<uint32_t> sites = {});
@@ -117,6 +122,7 @@ class ProbedFile {
   ProbePrograms& programs_;
 
   mutable std::mutex mutex_;
+  mutable std::mutex plan_mutex_;  // To change `plan_` takes both, and to read it either.
   std::shared_ptr<const FilePlan> plan_;
   std::vector<SiteState> sites_;
   std::list<Shard> shards_;

@@ -5,9 +5,10 @@
 #include <algorithm>
 
 #include "userspace/base/cpu_time.h"
+#include "userspace/base/file.h"
 #include "userspace/base/log.h"
 #include "userspace/capture/tracer/calibration.h"
-#include "userspace/capture/tracer/file_registry.h"
+#include "userspace/capture/tracer/probe_clearance.h"
 #include "userspace/plan/placement/loader_hook.h"
 #include "userspace/plan/shadow_stack.h"
 #include "userspace/plan/values/value_selection.h"
@@ -70,6 +71,10 @@ class Tracer final : public Instrument {
                             {largest, kWholePlans * largest, !is_launched()},
                             [this] { return ArmsNewFiles(); },
                             [this](ProbedFile& file) { OnDrop(file); }});
+    BG_TRY(parts.maps.StartGuard());
+    guard_.emplace(parts.maps);
+    clearance_.emplace(ProbeClearance::Parts{*guard_, *files_, *programs_, parts.binaries,
+                                             parts.mailbox, options_.overhead_percent});
     plan_options_.share_probes = !has_budget;
     if (parts.target.all) BG_TRY(ProbeNamedFilesEverywhere());
     return {};
@@ -80,17 +85,22 @@ class Tracer final : public Instrument {
   Status OnProcess(const ProcessChange& change) override {
     if (sampler_) (void)sampler_->OnProcess(change);
     if (!follows_processes_) return {};
-    if (change.kind != ChangeKind::kMapped) Forget(change.pid);
+    const bool goes_on = change.kind == ChangeKind::kMapped || change.kind == ChangeKind::kTouched;
+    if (!goes_on) Forget(change.pid);
+    if (change.kind == ChangeKind::kExeced) clearance_->NoteExec(change.pid);
     arming_cost_ = {};
     const Duration cpu_before = CpuTime();
     const uint32_t functions_before = files_->function_count();
     Status status;
     if (change.kind == ChangeKind::kGone) {
+      clearance_->Forget(change.pid);
       // What Publish sent may have come after the record of its end.
       parts_->mailbox.Post([this, pid = change.pid](HitSink&) { reader_->ForgetProcess(pid); });
     } else {
+      HearGuard(change);
       files_->DropChanged();
       status = Probe(change);
+      Settle(change.pid);
     }
     files_->Trim();
     if (!governor_) return status;
@@ -114,7 +124,13 @@ class Tracer final : public Instrument {
       return !processes_.contains(pid) || processes_[pid].loader ||
              !processes_[pid].has_main_thread;
     });
+    for (const Pid pid : std::exchange(returning_, {})) pids.push_back(pid);
     return pids;
+  }
+
+  bool OnTouch(const bg_control& request, bool is_held,
+               const std::function<void()>& go_on) override {
+    return guard_->OnTouch(request, is_held, go_on);
   }
 
   void OnAlarm(bool is_real_time) override {
@@ -157,7 +173,6 @@ class Tracer final : public Instrument {
 
   Timestamp OnTick() override {
     const Timestamp next = sampler_ ? sampler_->OnTick() : Timestamp::max();
-    if (Now() >= next_check_) CheckForLosses();
     for (ProbedFile* file : common_files_) {
       if (const Status status = file->ReviewStandby(); !status) {
         parts_->mailbox.PostNotice(Anomaly::kFeatureMissing,
@@ -165,6 +180,11 @@ class Tracer final : public Instrument {
                                                file->binary().name(), status.error().message));
       }
     }
+    if (Now() >= next_check_) {
+      CheckForLosses();
+      FindReturning();
+    }
+    if (!returning_.empty()) return Now();
     return next;
   }
 
@@ -208,6 +228,7 @@ class Tracer final : public Instrument {
     std::vector<ProbedFile*> files;
     std::unique_ptr<ProbeLink> loader;
     bool has_main_thread = true;
+    bool is_returning = false;  // Some of its files were withheld, and need not be any more.
   };
 
   bool is_launched() const { return !parts_->target.command.empty(); }
@@ -260,7 +281,57 @@ class Tracer final : public Instrument {
       parts_->mailbox.PostNotice(Anomaly::kProcessMissed, "", missed);
   }
 
+  void MarkReturning(Pid pid) {
+    if (const auto found = processes_.find(pid); found != processes_.end()) {
+      found->second.is_returning = true;
+      returning_.insert(pid);
+    }
+  }
+
+  void FindReturning() {
+    for (const Pid pid : clearance_->Review()) MarkReturning(pid);
+    for (const auto& [pid, process] : processes_) {
+      const auto can_return = [&](const ProbedFile* file) { return files_->CanReturn(*file); };
+      if (!process.is_returning && std::ranges::any_of(process.files, can_return))
+        MarkReturning(pid);
+    }
+  }
+
+  void HearGuard(const ProcessChange& change) {
+    const CodeGuard::News news = guard_->TakeNews(change.pid);
+    std::vector<ProbedFile*> files;
+    if (processes_.contains(change.pid)) files = processes_[change.pid].files;
+    clearance_->Apply(change.pid, news, files);
+    // A probe that outlived its mapping would land in whatever the file holds when it is next
+    // mapped. A launched command is held before its loader does that.
+    if (processes_.contains(change.pid) && processes_[change.pid].loader &&
+        parts_->maps.state().hold_ns != 0) {
+      return;
+    }
+    for (ProbedFile* file : files) {
+      if (std::ranges::count(news.unloaded, file->planned()->binary()) == 0) continue;
+      file->Detach(change.pid);
+      if (governor_) governor_->EndSlicesIn(file->shared_from_this());
+    }
+    if (change.kind != ChangeKind::kTouched && news.unloaded.empty()) return;
+    const Timestamp start = Now();
+    programs_->closer().WaitUntilClosed();
+    clearance_->PayForUnloading(news.unloaded, Now() - start);
+  }
+
+  void Settle(Pid pid) {
+    if (processes_.contains(pid) && !clearance_->MayKeepLoader(pid))
+      programs_->closer().Close(std::move(processes_[pid].loader));
+    if (!clearance_->Settle() || HoldsBackHits()) return;
+    // The calls of other files that were open below a withdrawn one's are found again.
+    for (const auto& [each, process] : processes_)
+      parts_->maps.SetProbed(each, ChildrenInherit(process), true);
+  }
+
   void OnDrop(ProbedFile& file) {
+    for (const auto& [pid, process] : processes_) {
+      if (Holds(process.files, &file) && files_->CanReturn(file)) MarkReturning(pid);
+    }
     size_t users = std::erase(common_files_, &file);
     for (auto& [pid, process] : processes_) users += std::erase(process.files, &file);
     if (users == 0 || !file.binary().HasChanged()) return;
@@ -301,14 +372,18 @@ class Tracer final : public Instrument {
 
   Status Probe(const ProcessChange& change) {
     BG_ASSIGN(ProcessCode code, ReadProcessCode(change.pid, parts_->binaries));
+    ProbeClearance::Look look{change.pid, change.is_held, change.kind == ChangeKind::kFound};
+    BG_ASSIGN(look.layout, CodeLayout::Read(change.pid, parts_->binaries));
     was_launch_held_ |= change.is_held;
     Process& process = processes_[change.pid];
     process.has_main_thread &= code.has_main_thread && !change.lost_main_thread;
     // First, so that a library that comes while we work is not missed.
     if (process.has_main_thread && !process.loader && WantsLoaderHook() &&
-        WatchLoader(code, change.pid, process) && !change.is_held) {
+        WatchLoader(code, look, process) && !change.is_held) {
       BG_ASSIGN(code, ReadProcessCode(change.pid, parts_->binaries));
+      BG_ASSIGN(look.layout, CodeLayout::Read(change.pid, parts_->binaries));
     }
+    AddCopiedFiles(look, code);
     std::erase_if(code.files, [&](const MappedFile& file) {
       return std::any_of(common_files_.begin(), common_files_.end(), [&](const ProbedFile* common) {
         return &common->binary() == file.binary.get();
@@ -320,7 +395,7 @@ class Tracer final : public Instrument {
     bool has_new_probes = false;
     Status status;
     if (!process.has_main_thread) status = CheckWithoutMainThread(code, change.pid);
-    if (status) status = AttachFiles(code, change, has_new_probes);
+    if (status) status = AttachFiles(code, look, has_new_probes);
     if (!status) {
       Forget(change.pid);
       return status;
@@ -328,9 +403,10 @@ class Tracer final : public Instrument {
     // Its hits may have counted while some of its probes were missing.
     const bool has_changed =
         has_new_probes || (change.kind == ChangeKind::kMapped && process.files != before);
-    Publish(change.pid, process, has_changed && !change.is_held);
+    const bool has_returned = std::exchange(process.is_returning, false);
+    Publish(look, process, (has_changed && !change.is_held) || has_returned);
     LogDetail(fmt::format("probed process {}", change.pid));
-    if (has_new_probes && !change.is_held && change.kind != ChangeKind::kFound) {
+    if (has_new_probes && !change.is_held && change.kind != ChangeKind::kFound && !has_returned) {
       parts_->mailbox.PostNotice(Anomaly::kAttachedLate, fmt::format("process {}", change.pid));
     }
     return {};
@@ -348,13 +424,24 @@ class Tracer final : public Instrument {
                 "sample it with `profile`");
   }
 
-  bool WatchLoader(const ProcessCode& code, Pid pid, Process& process) {
+  // Samples can still name the functions of a file whose code was moved to anonymous memory.
+  void AddCopiedFiles(const ProbeClearance::Look& look, ProcessCode& code) {
+    for (const auto& [mapping, binary] : look.layout.copies()) {
+      if (sampler_) sampler_->AddCopy(look.pid, mapping, binary);
+      if (std::ranges::count(code.files, binary, &MappedFile::binary) > 0) continue;
+      const std::string program = ReadLink(LiveProcFolder(look.pid) + "/exe").value_or("");
+      code.files.push_back({binary, RoleOf(mapping.path, WithoutDeletedMark(program))});
+    }
+  }
+
+  bool WatchLoader(const ProcessCode& code, ProbeClearance::Look& look, Process& process) {
     for (const MappedFile& file : code.files) {
       if (!file.binary->name().starts_with("ld-")) continue;
       const auto [known, is_new] = loader_hooks_[file.binary].try_emplace(code.may_probe_calls);
       if (is_new) known->second = LoaderHooksOf(*file.binary, code.may_probe_calls);
       if (known->second.empty()) continue;
-      auto link = programs_->AttachToLoader(file.binary->fd(), known->second, pid);
+      if (!clearance_->ClearLoader(look, file.binary, known->second)) return false;
+      auto link = programs_->AttachToLoader(file.binary->fd(), known->second, look.pid);
       if (link) process.loader = std::move(*link);
       return link.has_value();
     }
@@ -362,16 +449,12 @@ class Tracer final : public Instrument {
   }
 
   void NoteCode(const ProcessCode& code, const ProcessChange& change) {
-    if (change.kind != ChangeKind::kForked && change.kind != ChangeKind::kMapped) {
+    if (change.kind == ChangeKind::kFound || change.kind == ChangeKind::kExeced) {
       for (const std::string& sentence : code.unreadable) {
         parts_->mailbox.PostNotice(Anomaly::kModuleSkipped, sentence);
       }
     }
     if (is_started_) return;
-    if (code.has_debugger && change.kind == ChangeKind::kFound) {
-      LogWarning(fmt::format(
-          "process {} is under a debugger; set no breakpoint in a probed function", change.pid));
-    }
     for (const ProbePattern& pattern : options_.selection.included) {
       for (const MappedFile& file : code.files) {
         if (pattern.AppliesTo(*file.binary)) mapped_modules_.insert(pattern.text());
@@ -379,21 +462,25 @@ class Tracer final : public Instrument {
     }
   }
 
-  Status AttachFiles(const ProcessCode& code, const ProcessChange& change, bool& has_new_probes) {
-    Process& process = processes_[change.pid];
+  Status AttachFiles(const ProcessCode& code, ProbeClearance::Look& look, bool& has_new_probes) {
+    Process& process = processes_[look.pid];
     const PlanOptions options = Restricted(plan_options_, code);
     for (int plans = 1;; ++plans) {
-      BG_ASSIGN(const std::vector<ProbedFile*> wanted,
-                files_->Find(code.files, options, process.files));
+      BG_ASSIGN(std::vector<ProbedFile*> wanted,
+                files_->Find(code.files, options, std::vector(process.files)));
+      BG_TRY(clearance_->Clear(look, wanted));
       for (ProbedFile* file : process.files) {
-        if (!Holds(wanted, file)) file->Detach(change.pid);
+        if (!Holds(wanted, file)) file->Detach(look.pid);
       }
       process.files = wanted;
       ProbedFile* refused = nullptr;
       for (ProbedFile* file : wanted) {
-        if (file->IsAttachedTo(change.pid) || file->binary().HasChanged()) continue;
+        if (file->IsAttachedTo(look.pid) || file->binary().HasChanged() ||
+            files_->IsWithheld(*file)) {
+          continue;
+        }
         has_new_probes |= file->armed_site_count() > 0;
-        const Status status = AttachFile(*file, change.pid);
+        const Status status = AttachFile(*file, look.pid);
         if (status || file->binary().HasChanged()) continue;
         if (!IsRefusal(status.error()) || plans == kMostPlans || file->process_count() > 0) {
           return WithContext(file->binary().path(), status.error());
@@ -402,7 +489,7 @@ class Tracer final : public Instrument {
         break;
       }
       if (refused == nullptr) return {};
-      files_->Refuse(*refused, refused->FindRefused(change.pid));
+      files_->Refuse(*refused, refused->FindRefused(look.pid));
     }
   }
 
@@ -416,11 +503,13 @@ class Tracer final : public Instrument {
     return {};
   }
 
-  void Publish(Pid pid, const Process& process, bool needs_snapshots) {
+  void Publish(const ProbeClearance::Look& look, const Process& process, bool needs_snapshots) {
+    const Pid pid = look.pid;
     AddressSpace space(pid, parts_->binaries);
     HitReader::Files planned;
     for (const ProbedFile* file : process.files) planned.push_back(file->planned());
     if (space.Refresh()) {
+      for (const CodeLayout::Copy& copy : look.layout.copies()) space.Map(copy.mapping);
       parts_->mailbox.Post(
           [this, pid, space, planned](HitSink&) { reader_->SetProcess(pid, space, planned); });
     }
@@ -444,7 +533,10 @@ class Tracer final : public Instrument {
   std::optional<CpuMeter> activity_;
   Duration arming_cost_{};  // For the process in hand.
   std::unique_ptr<FileRegistry> files_;
+  std::optional<CodeGuard> guard_;
+  std::optional<ProbeClearance> clearance_;
   std::map<Pid, Process> processes_;
+  std::set<Pid> returning_;                // They need a look, for their probes to go in again.
   std::vector<ProbedFile*> common_files_;  // With -a, those that are probed in every process.
   std::set<std::string> mapped_modules_;   // The -P patterns whose module a first target has.
   // By the loader, and whether its calls may be probed.

@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/* Holds a thread that is about to change or unmap probed code, and a debugger that has attached to
+ * a probed process, until the tracer has taken its breakpoints out.
+ *
+ * A tracepoint on system calls would slow every call on the machine. These calls all begin by
+ * locking an address space, and no lock is held yet when that tracepoint fires. A debugger is
+ * caught when it waits for its tracee to stop, or else at its first access. */
+#pragma once
+
+#include "bpf/common.h"
+#include "bpf/guard_records.h"
+
+#include <bpf/bpf_tracing.h>
+
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, BG_MAX_PROCESSES);
+  __type(key, __u32);
+  __type(value, struct bg_guarded);
+} guarded SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __uint(max_entries, BG_MAX_PROCESSES);
+  __type(key, __u32);
+  __type(value, struct bg_guarded_code);
+} guarded_code SEC(".maps");
+
+enum system_call {
+  SYS_READ = 0,
+  SYS_WRITE = 1,
+  SYS_MMAP = 9,
+  SYS_MPROTECT = 10,
+  SYS_MUNMAP = 11,
+  SYS_PREAD = 17,
+  SYS_PWRITE = 18,
+  SYS_WRITEV = 20,
+  SYS_MREMAP = 25,
+  SYS_PTRACE = 101,
+  SYS_PWRITEV = 296,
+  SYS_PROCESS_VM_READV = 310,
+  SYS_PWRITEV2 = 328,
+  SYS_PKEY_MPROTECT = 329,
+};
+
+enum { PROT_WRITE = 2, MAP_FIXED = 0x10, MREMAP_FIXED = 2, PAGE_SIZE = 4096, TS_COMPAT = 2 };
+
+/* The functions that are not static are verified only once, however many paths lead to them. They
+ * can take a task only as a number. */
+__noinline __u32 process_id_of(__u64 address) {
+  const struct bg_shared* state = shared_state();
+  const struct task_struct* task = (void*)address;
+  return state ? visible_id(BPF_CORE_READ(task, group_leader), state->pid_namespace) : 0;
+}
+
+__noinline __u32 current_thread_id(void) {
+  const struct bg_shared* state = shared_state();
+  return state ? visible_id((void*)bpf_get_current_task(), state->pid_namespace) : 0;
+}
+
+/* Whether the current task is ours or another run's, whose holds and repairs set off no guard. */
+__noinline int is_a_tracer(void) {
+  const struct bg_shared* state = shared_state();
+  if (!state || process_id_of(bpf_get_current_task()) == state->own_pid) return true;
+  static const char prefix[] = "bpftrace-graph";
+  char name[BG_NAME_SIZE] = {};
+  bpf_get_current_comm(name, sizeof name);
+  return bpf_strncmp(name, sizeof prefix - 1, prefix) == 0;
+}
+
+/* One system call may take the lock again, and then we have a hold already. */
+static __always_inline bool is_held(struct task_struct* task, const struct bg_shared* state) {
+  return task->ptrace && process_id_of((__u64)BPF_CORE_READ(task, parent)) == state->own_pid;
+}
+
+/* As tell_tracer. If the tracer has only this CPU, it preempts the task and there is no spin. */
+static __noinline void ask_for_guard(struct bg_control* request, struct bg_shared* state) {
+  /* A target's life may depend on this wait, so it is longer than that for new code. */
+  enum { LONGEST_SPIN_NS = 500000000 };
+  request->tid = current_thread_id();
+  const bool is_preempted = state->only_cpu == bpf_get_smp_processor_id();
+  request->hold = is_preempted ? 0 : __sync_fetch_and_add(&state->holds, 1) + 1;
+  const bool spins = !is_preempted && state->unanswered_holds < BG_MAX_UNANSWERED_HOLDS;
+  if (!is_preempted && !spins) state->released[request->hold % BG_HOLD_SLOTS] = ~request->hold;
+  if (bpf_ringbuf_output(&hold_requests, request, sizeof *request, BPF_RB_FORCE_WAKEUP) != 0) {
+    __sync_fetch_and_add(&state->lost_controls, 1);
+  } else if (spins) {
+    spin_until_held(state, request->hold, LONGEST_SPIN_NS);
+  }
+}
+
+__noinline int touches(__u32 owner, __u64 start, __u64 size, int only_withdrawn) {
+  const struct bg_guarded_code* code = bpf_map_lookup_elem(&guarded_code, &owner);
+  for (__u32 index = 0; code && index < BG_GUARDED_RANGES && index < code->count; index++) {
+    const struct bg_guarded_range* range = &code->ranges[index];
+    if (start + size <= range->start) break;
+    if (start < range->end) return range->is_withdrawn || !only_withdrawn;
+  }
+  return false;
+}
+
+/* Zero if the process is not guarded just now. */
+static __always_inline __u32 owner_of(__u32 pid) {
+  const struct bg_guarded* process = bpf_map_lookup_elem(&guarded, &pid);
+  return process && !process->is_debugged ? process->owner : 0;
+}
+
+static __noinline void guard_mapping(struct task_struct* task, const struct pt_regs* registers,
+                                     struct bg_shared* state) {
+  struct bg_control request = {
+      .pid = process_id_of(bpf_get_current_task()), .start = registers->di, .size = registers->si};
+  request.parent = owner_of(request.pid);
+  if (!request.parent) return;
+  const __u64 call = registers->orig_ax;
+  bool only_withdrawn = false;
+  if (call == SYS_MMAP) {
+    request.kind = BG_CONTROL_REPLACE;
+    only_withdrawn = !(registers->r10 & MAP_FIXED);
+  } else if (call == SYS_MUNMAP) {
+    request.kind = BG_CONTROL_UNMAP;
+  } else if (call == SYS_MREMAP) {
+    request.kind = BG_CONTROL_REPLACE;
+    if (registers->r10 & MREMAP_FIXED &&
+        touches(request.parent, registers->r8, registers->dx, false)) {
+      request.source = request.start;
+      request.start = registers->r8;
+      request.size = registers->dx;
+    }
+  } else {
+    request.kind = BG_CONTROL_PROTECT;
+    only_withdrawn = !(registers->dx & PROT_WRITE);
+  }
+  if (touches(request.parent, request.start, request.size, only_withdrawn) && !is_held(task, state))
+    ask_for_guard(&request, state);
+}
+
+/* Returns whether the current task is a debugger of guarded code. With a `size` it is about to look
+ * at the tracee's memory. */
+__noinline int guard_tracee(__u64 tracee, __u64 size) {
+  struct bg_control request = {
+      .kind = BG_CONTROL_DEBUGGER, .pid = process_id_of(tracee), .size = size};
+  struct bg_shared* state = shared_state();
+  struct bg_guarded* process = bpf_map_lookup_elem(&guarded, &request.pid);
+  if (!state || !process || is_a_tracer()) return false;
+  if (process->is_debugged) return true;
+  process->is_debugged = true;
+  request.parent = process->owner;
+  ask_for_guard(&request, state);
+  return true;
+}
+
+/* /proc/PID/mem writes to code whatever its protection. Its file points at the address space. */
+static __noinline void guard_write(struct task_struct* task, __u64 owner, struct mm_struct* memory,
+                                   struct bg_shared* state) {
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  const struct fdtable* table = BPF_CORE_READ(task, files, fdt);
+  const __u32 descriptor = registers->di;
+  struct file* file = 0;
+  if (descriptor >= BPF_CORE_READ(table, max_fds)) return;
+  bpf_probe_read_kernel(&file, sizeof(void*), BPF_CORE_READ(table, fd) + descriptor);
+  if (BPF_CORE_READ(file, private_data) != memory) return;
+  const __u64 call = registers->orig_ax;
+  const __u64 position = registers->r10;
+  const __u64 count = registers->dx;
+  const bool has_position = call != SYS_WRITE && call != SYS_WRITEV && position != ~0ULL;
+  struct bg_control request = {.kind = BG_CONTROL_WRITE,
+                               .pid = process_id_of(owner),
+                               .start = has_position ? position : BPF_CORE_READ(file, f_pos),
+                               .size = call == SYS_WRITE || call == SYS_PWRITE ? count : 1};
+  request.parent = owner_of(request.pid);
+  if (touches(request.parent, request.start, request.size, false) && !is_a_tracer() &&
+      !is_held(task, state))
+    ask_for_guard(&request, state);
+}
+
+SEC("tp_btf/mmap_lock_start_locking")
+int BPF_PROG(on_memory_lock, struct mm_struct* memory) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  /* In a page fault it is -1. */
+  const __u64 call = registers->orig_ax;
+  const bool is_own = task->mm == memory;
+  const bool maps = call == SYS_MPROTECT || call == SYS_PKEY_MPROTECT || call == SYS_MUNMAP ||
+                    call == SYS_MREMAP || (call == SYS_MMAP && registers->di);
+  const bool writes = call == SYS_WRITE || call == SYS_PWRITE || call == SYS_WRITEV ||
+                      call == SYS_PWRITEV || call == SYS_PWRITEV2;
+  const bool reads =
+      call == SYS_READ || call == SYS_PREAD || call == SYS_PTRACE || call == SYS_PROCESS_VM_READV;
+  if (!writes && !(is_own ? maps : reads)) return 0;
+  struct bg_shared* state = shared_state();
+  if (!state || !task->mm || task->thread_info.status & TS_COMPAT) return 0;
+  if (maps) {
+    guard_mapping(task, registers, state);
+  } else if (is_own) {
+    guard_write(task, bpf_get_current_task(), memory, state);
+  } else if (bpf_core_field_exists(memory->owner)) {
+    struct task_struct* owner = BPF_CORE_READ(memory, owner);
+    const bool is_tracee =
+        BPF_CORE_READ(owner, ptrace) && BPF_CORE_READ(owner, parent, tgid) == task->tgid;
+    if (is_tracee && guard_tracee((__u64)owner, ~0ULL)) return 0;
+    if (writes) guard_write(task, (__u64)owner, memory, state);
+  }
+  return 0;
+}
+
+SEC("tp_btf/sched_process_wait")
+int BPF_PROG(on_wait) {
+  /* The latest tracee comes first. */
+  enum { MOST_TRACEES = 16 };
+  const struct task_struct* task = (void*)bpf_get_current_task();
+  const __u64 head = (__u64)task + bpf_core_field_offset(task->ptraced);
+  struct list_head* entry = BPF_CORE_READ(task, ptraced.next);
+  for (__u32 count = 0; count < MOST_TRACEES && (__u64)entry != head; count++) {
+    guard_tracee((__u64)entry - bpf_core_field_offset(task->ptrace_entry), 0);
+    entry = BPF_CORE_READ(entry, next);
+  }
+  return 0;
+}
+
+/* Links outlast an exec, so the same program starts with its breakpoints in, at addresses that are
+ * not guarded yet. Returns whether it has told the tracer of the exec. */
+static __always_inline bool guard_exec(struct task_struct* task, __u32 pid,
+                                       struct bg_shared* state) {
+  const struct bg_guarded* process = bpf_map_lookup_elem(&guarded, &pid);
+  if (!process) return false;
+  const bool is_same = process->program == BPF_CORE_READ(task, mm, exe_file, f_inode, i_ino);
+  bpf_map_delete_elem(&guarded, &pid);
+  if (!is_same) return false;
+  struct bg_control request = {.kind = BG_CONTROL_EXEC, .pid = pid};
+  ask_for_guard(&request, state);
+  return true;
+}
+
+static __always_inline void guard_child(__u32 parent, __u32 child) {
+  const struct bg_guarded* original = bpf_map_lookup_elem(&guarded, &parent);
+  if (!original) return;
+  const struct bg_guarded copy = {.owner = original->owner};
+  bpf_map_update_elem(&guarded, &child, &copy, BPF_ANY);
+}

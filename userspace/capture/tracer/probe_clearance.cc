@@ -1,0 +1,247 @@
+#include "userspace/capture/tracer/probe_clearance.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "symbolizer/target_files.h"
+#include "userspace/base/log.h"
+#include "userspace/process/debuggers.h"
+
+namespace bg {
+namespace {
+
+using Debugger = CodeGuard::Debugger;
+
+// A process that keeps moving its code is caught by the guard by then.
+constexpr int kMostLayouts = 4;
+// Two writes to a file within a tick of its clock leave the same times on it.
+constexpr Duration kFileClockTick = std::chrono::milliseconds(20);
+// Of a file that has not changed since this long before the run, the times can be trusted.
+constexpr Duration kCoarsestFileClock = std::chrono::seconds(2);
+// Enough for a few libraries to be unloaded at once.
+constexpr Duration kBurstOfUnloading = std::chrono::milliseconds(250);
+
+Duration WallClock() { return std::chrono::system_clock::now().time_since_epoch(); }
+
+const Duration kWallClockAtStart = WallClock();  // NOLINT(cert-err58-cpp): it cannot throw.
+
+CodeGuard::File ToGuard(ProbedFile& file) {
+  return {file.planned()->binary(), [probed = file.weak_from_this()] {
+            const std::shared_ptr<ProbedFile> alive = probed.lock();
+            return alive ? alive->SiteOffsets() : std::vector<FileOffset>();
+          }};
+}
+
+}  // namespace
+
+ProbeClearance::ProbeClearance(const Parts& parts)
+    : parts_(parts), unloading_(parts.overhead_percent / 100 / 2, kBurstOfUnloading, Now()) {}
+
+// The guard comes first. Whatever the process does after that is caught, and whatever it did before
+// is seen.
+Status ProbeClearance::Guard(Look& look, std::span<const CodeGuard::File> files) {
+  if (processes_[look.pid].debugger != Debugger::kNone) return {};
+  bool is_new = false;
+  for (int layouts = 0; layouts < kMostLayouts; ++layouts) {
+    BG_ASSIGN(const bool has_changed, parts_.guard.Watch(look.pid, look.layout, files));
+    if (!has_changed || look.is_held) break;
+    is_new = true;
+    BG_ASSIGN(look.layout, CodeLayout::Read(look.pid, parts_.binaries));
+  }
+  if (is_new && (look.is_first ? AnyThreadHasDebugger(look.pid) : HasDebugger(look.pid)))
+    NoteDebugger(look.pid, Debugger::kVisible);
+  return {};
+}
+
+// A file's size and time do not always show that it was rewritten.
+bool ProbeClearance::IsAsPlanned(const std::shared_ptr<const Binary>& binary) {
+  const timespec time = StatusOf(binary->fd()).st_ctim;
+  const Duration ctime = std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
+  if (ctime < kWallClockAtStart - kCoarsestFileClock || compared_at_ctime_[binary] == ctime)
+    return true;
+  const bool is_settled = WallClock() - ctime > kFileClockTick;
+  if (!HasCodeAsRead(*binary)) return false;
+  if (is_settled) compared_at_ctime_[binary] = ctime;
+  return true;
+}
+
+void ProbeClearance::Check(const Look& look, const std::shared_ptr<const Binary>& binary,
+                           bool had_probes) {
+  Process& process = processes_[look.pid];
+  if (process.altered.contains(binary)) return;
+  if (!process.checked.contains(binary)) {
+    // A breakpoint may be one of ours that a fork has passed on, or another tracer's.
+    CodeState state = look.layout.StateOf(*binary, had_probes || binary->is_go());
+    if (state == CodeState::kPatched && !HandlesBreakpoints(look.pid))
+      state = look.layout.StateOf(*binary, true);
+    if (state == CodeState::kIntact && !IsAsPlanned(binary)) state = CodeState::kPatched;
+    // The registry drops a file that shows that it was written to.
+    if (binary->HasChanged()) return;
+    if (had_probes) parts_.guard.NoteProbed(look.pid, *binary);
+    if (state != CodeState::kIntact) return NoteAltered(look.pid, {binary, Describe(state)});
+    process.checked.insert(binary);
+  }
+  was_probed_[binary] = true;
+  parts_.guard.NoteProbed(look.pid, *binary);
+}
+
+Status ProbeClearance::Clear(Look& look, std::vector<ProbedFile*>& files) {
+  std::vector<CodeGuard::File> guarded;
+  Process& process = processes_[look.pid];
+  for (ProbedFile* file : files) {
+    if (often_unloaded_.contains(file->binary().identity())) {
+      parts_.files.Withhold(file->binary());
+    } else if (file->MayHaveSites() && !process.altered.contains(file->planned()->binary())) {
+      guarded.push_back(ToGuard(*file));
+    }
+  }
+  BG_TRY(Guard(look, guarded));
+  std::erase_if(
+      files, [&](const ProbedFile* file) { return look.layout.ExtentsOf(file->binary()).empty(); });
+  std::set<const Binary*> mapped{process.loader.get()};
+  for (const ProbedFile* file : files) {
+    const std::shared_ptr<const Binary>& binary = file->planned()->binary();
+    mapped.insert(binary.get());
+    if (!file->MayHaveSites() || often_unloaded_.contains(binary->identity())) continue;
+    if (process.debugger == Debugger::kNone) {
+      Check(look, binary, was_probed_[binary]);
+    } else {
+      process.debugged.insert(binary);
+    }
+    if (process.debugged.contains(binary) || process.altered.contains(binary)) Withhold(binary);
+  }
+  std::erase_if(process.checked, [&](const auto& each) { return !mapped.contains(each.get()); });
+  if (process.debugger == Debugger::kNone) parts_.guard.KeepOnly(look.pid, mapped);
+  return {};
+}
+
+bool ProbeClearance::ClearLoader(Look& look, const std::shared_ptr<const Binary>& loader,
+                                 std::vector<FileOffset> hooks) {
+  processes_[look.pid].loader = loader;
+  if (!MayKeepLoader(look.pid)) return false;
+  std::sort(hooks.begin(), hooks.end());
+  const CodeGuard::File file{loader, [hooks = std::move(hooks)] { return hooks; }};
+  if (!Guard(look, {&file, 1}) || !MayKeepLoader(look.pid)) return false;
+  Check(look, loader, was_probed_[loader]);
+  return MayKeepLoader(look.pid);
+}
+
+bool ProbeClearance::MayKeepLoader(Pid pid) const {
+  const auto found = processes_.find(pid);
+  return found == processes_.end() || (found->second.debugger == Debugger::kNone &&
+                                       !found->second.altered.contains(found->second.loader));
+}
+
+void ProbeClearance::NoteDebugger(Pid pid, Debugger debugger) {
+  Process& process = processes_[pid];
+  if (std::exchange(process.debugger, debugger) != Debugger::kNone) return;
+  process.debugged_since = Now();
+  process.checked.clear();
+  if (process.loader) leaving_.insert(process.loader);
+  newly_debugged_.push_back(pid);
+  parts_.mailbox.PostNotice(Anomaly::kDebugged, fmt::format("process {}", pid));
+}
+
+void ProbeClearance::NoteAltered(Pid pid, const CodeGuard::Alteration& alteration) {
+  const std::shared_ptr<const Binary>& binary = alteration.binary;
+  Process& process = processes_[pid];
+  newly_altered_.emplace_back(pid, binary);
+  if (!process.altered.insert(binary).second) return;
+  if (binary == process.loader) leaving_.insert(binary);
+  const std::string sentence =
+      fmt::format("{} in process {}: its code {}", binary->name(), pid, alteration.what);
+  LogDetail(sentence);
+  if (parts_.files.Has(*binary)) parts_.mailbox.PostNotice(Anomaly::kCodeAltered, sentence);
+  Withhold(binary);
+}
+
+void ProbeClearance::Withhold(const std::shared_ptr<const Binary>& binary) {
+  if (parts_.files.Withhold(*binary)) leaving_.insert(binary);
+}
+
+void ProbeClearance::Apply(Pid pid, const CodeGuard::News& news,
+                           std::span<ProbedFile* const> files) {
+  for (const CodeGuard::Alteration& alteration : news.altered) NoteAltered(pid, alteration);
+  for (const std::shared_ptr<const Binary>& binary : news.unloaded) {
+    processes_[pid].checked.erase(binary);
+    if (processes_[pid].altered.erase(binary) > 0) AllowUnlessNeeded({binary});
+  }
+  if (news.debugger == Debugger::kNone) return;
+  NoteDebugger(pid, news.debugger);
+  for (const ProbedFile* file : files) {
+    if (!file->MayHaveSites()) continue;
+    processes_[pid].debugged.insert(file->planned()->binary());
+    Withhold(file->planned()->binary());
+  }
+}
+
+void ProbeClearance::PayForUnloading(std::span<const std::shared_ptr<const Binary>> binaries,
+                                     Duration wait) {
+  if (parts_.overhead_percent == 0 || binaries.empty()) return;
+  unloading_.Advance(Now());
+  unloading_.Spend(wait);
+  if (unloading_.level() > Duration()) return;
+  for (const std::shared_ptr<const Binary>& binary : binaries) {
+    if (!often_unloaded_.insert(binary->identity()).second) continue;
+    parts_.mailbox.PostNotice(
+        Anomaly::kModuleSkipped,
+        fmt::format("{} is unloaded too often for the budget, and has only samples from now on",
+                    binary->name()));
+  }
+}
+
+bool ProbeClearance::Settle() {
+  const bool has_withdrawn = !leaving_.empty();
+  if (has_withdrawn) parts_.programs.closer().WaitUntilClosed();
+  for (const auto& binary : std::exchange(leaving_, {})) parts_.programs.ForgetFile(binary->fd());
+  for (const auto& [pid, binary] : std::exchange(newly_altered_, {}))
+    parts_.guard.NoteWithdrawn(pid, *binary);
+  for (const Pid pid : std::exchange(newly_debugged_, {})) {
+    parts_.guard.Forget(pid);
+    LogDetail(fmt::format("stepped aside for the debugger of process {}", pid));
+  }
+  return has_withdrawn;
+}
+
+void ProbeClearance::AllowUnlessNeeded(const Binaries& binaries) {
+  for (const std::shared_ptr<const Binary>& binary : binaries) {
+    const auto needs_it_withheld = [&](const auto& entry) {
+      return entry.second.altered.contains(binary) || entry.second.debugged.contains(binary);
+    };
+    if (std::ranges::none_of(processes_, needs_it_withheld)) parts_.files.Allow(*binary);
+  }
+}
+
+void ProbeClearance::NoteExec(Pid pid) {
+  parts_.guard.NoteExec(pid);
+  ForgetProgram(pid);
+}
+
+void ProbeClearance::Forget(Pid pid) {
+  parts_.guard.Forget(pid);
+  ForgetProgram(pid);
+}
+
+void ProbeClearance::ForgetProgram(Pid pid) {
+  auto node = processes_.extract(pid);
+  if (!node) return;
+  AllowUnlessNeeded(node.mapped().altered);
+  AllowUnlessNeeded(node.mapped().debugged);
+}
+
+std::vector<Pid> ProbeClearance::Review() {
+  std::vector<Pid> left;
+  for (auto& [pid, process] : processes_) {
+    // Of one outside our namespace, /proc shows nothing.
+    if (process.debugger != Debugger::kVisible || AnyThreadHasDebugger(pid)) continue;
+    process.debugger = Debugger::kNone;
+    LogDetail(fmt::format("the debugger has left process {} after {}", pid,
+                          FormatDuration(Now() - process.debugged_since)));
+    AllowUnlessNeeded(std::exchange(process.debugged, {}));
+    left.push_back(pid);
+  }
+  return left;
+}
+
+}  // namespace bg

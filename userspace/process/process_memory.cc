@@ -1,0 +1,77 @@
+#include "userspace/process/process_memory.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "symbolizer/target_files.h"
+#include "userspace/process/memory_regions.h"
+
+namespace bg {
+
+UniqueFd ProcessMemory::Open(std::string_view name, int flags) const {
+  return UniqueFd(open(fmt::format("/proc/{}/{}", tid_, name).c_str(), flags | O_CLOEXEC));
+}
+
+std::vector<Address> ProcessMemory::OwnPages(Address start, Address end) const {
+  // The bits of an entry in pagemap.
+  constexpr uint64_t kPresent = uint64_t{1} << 63;
+  constexpr uint64_t kSwapped = uint64_t{1} << 62;
+  constexpr uint64_t kOfFile = uint64_t{1} << 61;
+  start = PageStart(start);
+  std::vector<uint64_t> entries((PageEnd(end) - start) / kPageSize, kPresent);
+  ReadFileAt(Open("pagemap", O_RDONLY).get(), start / kPageSize * sizeof(uint64_t),
+             {reinterpret_cast<uint8_t*>(entries.data()), entries.size() * sizeof(uint64_t)});
+  std::vector<Address> pages;
+  for (size_t index = 0; index < entries.size(); ++index) {
+    if ((entries[index] & (kPresent | kSwapped)) != 0 && (entries[index] & kOfFile) == 0)
+      pages.push_back(start + index * kPageSize);
+  }
+  return pages;
+}
+
+bool ProcessMemory::Read(Address address, std::span<uint8_t> out) {
+  if (!reader_) reader_ = Open("mem", O_RDONLY);
+  return ReadFileAt(reader_.get(), address, out) == out.size();
+}
+
+bool ProcessMemory::Write(Address address, uint8_t byte) {
+  if (!writer_) writer_ = Open("mem", O_WRONLY);
+  return pwrite(writer_.get(), &byte, 1, static_cast<off_t>(address)) == 1 ||
+         (writer_ && WriteToSharedMemory(address, byte));
+}
+
+// The kernel will not force a write to a shared mapping, such as of a memfd or of hugetlbfs.
+bool ProcessMemory::WriteToSharedMemory(Address address, uint8_t byte) {
+  if (address < shared_.start || address >= shared_.end) {
+    const std::vector<Region> regions = ReadRegions(tid_).value_or(std::vector<Region>());
+    const auto region = std::ranges::find_if(
+        regions, [&](const Region& each) { return address < each.mapping.end; });
+    if (region == regions.end() || address < region->mapping.start || !region->is_shared)
+      return false;
+    const Mapping& mapping = region->mapping;
+    const UniqueFd handle =
+        Open(fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end), O_PATH);
+    // A target must not make us write to a file that has a name, or that is not its own.
+    const struct stat status = StatusOf(handle.get());
+    if (!S_ISREG(status.st_mode) || status.st_nlink != 0 ||
+        status.st_uid != StatusOf(Open(".", O_PATH).get()).st_uid) {
+      return false;
+    }
+    const UniqueFd file(
+        open(fmt::format("/proc/self/fd/{}", handle.get()).c_str(), O_RDWR | O_CLOEXEC));
+    const size_t size = mapping.end - mapping.start;
+    void* bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
+                       static_cast<off_t>(mapping.offset));
+    if (bytes == MAP_FAILED) return false;
+    shared_ = {mapping.start, mapping.end, {bytes, [size](void* each) { munmap(each, size); }}};
+  }
+  // Through the kernel, as a store would fault us if the file were cut short meanwhile.
+  const UniqueFd own(open("/proc/self/mem", O_WRONLY | O_CLOEXEC));
+  const Address ours = reinterpret_cast<Address>(shared_.bytes.get()) + address - shared_.start;
+  return pwrite(own.get(), &byte, 1, static_cast<off_t>(ours)) == 1;
+}
+
+}  // namespace bg
