@@ -27,6 +27,15 @@ struct {
   __type(value, struct bg_guarded_code);
 } guarded_code SEC(".maps");
 
+/* The inodes of the files that are probed in every process, which has their breakpoints before the
+ * tracer has heard of it. Key 0 is there if any is. */
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 1024);
+  __type(key, __u64);
+  __type(value, __u8);
+} common_files SEC(".maps");
+
 enum system_call {
   SYS_READ = 0,
   SYS_WRITE = 1,
@@ -100,6 +109,27 @@ __noinline int touches(__u32 owner, __u64 start, __u64 size, int only_withdrawn)
   return false;
 }
 
+static __always_inline bool is_common_file(__u64 inode) {
+  return bpf_map_lookup_elem(&common_files, &inode);
+}
+
+static long note_common_code(struct task_struct* task, struct vm_area_struct* area, void* found) {
+  enum { VM_WRITE = 2, VM_EXEC = 4 };
+  const __u64 inode = BPF_CORE_READ(area, vm_file, f_inode, i_ino);
+  if (inode && (area->vm_flags & (VM_WRITE | VM_EXEC)) == VM_EXEC && is_common_file(inode))
+    *(__u64*)found = true;
+  return 0;
+}
+
+/* In the current process, at either end of the range. */
+__noinline int touches_common_code(__u64 start, __u64 size) {
+  __u64 found = false;
+  if (!is_common_file(0)) return false;
+  bpf_find_vma(bpf_get_current_task_btf(), start, note_common_code, &found, 0);
+  bpf_find_vma(bpf_get_current_task_btf(), start + size - 1, note_common_code, &found, 0);
+  return found != 0;
+}
+
 /* Zero if the process is not guarded just now. */
 static __always_inline __u32 owner_of(__u32 pid) {
   const struct bg_guarded* process = bpf_map_lookup_elem(&guarded, &pid);
@@ -111,7 +141,7 @@ static __noinline void guard_mapping(struct task_struct* task, const struct pt_r
   struct bg_control request = {
       .pid = process_id_of(bpf_get_current_task()), .start = registers->di, .size = registers->si};
   request.parent = owner_of(request.pid);
-  if (!request.parent) return;
+  if (!request.pid || (!request.parent && !is_common_file(0))) return;
   const __u64 call = registers->orig_ax;
   bool only_withdrawn = false;
   if (call == SYS_MMAP) {
@@ -122,7 +152,8 @@ static __noinline void guard_mapping(struct task_struct* task, const struct pt_r
   } else if (call == SYS_MREMAP) {
     request.kind = BG_CONTROL_REPLACE;
     if (registers->r10 & MREMAP_FIXED &&
-        touches(request.parent, registers->r8, registers->dx, false)) {
+        (touches(request.parent, registers->r8, registers->dx, false) ||
+         touches_common_code(registers->r8, registers->dx))) {
       request.source = request.start;
       request.start = registers->r8;
       request.size = registers->dx;
@@ -131,8 +162,9 @@ static __noinline void guard_mapping(struct task_struct* task, const struct pt_r
     request.kind = BG_CONTROL_PROTECT;
     only_withdrawn = !(registers->dx & PROT_WRITE);
   }
-  if (touches(request.parent, request.start, request.size, only_withdrawn) && !is_held(task, state))
-    ask_for_guard(&request, state);
+  const bool is_touched = touches(request.parent, request.start, request.size, only_withdrawn) ||
+                          (!only_withdrawn && touches_common_code(request.start, request.size));
+  if (is_touched && !is_held(task, state)) ask_for_guard(&request, state);
 }
 
 /* Returns whether the current task is a debugger of guarded code. With a `size` it is about to look
@@ -141,6 +173,11 @@ __noinline int guard_tracee(__u64 tracee, __u64 size) {
   struct bg_control request = {
       .kind = BG_CONTROL_DEBUGGER, .pid = process_id_of(tracee), .size = size};
   struct bg_shared* state = shared_state();
+  /* Only the tracer can tell whether it maps one. */
+  if (request.pid && is_common_file(0)) {
+    const struct bg_guarded unknown = {.owner = request.pid};
+    bpf_map_update_elem(&guarded, &request.pid, &unknown, BPF_NOEXIST);
+  }
   struct bg_guarded* process = bpf_map_lookup_elem(&guarded, &request.pid);
   if (!state || !process || is_a_tracer()) return false;
   if (process->is_debugged) return true;
@@ -169,8 +206,9 @@ static __noinline void guard_write(struct task_struct* task, __u64 owner, struct
                                .start = has_position ? position : BPF_CORE_READ(file, f_pos),
                                .size = call == SYS_WRITE || call == SYS_PWRITE ? count : 1};
   request.parent = owner_of(request.pid);
-  if (touches(request.parent, request.start, request.size, false) && !is_a_tracer() &&
-      !is_held(task, state))
+  const bool is_touched = touches(request.parent, request.start, request.size, false) ||
+                          (task->mm == memory && touches_common_code(request.start, request.size));
+  if (is_touched && request.pid && !is_a_tracer() && !is_held(task, state))
     ask_for_guard(&request, state);
 }
 

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from faults import Worker, build_plugin, calls, changed_code
-from harness import TIMEOUT_S, TRACER, functions, interrupt, report, tracer, wait_until
+from faults import Worker, address_of, build_plugin, calls, changed_code, in_own_pid_namespace
+from harness import TIMEOUT_S, TRACER, build, functions, interrupt, report, run, tracer, wait_until
 
 # The commands of tests/programs/faults/changeling.c, and what is then said of its code.
 CHANGES = {
@@ -69,7 +69,7 @@ def test_a_new_child_changes_the_code_that_it_inherited(processes, changeling, c
     target = Worker(processes.start(changeling))
     recorder = processes.attach("record", "-v", "--exact", "-p", target.pid)
     target.tell("child " + command)
-    wait_until(lambda: changed_code(target.pid), "its probes are back, as the child has ended")
+    wait_until(lambda: "changeling" in changed_code(target.pid), "its probes are back")
     interrupt(recorder)
     assert len(alterations()) == 1
     target.check_unharmed()
@@ -82,6 +82,36 @@ def test_it_starts_its_program_again_which_at_once_moves_its_code(processes, cha
     target.end()
     assert recorder.wait(TIMEOUT_S) == 0
     assert alterations() == [f"changeling in process {target.pid}: its code was remapped"]
+
+
+@in_own_pid_namespace
+def test_a_file_that_is_probed_in_every_process_is_guarded_too(processes, worker_program):
+    program, debugger = build("faults/changeling.c"), build("faults/debugger.c")
+    target = Worker(processes.start(program, "hook plain"))
+    recorder = processes.attach("record", "-v", "-a", "--exact", "-P", f".@{program}")
+
+    def wait_for_probes(times):
+        wait_until(lambda: recorder.log.read_text().count("in every process") == times,
+                   "the file is probed")
+
+    target.tell("unhook plain")
+    target.end()
+    for times, command in enumerate(["swap move", "hook early"], 1):
+        wait_for_probes(times)
+        assert run(program, command).stdout == "correct\n"
+    wait_for_probes(3)
+    target = Worker(processes.start(program))
+    debugger = processes.start(debugger, "attach", target.pid, address_of(program, "hookable"))
+    assert debugger.stdout.readline() == "planted\n"
+    target.send("hello")
+    debugger.communicate("\n", timeout=TIMEOUT_S)
+    assert debugger.returncode == 0
+    target.expect("ok")
+    wait_for_probes(4)
+    target.tell("burn")
+    interrupt(recorder)
+    assert len(alterations()) == 3 and calls()["burn"] == 1
+    target.check_unharmed()
 
 
 def test_with_only_one_cpu(processes, changeling):

@@ -60,6 +60,7 @@ Result<std::unique_ptr<SharedMaps>> SharedMaps::Create(std::optional<uint64_t> r
   maps->state().pid_namespace = pid_namespace.st_ino;
   maps->state().own_pid = getpid();
   maps->state().alarm_at = UINT64_MAX;
+  maps->state().only_cpu = UINT32_MAX;
   maps->RaiseEpoch();
   if (const int error = lifecycle_bpf::attach(&skeleton); error != 0) {
     return FailBpf(-error, "cannot attach to the scheduler's tracepoints");
@@ -177,6 +178,22 @@ Status SharedMaps::Guard(Pid pid, std::span<const bg_guarded_range> ranges) {
     return {};
   }
   return FailSystem(errno, "cannot guard the code of another process", "name fewer targets");
+}
+
+Status SharedMaps::GuardEverywhere(uint64_t inode) {
+  const uint8_t nothing = 0;
+  for (const uint64_t key : {inode, uint64_t{0}}) {
+    if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.common_files), &key, &nothing, BPF_ANY) !=
+        0)
+      return FailSystem(errno, "cannot guard the code of another file", "name fewer with -P");
+  }
+  return {};
+}
+
+Pid SharedMaps::GuardOwnerOf(Pid pid) const {
+  bg_guarded known{};
+  bpf_map_lookup_elem(bpf_map__fd(skeleton_->maps.guarded), &pid, &known);
+  return static_cast<Pid>(known.owner);
 }
 
 void SharedMaps::Unguard(Pid pid) {

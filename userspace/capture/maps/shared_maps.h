@@ -49,6 +49,10 @@ class SharedMaps {
   // `ranges` are sorted, and at most BG_GUARDED_RANGES.
   Status Guard(Pid pid, std::span<const bg_guarded_range> ranges);
   void Unguard(Pid pid);
+  // As in bg_guarded. Zero if it has none.
+  Pid GuardOwnerOf(Pid pid) const;
+  // The code of this file, in whatever process.
+  Status GuardEverywhere(uint64_t inode);
 
  private:
   SharedMaps();

@@ -66,7 +66,7 @@ Result<bool> CodeGuard::Watch(Pid pid, const CodeLayout& layout, std::span<const
       wanted.push_back({file, extent, layout.EndOfImage(*file.binary, extent)});
   }
   const std::lock_guard lock(mutex_);
-  List& list = watched_[pid];
+  List& list = ListOf(pid);
   const auto has_moved = [&](const Watched& old) {
     const auto is_of_file = [&](const Watched& each) {
       return each.file.binary == old.file.binary;
@@ -97,9 +97,35 @@ Result<bool> CodeGuard::Watch(Pid pid, const CodeLayout& layout, std::span<const
   return has_changed;
 }
 
+Status CodeGuard::WatchEverywhere(std::vector<File> files) {
+  const std::lock_guard lock(mutex_);
+  common_files_ = std::move(files);
+  for (const File& file : common_files_)
+    BG_TRY(maps_.GuardEverywhere(file.binary->identity().inode));
+  return {};
+}
+
+void CodeGuard::WatchCommonFiles(Pid pid) {
+  std::unique_lock lock(mutex_);
+  const std::vector<File> files = common_files_;
+  lock.unlock();
+  if (files.empty()) return;
+  const Result<CodeLayout> layout = CodeLayout::Read(pid, binaries_);
+  if (!layout || !Watch(pid, *layout, files)) return;
+  for (const File& file : files) NoteProbed(pid, *file.binary);
+}
+
+bool CodeGuard::Watches(Pid pid, const Binary& binary) {
+  const std::lock_guard lock(mutex_);
+  const auto list = watched_.find(pid);
+  return list != watched_.end() && std::ranges::any_of(list->second, [&](const Watched& each) {
+           return each.file.binary.get() == &binary;
+         });
+}
+
 void CodeGuard::NoteProbed(Pid pid, const Binary& binary) {
   const std::lock_guard lock(mutex_);
-  for (Watched& each : watched_[pid]) {
+  for (Watched& each : ListOf(pid)) {
     if (each.file.binary.get() != &binary) continue;
     each.had_probes = true;
     each.state = std::max(each.state, State::kProbed);
@@ -108,7 +134,7 @@ void CodeGuard::NoteProbed(Pid pid, const Binary& binary) {
 
 void CodeGuard::NoteWithdrawn(Pid pid, const Binary& binary) {
   const std::lock_guard lock(mutex_);
-  List& list = watched_[pid];
+  List& list = ListOf(pid);
   std::erase_if(list, [&](const Watched& each) {
     return each.file.binary.get() == &binary && !each.had_probes;
   });
@@ -120,7 +146,7 @@ void CodeGuard::NoteWithdrawn(Pid pid, const Binary& binary) {
 
 void CodeGuard::KeepOnly(Pid pid, const std::set<const Binary*>& binaries) {
   const std::lock_guard lock(mutex_);
-  List& list = watched_[pid];
+  List& list = ListOf(pid);
   const size_t erased = std::erase_if(list, [&](const Watched& each) {
     return each.state < State::kTouched && !binaries.contains(each.file.binary.get());
   });
@@ -148,32 +174,30 @@ CodeGuard::News CodeGuard::TakeNews(Pid pid) {
 }
 
 // The child of a fork has its parent's breakpoints before the control thread has looked at it.
-CodeGuard::List* CodeGuard::OwnList(const bg_control& request) {
-  const auto pid = static_cast<Pid>(request.pid);
-  const auto owner = watched_.find(static_cast<Pid>(request.parent));
-  if (owner != watched_.end() && owner->first != pid && watched_[pid].empty()) {
-    watched_[pid] = owner->second;
-    (void)Publish(pid, watched_[pid]);
-  }
-  const auto own = watched_.find(pid);
-  return own != watched_.end() ? &own->second : nullptr;
+CodeGuard::List& CodeGuard::ListOf(Pid pid) {
+  const auto [own, is_new] = watched_.try_emplace(pid);
+  const auto owner = is_new ? watched_.find(maps_.GuardOwnerOf(pid)) : watched_.end();
+  if (owner == watched_.end() || owner == own) return own->second;
+  own->second = owner->second;
+  for (Watched& each : own->second) each.state = std::min(each.state, State::kProbed);
+  (void)Publish(pid, own->second);
+  return own->second;
 }
 
 CodeGuard::List CodeGuard::NoteTouch(const bg_control& request, bool& is_news) {
   const auto pid = static_cast<Pid>(request.pid);
   const std::lock_guard lock(mutex_);
-  List* list = OwnList(request);
+  List& list = ListOf(pid);
   if (request.kind == BG_CONTROL_DEBUGGER) {
     news_[pid].debugger = request.tid != 0 ? Debugger::kVisible : Debugger::kOutsideOurNamespace;
     is_news = true;
-    return list != nullptr && request.size != 0 ? *list : List();
+    return request.size != 0 ? list : List();
   }
   // The control thread may have only just begun to close the links that were there.
   is_news = request.kind == BG_CONTROL_UNMAP;
   List touched;
-  if (list == nullptr) return touched;
   bool has_changed = false;
-  std::erase_if(*list, [&](Watched& each) {
+  std::erase_if(list, [&](Watched& each) {
     const CodeExtent part = TouchedPart(each.extent, request);
     if (part.start == part.end) return false;
     if (request.kind == BG_CONTROL_UNMAP && request.start <= each.extent.start &&
@@ -191,7 +215,7 @@ CodeGuard::List CodeGuard::NoteTouch(const bg_control& request, bool& is_news) {
     is_news = true;
     return false;
   });
-  if (has_changed) (void)Publish(pid, *list);
+  if (has_changed) (void)Publish(pid, list);
   return touched;
 }
 
@@ -205,6 +229,7 @@ void CodeGuard::NoteRepaired(Pid pid, const CodeExtent& extent) {
 bool CodeGuard::OnTouch(const bg_control& request, bool is_held,
                         const std::function<void()>& go_on) {
   const auto pid = static_cast<Pid>(request.pid);
+  WatchCommonFiles(pid);
   bool is_news = false;
   List touched = NoteTouch(request, is_news);
   const bool is_own_call = request.kind != BG_CONTROL_DEBUGGER && request.kind != BG_CONTROL_WRITE;

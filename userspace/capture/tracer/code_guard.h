@@ -33,10 +33,14 @@ class CodeGuard {
     Debugger debugger = Debugger::kNone;
   };
 
-  explicit CodeGuard(SharedMaps& maps) : maps_(maps) {}
+  CodeGuard(SharedMaps& maps, BinaryCache& binaries) : maps_(maps), binaries_(binaries) {}
 
   // Adds the files, or brings their addresses up to date. Returns whether any is new or has moved.
   Result<bool> Watch(Pid pid, const CodeLayout& layout, std::span<const File> files);
+  // For the files that are probed in every process. Each is watched in a process from when that
+  // touches it, or gets a debugger.
+  Status WatchEverywhere(std::vector<File> files);
+  bool Watches(Pid pid, const Binary& binary);
   // From now on, a breakpoint at one of its sites is taken for ours.
   void NoteProbed(Pid pid, const Binary& binary);
   // Its probes are gone, so a thread that touches it need only wait for a repair.
@@ -67,13 +71,16 @@ class CodeGuard {
 
   // These two need the lock.
   Status Publish(Pid pid, List& list);
-  List* OwnList(const bg_control& request);
+  List& ListOf(Pid pid);
+  void WatchCommonFiles(Pid pid);
   // Makes the news, and returns the code that may need repair.
   List NoteTouch(const bg_control& request, bool& is_news);
   void NoteRepaired(Pid pid, const CodeExtent& extent);
 
   SharedMaps& maps_;
+  BinaryCache& binaries_;
   std::mutex mutex_;
+  std::vector<File> common_files_;
   std::map<Pid, List> watched_;
   std::map<Pid, News> news_;
 };

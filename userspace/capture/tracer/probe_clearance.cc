@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "symbolizer/target_files.h"
+#include "userspace/base/file.h"
 #include "userspace/base/log.h"
 #include "userspace/process/debuggers.h"
 
@@ -86,6 +87,16 @@ void ProbeClearance::Check(const Look& look, const std::shared_ptr<const Binary>
   parts_.guard.NoteProbed(look.pid, *binary);
 }
 
+void ProbeClearance::Judge(const Look& look, const std::shared_ptr<const Binary>& binary) {
+  Process& process = processes_[look.pid];
+  if (process.debugger == Debugger::kNone) {
+    Check(look, binary, was_probed_[binary]);
+  } else {
+    process.debugged.insert(binary);
+  }
+  if (process.debugged.contains(binary) || process.altered.contains(binary)) Withhold(binary);
+}
+
 Status ProbeClearance::Clear(Look& look, std::vector<ProbedFile*>& files) {
   std::vector<CodeGuard::File> guarded;
   Process& process = processes_[look.pid];
@@ -104,15 +115,35 @@ Status ProbeClearance::Clear(Look& look, std::vector<ProbedFile*>& files) {
     const std::shared_ptr<const Binary>& binary = file->planned()->binary();
     mapped.insert(binary.get());
     if (!file->MayHaveSites() || often_unloaded_.contains(binary->identity())) continue;
-    if (process.debugger == Debugger::kNone) {
-      Check(look, binary, was_probed_[binary]);
-    } else {
-      process.debugged.insert(binary);
-    }
-    if (process.debugged.contains(binary) || process.altered.contains(binary)) Withhold(binary);
+    Judge(look, binary);
   }
   std::erase_if(process.checked, [&](const auto& each) { return !mapped.contains(each.get()); });
   if (process.debugger == Debugger::kNone) parts_.guard.KeepOnly(look.pid, mapped);
+  return {};
+}
+
+Status ProbeClearance::ClearEverywhere(std::span<ProbedFile* const> files) {
+  std::vector<CodeGuard::File> guarded;
+  for (ProbedFile* file : files) guarded.push_back(ToGuard(*file));
+  BG_TRY(parts_.guard.WatchEverywhere(guarded));
+  const auto is_of_files = [&](const Region& region) {
+    return std::ranges::any_of(files, [&](const ProbedFile* file) {
+      return file->binary().identity().inode == region.mapping.identity.inode;
+    });
+  };
+  for (const Pid pid : files.empty() ? std::vector<Pid>() : NumberedEntries("/proc")) {
+    if (std::ranges::none_of(ReadRegions(pid).value_or(std::vector<Region>()), is_of_files))
+      continue;
+    Result<CodeLayout> layout = CodeLayout::Read(pid, parts_.binaries);
+    if (!layout) continue;
+    const Look look{.pid = pid, .layout = std::move(*layout)};
+    for (const CodeGuard::File& file : guarded) {
+      if (look.layout.ExtentsOf(*file.binary).empty()) continue;
+      if (AnyThreadHasDebugger(pid)) NoteDebugger(pid, Debugger::kVisible);
+      processes_[pid].checked.erase(file.binary);
+      Judge(look, file.binary);
+    }
+  }
   return {};
 }
 
@@ -160,14 +191,14 @@ void ProbeClearance::Withhold(const std::shared_ptr<const Binary>& binary) {
   if (parts_.files.Withhold(*binary)) leaving_.insert(binary);
 }
 
-void ProbeClearance::Apply(Pid pid, const CodeGuard::News& news,
-                           std::span<ProbedFile* const> files) {
+void ProbeClearance::Apply(Pid pid, const CodeGuard::News& news, std::span<ProbedFile* const> files,
+                           bool is_followed) {
   for (const CodeGuard::Alteration& alteration : news.altered) NoteAltered(pid, alteration);
   for (const std::shared_ptr<const Binary>& binary : news.unloaded) {
     processes_[pid].checked.erase(binary);
     if (processes_[pid].altered.erase(binary) > 0) AllowUnlessNeeded({binary});
   }
-  if (news.debugger == Debugger::kNone) return;
+  if (news.debugger == Debugger::kNone || (files.empty() && !is_followed)) return;
   NoteDebugger(pid, news.debugger);
   for (const ProbedFile* file : files) {
     if (!file->MayHaveSites()) continue;

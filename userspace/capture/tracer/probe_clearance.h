@@ -38,10 +38,14 @@ class ProbeClearance {
   // The same for the probes on its loader. Returns whether they may go in.
   bool ClearLoader(Look& look, const std::shared_ptr<const Binary>& loader,
                    std::vector<FileOffset> hooks);
+  // The same for files that are to be probed in every process.
+  Status ClearEverywhere(std::span<ProbedFile* const> files);
   bool MayKeepLoader(Pid pid) const;
 
-  // Withholds the files that the news calls for, of those in `files`, which the process has.
-  void Apply(Pid pid, const CodeGuard::News& news, std::span<ProbedFile* const> files);
+  // Withholds the files that the news calls for, of those in `files`, which the process has. If it
+  // `is_followed`, Clear may come with more.
+  void Apply(Pid pid, const CodeGuard::News& news, std::span<ProbedFile* const> files,
+             bool is_followed);
   // A thread has waited that long for their probes to go. If the budget cannot pay for that, they
   // get none the next time.
   void PayForUnloading(std::span<const std::shared_ptr<const Binary>> binaries, Duration wait);
@@ -64,6 +68,7 @@ class ProbeClearance {
   };
 
   Status Guard(Look& look, std::span<const CodeGuard::File> files);
+  void Judge(const Look& look, const std::shared_ptr<const Binary>& binary);
   void Check(const Look& look, const std::shared_ptr<const Binary>& binary, bool had_probes);
   bool IsAsPlanned(const std::shared_ptr<const Binary>& binary);
   void NoteDebugger(Pid pid, CodeGuard::Debugger debugger);

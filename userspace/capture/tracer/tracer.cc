@@ -72,7 +72,7 @@ class Tracer final : public Instrument {
                             [this] { return ArmsNewFiles(); },
                             [this](ProbedFile& file) { OnDrop(file); }});
     BG_TRY(parts.maps.StartGuard());
-    guard_.emplace(parts.maps);
+    guard_.emplace(parts.maps, parts.binaries);
     clearance_.emplace(ProbeClearance::Parts{*guard_, *files_, *programs_, parts.binaries,
                                              parts.mailbox, options_.overhead_percent});
     plan_options_.share_probes = !has_budget;
@@ -84,7 +84,10 @@ class Tracer final : public Instrument {
 
   Status OnProcess(const ProcessChange& change) override {
     if (sampler_) (void)sampler_->OnProcess(change);
-    if (!follows_processes_) return {};
+    if (!follows_processes_) {
+      GuardCommonFiles(change);
+      return {};
+    }
     const bool goes_on = change.kind == ChangeKind::kMapped || change.kind == ChangeKind::kTouched;
     if (!goes_on) Forget(change.pid);
     if (change.kind == ChangeKind::kExeced) clearance_->NoteExec(change.pid);
@@ -290,8 +293,16 @@ class Tracer final : public Instrument {
 
   void FindReturning() {
     for (const Pid pid : clearance_->Review()) MarkReturning(pid);
+    const auto can_return = [&](const ProbedFile* file) { return files_->CanReturn(*file); };
+    if (std::ranges::any_of(common_files_, can_return)) {
+      std::vector<MappedFile> files;
+      for (const ProbedFile* file : common_files_)
+        files.push_back({file->planned()->binary(), FileRole::kSystem});
+      if (const Status status = ProbeEverywhere(files); !status)
+        parts_->mailbox.PostNotice(Anomaly::kModuleSkipped, status.error().message);
+      if (governor_) governor_->OnProcessesChanged();
+    }
     for (const auto& [pid, process] : processes_) {
-      const auto can_return = [&](const ProbedFile* file) { return files_->CanReturn(*file); };
       if (!process.is_returning && std::ranges::any_of(process.files, can_return))
         MarkReturning(pid);
     }
@@ -301,7 +312,11 @@ class Tracer final : public Instrument {
     const CodeGuard::News news = guard_->TakeNews(change.pid);
     std::vector<ProbedFile*> files;
     if (processes_.contains(change.pid)) files = processes_[change.pid].files;
-    clearance_->Apply(change.pid, news, files);
+    std::vector<ProbedFile*> all = files;
+    std::ranges::copy_if(common_files_, std::back_inserter(all), [&](const ProbedFile* file) {
+      return guard_->Watches(change.pid, file->binary());
+    });
+    clearance_->Apply(change.pid, news, all, follows_processes_);
     // A probe that outlived its mapping would land in whatever the file holds when it is next
     // mapped. A launched command is held before its loader does that.
     if (processes_.contains(change.pid) && processes_[change.pid].loader &&
@@ -317,6 +332,13 @@ class Tracer final : public Instrument {
     const Timestamp start = Now();
     programs_->closer().WaitUntilClosed();
     clearance_->PayForUnloading(news.unloaded, Now() - start);
+  }
+
+  void GuardCommonFiles(const ProcessChange& change) {
+    if (change.kind == ChangeKind::kGone) return clearance_->Forget(change.pid);
+    if (change.kind == ChangeKind::kExeced) clearance_->NoteExec(change.pid);
+    HearGuard(change);
+    Settle(change.pid);
   }
 
   void Settle(Pid pid) {
@@ -353,6 +375,13 @@ class Tracer final : public Instrument {
       if (std::none_of(files.begin(), files.end(), is_same))
         files.push_back({binary, FileRole::kSystem});
     }
+    BG_TRY(ProbeEverywhere(files));
+    if (follows_processes_) return {};
+    parts_->maps.SetAllProbed();
+    return files_->CheckMatches();
+  }
+
+  Status ProbeEverywhere(std::span<const MappedFile> files) {
     PlanOptions options = plan_options_;
     if (programs_->has_sessions()) {
       options.return_probes =
@@ -364,10 +393,14 @@ class Tracer final : public Instrument {
     HitReader::Files planned;
     for (ProbedFile* file : common_files_) planned.push_back(file->planned());
     parts_->mailbox.Post([this, planned](HitSink&) { reader_->SetCommonFiles(planned); });
-    for (ProbedFile* file : common_files_) BG_TRY(file->Attach(ProbedFile::kEveryProcess));
-    if (follows_processes_) return {};
-    parts_->maps.SetAllProbed();
-    return files_->CheckMatches();
+    BG_TRY(clearance_->ClearEverywhere(common_files_));
+    clearance_->Settle();
+    for (ProbedFile* file : common_files_) {
+      if (files_->IsWithheld(*file) || file->IsAttachedTo(ProbedFile::kEveryProcess)) continue;
+      BG_TRY(file->Attach(ProbedFile::kEveryProcess));
+      LogDetail(fmt::format("probed {} in every process", file->binary().name()));
+    }
+    return {};
   }
 
   Status Probe(const ProcessChange& change) {
