@@ -36,6 +36,14 @@ struct {
   __type(value, __u8);
 } common_files SEC(".maps");
 
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct bg_guard_filter);
+} guard_filter SEC(".maps");
+
 enum system_call {
   SYS_READ = 0,
   SYS_WRITE = 1,
@@ -107,6 +115,20 @@ __noinline int touches(__u32 owner, __u64 start, __u64 size, int only_withdrawn)
     if (start < range->end) return range->is_withdrawn || !only_withdrawn;
   }
   return false;
+}
+
+__noinline int may_be_guarded(__u64 start, __u64 size) {
+  enum { MOST_CHUNKS = 8 };
+  const __u32 zero = 0;
+  const struct bg_guard_filter* filter = bpf_map_lookup_elem(&guard_filter, &zero);
+  if (!filter || filter->passes_none) return true;
+  const __u64 first = start >> BG_CHUNK_BITS;
+  const __u64 more = ((start + size - 1) >> BG_CHUNK_BITS) - first;
+  for (__u64 index = 0; index < MOST_CHUNKS; index++) {
+    if (filter->chunks[(first + index) % BG_FILTER_SIZE]) return true;
+    if (index == more) return false;
+  }
+  return true;
 }
 
 static __always_inline bool is_common_file(__u64 inode) {
@@ -226,6 +248,7 @@ int BPF_PROG(on_memory_lock, struct mm_struct* memory) {
   const bool reads =
       call == SYS_READ || call == SYS_PREAD || call == SYS_PTRACE || call == SYS_PROCESS_VM_READV;
   if (!writes && !(is_own ? maps : reads)) return 0;
+  if (maps && call != SYS_MREMAP && !may_be_guarded(registers->di, registers->si)) return 0;
   struct bg_shared* state = shared_state();
   if (!state || !task->mm || task->thread_info.status & TS_COMPAT) return 0;
   if (maps) {

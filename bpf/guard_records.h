@@ -6,7 +6,15 @@
 #include <linux/types.h>
 #endif
 
-enum { BG_GUARDED_RANGES = 160 };
+enum { BG_GUARDED_RANGES = 160, BG_CHUNK_BITS = 16, BG_FILTER_SIZE = 1 << 16 };
+
+/* The one element of the map `guard_filter`, which the tracer has mapped. It lets nearly all calls,
+ * of a JIT or of a process that is no target, pass without a look at who makes them. */
+struct bg_guard_filter {
+  __u64 passes_none;
+  /* Set for each chunk of addresses, modulo the size, that any process has had guarded. */
+  __u8 chunks[BG_FILTER_SIZE];
+};
 
 /* The values of the map `guarded`: the processes that may have breakpoints of ours. */
 struct bg_guarded {

@@ -156,6 +156,8 @@ void SharedMaps::SetProbed(Pid pid, bool children_inherit, bool needs_snapshots)
 
 Status SharedMaps::StartGuard() {
   lifecycle_bpf& skeleton = *skeleton_;
+  BG_ASSIGN(guard_filter_, MapMemory::Map(bpf_map__fd(skeleton.maps.guard_filter),
+                                          sizeof(bg_guard_filter), 0, true));
   skeleton.links.on_memory_lock = bpf_program__attach(skeleton.progs.on_memory_lock);
   if (skeleton.links.on_memory_lock != nullptr)
     skeleton.links.on_wait = bpf_program__attach(skeleton.progs.on_wait);
@@ -167,6 +169,13 @@ Status SharedMaps::Guard(Pid pid, std::span<const bg_guarded_range> ranges) {
   BG_CHECK(ranges.size() <= BG_GUARDED_RANGES);
   bg_guarded_code code{.count = ranges.size()};
   std::ranges::copy(ranges, code.ranges);
+  for (const bg_guarded_range& range : ranges) {
+    const uint64_t first = range.start >> BG_CHUNK_BITS;
+    const uint64_t last =
+        std::min<uint64_t>((range.end - 1) >> BG_CHUNK_BITS, first + BG_FILTER_SIZE);
+    for (uint64_t chunk = first; chunk <= last; ++chunk)
+      guard_filter_.as<volatile bg_guard_filter>()->chunks[chunk % BG_FILTER_SIZE] = 1;
+  }
   const int guarded = bpf_map__fd(skeleton_->maps.guarded);
   struct stat program {};
   stat(("/proc/" + std::to_string(pid) + "/exe").c_str(), &program);
@@ -181,6 +190,7 @@ Status SharedMaps::Guard(Pid pid, std::span<const bg_guarded_range> ranges) {
 }
 
 Status SharedMaps::GuardEverywhere(uint64_t inode) {
+  guard_filter_.as<volatile bg_guard_filter>()->passes_none = 1;
   const uint8_t nothing = 0;
   for (const uint64_t key : {inode, uint64_t{0}}) {
     if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.common_files), &key, &nothing, BPF_ANY) !=

@@ -61,6 +61,7 @@ class SharedMaps {
 
   Skeleton<lifecycle_bpf> skeleton_;
   MapMemory state_;
+  MapMemory guard_filter_;
   std::vector<Ring> rings_;
   Ring control_;
   Ring hold_requests_;
