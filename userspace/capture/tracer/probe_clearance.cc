@@ -22,6 +22,8 @@ constexpr Duration kFileClockTick = std::chrono::milliseconds(20);
 constexpr Duration kCoarsestFileClock = std::chrono::seconds(2);
 // Enough for a few libraries to be unloaded at once.
 constexpr Duration kBurstOfUnloading = std::chrono::milliseconds(250);
+// So that a short command is exact.
+constexpr Duration kLaunchedBurstOfUnloading = std::chrono::seconds(2);
 
 Duration WallClock() { return std::chrono::system_clock::now().time_since_epoch(); }
 
@@ -37,7 +39,9 @@ CodeGuard::File ToGuard(ProbedFile& file) {
 }  // namespace
 
 ProbeClearance::ProbeClearance(const Parts& parts)
-    : parts_(parts), unloading_(parts.overhead_percent / 100 / 2, kBurstOfUnloading, Now()) {}
+    : parts_(parts),
+      unloading_(parts.overhead_percent / 100 / 2,
+                 parts.is_launched ? kLaunchedBurstOfUnloading : kBurstOfUnloading, Now()) {}
 
 // The guard comes first. Whatever the process does after that is caught, and whatever it did before
 // is seen.

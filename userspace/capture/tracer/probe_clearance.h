@@ -21,6 +21,7 @@ class ProbeClearance {
     BinaryCache& binaries;
     Mailbox& mailbox;
     double overhead_percent = 0;  // The budget; zero for none.
+    bool is_launched = false;
   };
   // One look at one process.
   struct Look {

@@ -74,7 +74,8 @@ class Tracer final : public Instrument {
     BG_TRY(parts.maps.StartGuard());
     guard_.emplace(parts.maps, parts.binaries);
     clearance_.emplace(ProbeClearance::Parts{*guard_, *files_, *programs_, parts.binaries,
-                                             parts.mailbox, options_.overhead_percent});
+                                             parts.mailbox, options_.overhead_percent,
+                                             is_launched()});
     plan_options_.share_probes = !has_budget;
     if (parts.target.all) BG_TRY(ProbeNamedFilesEverywhere());
     return {};
@@ -318,11 +319,7 @@ class Tracer final : public Instrument {
     });
     clearance_->Apply(change.pid, news, all, follows_processes_);
     // A probe that outlived its mapping would land in whatever the file holds when it is next
-    // mapped. A launched command is held before its loader does that.
-    if (processes_.contains(change.pid) && processes_[change.pid].loader &&
-        parts_->maps.state().hold_ns != 0) {
-      return;
-    }
+    // mapped. The loader tells of that only afterwards.
     for (ProbedFile* file : files) {
       if (std::ranges::count(news.unloaded, file->planned()->binary()) == 0) continue;
       file->Detach(change.pid);
