@@ -61,7 +61,14 @@ enum system_call {
   SYS_PKEY_MPROTECT = 329,
 };
 
-enum { PROT_WRITE = 2, MAP_FIXED = 0x10, MREMAP_FIXED = 2, PAGE_SIZE = 4096, TS_COMPAT = 2 };
+enum {
+  PROT_WRITE = 2,
+  MAP_FIXED = 0x10,
+  MAP_ANONYMOUS = 0x20,
+  MREMAP_FIXED = 2,
+  PAGE_SIZE = 4096,
+  TS_COMPAT = 2
+};
 
 /* The functions that are not static are verified only once, however many paths lead to them. They
  * can take a task only as a number. */
@@ -169,6 +176,10 @@ static __noinline void guard_mapping(struct task_struct* task, const struct pt_r
   if (call == SYS_MMAP) {
     request.kind = BG_CONTROL_REPLACE;
     only_withdrawn = !(registers->r10 & MAP_FIXED);
+    if (!(registers->r10 & MAP_ANONYMOUS)) {
+      request.source_file = registers->r8 + 1;
+      request.source = registers->r9;
+    }
   } else if (call == SYS_MUNMAP) {
     request.kind = BG_CONTROL_UNMAP;
   } else if (call == SYS_MREMAP) {

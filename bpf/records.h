@@ -188,7 +188,8 @@ struct bg_control {
   __u32 tid;  /* Of the thread that wrote it. */
   __u32 hold; /* If not zero, that thread waits for this to be written to `released`. */
   /* Only from bpf/code_guard.h: the addresses that the thread is about to touch, and those of what
-   * it will move there, if anything. */
+   * it will move there, if anything. With `source_file`, that is an offset in the file. */
+  __u32 source_file; /* One more than the thread's descriptor of a file that it will map there. */
   __u64 start;
   __u64 size;
   __u64 source;

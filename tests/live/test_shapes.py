@@ -28,7 +28,7 @@ def odd_endings():
                                    (90, 651, 727, 774, 949)])
 def test_random_programs_have_the_traces_that_they_log(seeds):
     result = run(sys.executable, "-B", ROOT / "tests/generator/compare.py", "--tracer", TRACER,
-                 "--without=remapping", "--jobs=2", *seeds, status=None)
+                 "--jobs=2", *seeds, status=None)
     assert result.stdout.startswith(f"{len(seeds)} passed, 0 failed"), result.stdout + result.stderr
 
 

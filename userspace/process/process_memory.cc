@@ -43,6 +43,28 @@ bool ProcessMemory::Write(Address address, uint8_t byte) {
          (writer_ && WriteToSharedMemory(address, byte));
 }
 
+std::shared_ptr<void> ProcessMemory::MapOpenFile(int descriptor, FileOffset offset,
+                                                 size_t size) const {
+  return MapFile(fmt::format("fd/{}", descriptor), offset, size);
+}
+
+std::shared_ptr<void> ProcessMemory::MapFile(std::string_view link, FileOffset offset,
+                                             size_t size) const {
+  const UniqueFd handle = Open(link, O_PATH);
+  // A target must not make us write to a file that has a name, or that is not its own.
+  const struct stat status = StatusOf(handle.get());
+  if (!S_ISREG(status.st_mode) || status.st_nlink != 0 ||
+      status.st_uid != StatusOf(Open(".", O_PATH).get()).st_uid) {
+    return nullptr;
+  }
+  const UniqueFd file(
+      open(fmt::format("/proc/self/fd/{}", handle.get()).c_str(), O_RDWR | O_CLOEXEC));
+  void* bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
+                     static_cast<off_t>(offset));
+  if (bytes == MAP_FAILED) return nullptr;
+  return {bytes, [size](void* each) { munmap(each, size); }};
+}
+
 // The kernel will not force a write to a shared mapping, such as of a memfd or of hugetlbfs.
 bool ProcessMemory::WriteToSharedMemory(Address address, uint8_t byte) {
   if (address < shared_.start || address >= shared_.end) {
@@ -52,21 +74,11 @@ bool ProcessMemory::WriteToSharedMemory(Address address, uint8_t byte) {
     if (region == regions.end() || address < region->mapping.start || !region->is_shared)
       return false;
     const Mapping& mapping = region->mapping;
-    const UniqueFd handle =
-        Open(fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end), O_PATH);
-    // A target must not make us write to a file that has a name, or that is not its own.
-    const struct stat status = StatusOf(handle.get());
-    if (!S_ISREG(status.st_mode) || status.st_nlink != 0 ||
-        status.st_uid != StatusOf(Open(".", O_PATH).get()).st_uid) {
-      return false;
-    }
-    const UniqueFd file(
-        open(fmt::format("/proc/self/fd/{}", handle.get()).c_str(), O_RDWR | O_CLOEXEC));
-    const size_t size = mapping.end - mapping.start;
-    void* bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
-                       static_cast<off_t>(mapping.offset));
-    if (bytes == MAP_FAILED) return false;
-    shared_ = {mapping.start, mapping.end, {bytes, [size](void* each) { munmap(each, size); }}};
+    std::shared_ptr<void> bytes =
+        MapFile(fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end), mapping.offset,
+                mapping.end - mapping.start);
+    if (!bytes) return false;
+    shared_ = {mapping.start, mapping.end, std::move(bytes)};
   }
   // Through the kernel, as a store would fault us if the file were cut short meanwhile.
   const UniqueFd own(open("/proc/self/mem", O_WRONLY | O_CLOEXEC));

@@ -27,8 +27,13 @@ class ProcessMemory {
   bool Read(Address address, std::span<uint8_t> out);
   bool Write(Address address, uint8_t byte);
 
+  // A part of a file that the process has open, in our own memory and writable. Null if we may not
+  // change it.
+  std::shared_ptr<void> MapOpenFile(int descriptor, FileOffset offset, size_t size) const;
+
  private:
   UniqueFd Open(std::string_view name, int flags) const;
+  std::shared_ptr<void> MapFile(std::string_view link, FileOffset offset, size_t size) const;
   bool WriteToSharedMemory(Address address, uint8_t byte);
 
   struct SharedRegion {

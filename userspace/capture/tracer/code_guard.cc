@@ -241,19 +241,32 @@ bool CodeGuard::OnTouch(const bg_control& request, bool is_held,
   ProcessMemory memory(is_own_call ? static_cast<Pid>(request.tid) : pid);
   size_t repaired = 0;
   // `shift` leads from the code's own addresses to those of a copy.
-  const auto repair = [&](const Watched& each, Address shift) {
+  const auto repair_in = [&](ProcessMemory& where, const Watched& each, Address shift) {
     const CodeExtent part = TouchedPart(each.extent, request);
     const RepairOutcome outcome =
-        RepairBreakpoints(memory, part.start + shift, part.end - part.start, each.file.binary->fd(),
+        RepairBreakpoints(where, part.start + shift, part.end - part.start, each.file.binary->fd(),
                           part.offset, each.file.sites());
     repaired += outcome.repaired;
     if (outcome.failed > 0)
       LogWarning(fmt::format("cannot take our breakpoints out of the memory of process {}", pid));
     return outcome.has_found_code;
   };
+  const auto repair = [&](const Watched& each, Address shift) {
+    return repair_in(memory, each, shift);
+  };
+  const auto repair_source_file = [&](const Watched& each) {
+    const std::shared_ptr<void> copy = memory.MapOpenFile(static_cast<int>(request.source_file - 1),
+                                                          FileOffset{request.source}, request.size);
+    ProcessMemory ours(getpid());
+    if (copy) repair_in(ours, each, reinterpret_cast<Address>(copy.get()) - request.start);
+  };
   // Other threads run a copy as soon as it is in place, and a call may itself read or write code.
   for (const Watched& each : touched) {
-    if (request.source != 0) repair(each, request.source - request.start);
+    if (request.source_file != 0) {
+      repair_source_file(each);
+    } else if (request.source != 0) {
+      repair(each, request.source - request.start);
+    }
     if (!is_own_call || (!is_held && !remaps)) repair(each, 0);
   }
   go_on();
