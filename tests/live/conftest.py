@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from breaches import breaches  # noqa: F401 (a fixture of every test)
 from faults import Worker, build_worker
 from harness import Processes, build, run
 

@@ -8,6 +8,7 @@ import pytest
 
 TESTS = Path(__file__).resolve().parents[1]
 sys.path[1:1] = [str(TESTS / "live"), str(TESTS / "acceptance")]
+from breaches import breaches  # noqa: E402, F401 (a fixture of every test)
 from guest import SERIES, Guest  # noqa: E402
 
 

@@ -5,6 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from breaches import note
 from harness import ROOT, TRACER
 
 SERIES = os.environ.get("VM_SERIES", "6.1 6.12").split()
@@ -65,6 +66,7 @@ class Guest:
         shutil.copytree(job / "files", folder, dirs_exist_ok=True)
         status, output, errors = (Path(job, name).read_text(errors="replace")
                                   for name in ("status", "stdout", "stderr"))
+        note(output + errors)
         return int(status), output, errors
 
     def run(self, script, folder):

@@ -1,6 +1,7 @@
 #include "userspace/cli/input_options.h"
 
 #include "userspace/analysis/aggregation/aggregator.h"
+#include "userspace/analysis/checks/stream_check.h"
 #include "userspace/analysis/tee.h"
 #include "userspace/base/log.h"
 
@@ -35,19 +36,19 @@ Result<Profile> InputOptions::Read(Catalog& catalog, EventSink* sink, Output* ou
   std::optional<Tee> both;
   if (sink != nullptr) both.emplace(aggregator, *sink);
   const FilterChain chain(filters, catalog, both ? static_cast<EventSink&>(*both) : aggregator);
+  StreamCheck check(catalog, chain.input());
 
   // A bar would get between the lines that are printed to the same terminal.
   const bool shows_bar = output == nullptr || !output->is_terminal();
   Timestamp next_bar = Now() + kQuietReadTime;
-  const Status status =
-      ReadRecording(path, catalog, chain.input(), [&](uint64_t done, uint64_t size) {
-        bytes_read = done;
-        if (shows_bar && Now() >= next_bar) {
-          ShowStatus(ProgressBar(done, size));
-          next_bar = Now() + kProgressBarPeriod;
-        }
-        return output == nullptr || !output->failed();
-      });
+  const Status status = ReadRecording(path, catalog, check, [&](uint64_t done, uint64_t size) {
+    bytes_read = done;
+    if (shows_bar && Now() >= next_bar) {
+      ShowStatus(ProgressBar(done, size));
+      next_bar = Now() + kProgressBarPeriod;
+    }
+    return output == nullptr || !output->failed();
+  });
   ShowStatus("");
   BG_TRY(status);
 

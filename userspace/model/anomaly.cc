@@ -51,6 +51,9 @@ constexpr AnomalyInfo kAnomalies[] = {
     {"debugged", Severity::kWarning,
      "probes were taken out while a debugger was attached, so that gap has no calls; its time "
      "comes from samples, unless --exact is given"},
+    {"inconsistent_times", Severity::kWarning,
+     "the times in this trace contradict each other, so some of them are wrong; this is a fault of "
+     "bpftrace-graph, so please report it"},
 };
 
 constexpr AnomalyInfo kUnknownAnomaly = {"unknown", Severity::kWarning,

@@ -30,6 +30,7 @@ enum class Anomaly : uint8_t {
   kLinkFailed = 19,
   kCodeAltered = 20,
   kDebugged = 21,
+  kInconsistentTimes = 22,
 };
 
 enum class Severity : uint8_t {

@@ -122,7 +122,10 @@ Result<std::optional<Block>> BlockScanner::Next() {
     }
     Skip(whole.size(), !is_whole);
     if (is_whole)
-      return Block{.kind = header.kind, .sequence = header.sequence, .payload = payload_};
+      return Block{.kind = header.kind,
+                   .sequence = header.sequence,
+                   .payload = payload_,
+                   .version = header.version};
   }
   return std::nullopt;
 }

@@ -31,6 +31,7 @@ struct Block {
   uint16_t kind = 0;
   uint32_t sequence = 0;
   std::string_view payload;  // Valid until the next block is read.
+  uint16_t version = kVersion;
 };
 
 // Finds the blocks that are whole, and passes over everything else.

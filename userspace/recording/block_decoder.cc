@@ -46,6 +46,10 @@ void BlockDecoder::NoteDamage(std::string detail) {
   }
 }
 
+void BlockDecoder::EndAtLatestEvent() {
+  if (outcome_) outcome_->totals.time = std::max(outcome_->totals.time, latest_);
+}
+
 void BlockDecoder::Finish() {
   if (!has_begun_) Begin({});
   keeper_.EndAll(latest_);

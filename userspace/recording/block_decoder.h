@@ -22,6 +22,9 @@ class BlockDecoder {
   bool Deliver(std::string_view payload);
   // Says that something was lost before the next block.
   void NoteDamage(std::string detail);
+  // Version 1 noted the end of a run before its last events. Comes after the block with the
+  // outcome.
+  void EndAtLatestEvent();
   // Ends the stream, as a cut one unless a block brought the outcome.
   void Finish();
 

@@ -43,6 +43,7 @@ Status DeliverBlocks(recording::BlockScanner& scanner, recording::BlockDecoder& 
       }
       decoder.NoteDamage(fmt::format("a malformed block at byte {}", start));
     }
+    if (block->version == 1) decoder.EndAtLatestEvent();
     if (!go_on()) break;
   }
   return {};

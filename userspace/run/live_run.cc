@@ -6,6 +6,7 @@
 #include <csignal>
 #include <thread>
 
+#include "userspace/analysis/checks/stream_check.h"
 #include "userspace/analysis/stacks/ordering.h"
 #include "userspace/analysis/stacks/stack_builder.h"
 #include "userspace/base/log.h"
@@ -136,7 +137,7 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   CostReporter reporter(request_.is_interactive && !is_launched, chain.input());
   Run run = session_->run();
   run.command_line = request_.command_line;
-  EventSink& first_stage = request_.is_interactive ? reporter : chain.input();
+  StreamCheck first_stage(catalog_, request_.is_interactive ? reporter : chain.input());
   // A call that is kept for being slow has the subtree that it really had.
   StackBuilder builder(run, catalog_, first_stage,
                        {!request_.filters.slower_than, request_.shows_library});

@@ -1,6 +1,7 @@
 #include "userspace/analysis/aggregation/aggregator.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <map>
@@ -8,12 +9,14 @@
 #include <unordered_map>
 
 #include "userspace/analysis/aggregation/profile_making.h"
+#include "userspace/analysis/aggregation/weight_fitting.h"
 
 namespace bg {
 namespace {
 
 constexpr size_t kListedThreads = 4096;
-constexpr size_t kKeptDetails = 8;
+// Beyond this many, a stack that comes back to an outermost path is counted again.
+constexpr size_t kRememberedStacks = 1 << 16;
 constexpr size_t kSampledFrameLimit = 4'000'000;
 // How far up the stack a call with no path looks for another call of its function.
 constexpr size_t kRecursionLookBack = 256;
@@ -40,6 +43,8 @@ struct Aggregator::State {
   struct TrackState {
     NodeId program = 0;
     Pid tid = 0;
+    uint64_t stack = 0;  // A thread's calls and its samples have a track each, but share this.
+    NodeId last_outermost = 0;
     SampleClock clock;
     std::vector<FrameTiming> timings;
   };
@@ -66,6 +71,14 @@ struct Aggregator::State {
                        .of_function = function == kMorePaths ? nullptr : &functions[function]});
     }
     return entry->second;
+  }
+
+  void CountStack(TrackState& track, NodeId outermost) {
+    if (std::exchange(track.last_outermost, outermost) == outermost) return;
+    const std::pair key(outermost, track.stack);
+    if (counted_stacks.contains(key)) return;
+    if (counted_stacks.size() < kRememberedStacks) counted_stacks.insert(key);
+    ++paths[outermost].stacks;
   }
 
   void AddPathlessSample(const Sample& sample, size_t first_pathless, double count) {
@@ -146,6 +159,7 @@ struct Aggregator::State {
     TrackState& track = tracks[sample.track];
     const Duration elapsed = std::max(sample.time, head.outcome.totals.time) - head.run.start;
     const auto span = static_cast<double>(track.clock.Take(sample.span, elapsed).count());
+    latest_sample = std::max(latest_sample, sample.time);
     NodeId id = track.program;
     std::set<FunctionId> counted;
     for (size_t i = 0; i < sample.frames.size(); ++i) {
@@ -153,6 +167,7 @@ struct Aggregator::State {
       const bool is_muted = muted->IsMutedAt(function, sample.time);
       const bool is_last = i + 1 == sample.frames.size();
       const NodeId parent = std::exchange(id, Child(id, function));
+      if (i == 0) CountStack(track, id);
       if (is_muted)
         NoteMutedCall(id, function, [](MutedCalls& seen) { seen.is_in_samples = true; });
       PathSums& path = paths[id];
@@ -186,6 +201,9 @@ struct Aggregator::State {
   std::unordered_map<std::string, size_t> stack_index;
   std::vector<double> stack_counts;
   size_t sampled_frames = 0;
+  absl::flat_hash_set<std::pair<NodeId, uint64_t>> counted_stacks;
+  Timestamp earliest_call = Timestamp::max();
+  Timestamp latest_sample;
   std::set<FunctionId> estimated;
   MutedFunctions own_muted;
   const MutedFunctions* muted = &own_muted;
@@ -218,6 +236,7 @@ void Aggregator::OnTrack(TrackId id, const Track& track) {
   if (id >= state.tracks.size()) state.tracks.resize(id + 1);
   state.tracks[id].program = program->second;
   state.tracks[id].tid = track.tid;
+  state.tracks[id].stack = uint64_t{track.number} << 32 | static_cast<uint32_t>(track.tid);
 
   std::vector<Track>& threads = state.head.threads;
   const auto listed = state.thread_index.find({track.pid, track.tid});
@@ -229,12 +248,19 @@ void Aggregator::OnTrack(TrackId id, const Track& track) {
   }
 }
 
-void Aggregator::OnTrackEnd(TrackId id) { state_->tracks[id].clock = {}; }
+void Aggregator::OnTrackEnd(TrackId id) {
+  state_->tracks[id].clock = {};
+  state_->tracks[id].last_outermost = 0;
+}
 
 void Aggregator::OnSpanBegin(Span& span, const Span* parent) {
   State& state = *state_;
   span.tag = state.Child(parent != nullptr ? parent->tag : state.tracks[span.track].program,
                          span.function);
+  if (parent == nullptr) {
+    state.CountStack(state.tracks[span.track], span.tag);
+    state.earliest_call = std::min(state.earliest_call, span.start);
+  }
   if (!state.muted->are_sampled()) return;
   const bool is_in_slice = span.beginning == Beginning::kInSlice;
   const bool is_muted = is_in_slice || state.muted->IsMutedAt(span.function, span.start);
@@ -348,16 +374,7 @@ void Aggregator::OnEstimate(const Estimate& estimate) {
   sum->Add(estimate);
 }
 
-void Aggregator::OnNotice(const Notice& notice) {
-  std::vector<AnomalySummary>& all = state_->head.anomalies;
-  auto summary = std::find_if(all.begin(), all.end(),
-                              [&](const auto& known) { return known.anomaly == notice.anomaly; });
-  if (summary == all.end()) summary = all.insert(all.end(), {.anomaly = notice.anomaly});
-  summary->count += notice.count;
-  if (!notice.detail.empty() && summary->details.size() < kKeptDetails) {
-    summary->details.push_back(notice.detail);
-  }
-}
+void Aggregator::OnNotice(const Notice& notice) { aggregation::AddNotice(notice, state_->head); }
 
 void Aggregator::OnMuting(const Muting& muting) {
   if (state_->muted == &state_->own_muted) state_->own_muted.OnMuting(muting);
@@ -384,9 +401,11 @@ Profile Aggregator::Snapshot() const {
   const Timestamp now = std::max(latest_call_time(), profile.outcome.totals.time);
   for (TrackId track = 0; track < state.tracks.size(); ++track) {
     std::vector<FrameTiming> timings = state.tracks[track].timings;
+    Duration duration{};
     for (auto open = OpenSpans(track); !open.empty(); open = open.first(open.size() - 1)) {
       const Span& span = open.back();
-      const Duration duration = DurationSoFar(span, now);
+      // As at its end, it lasts at least as long as its callees, of which the last is open too.
+      duration = std::max(DurationSoFar(span, now), span.self + duration);
       if (!timings.empty())
         state.PassTimeUp(paths, open, timings, duration, Ending::kUnfinished, now);
       if (span.depth == 0) {
@@ -400,8 +419,11 @@ Profile Aggregator::Snapshot() const {
     }
   }
   profile.subtracted_cost = Duration(aggregation::RoundedCount(subtracted_cost));
+  const Duration clock =
+      std::max(now, state.latest_sample) - std::min(profile.run.start, state.earliest_call);
+  aggregation::FitWeights(paths, state.estimated, clock);
   aggregation::CompleteProfile(
-      {paths, state.functions, state.program_names, state.estimated, *state.muted}, profile);
+      {paths, state.functions, state.program_names, state.estimated, *state.muted, clock}, profile);
   return profile;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "userspace/model/profile.h"
 #include "userspace/model/span.h"
@@ -39,7 +40,8 @@ inline double WeightedTime(const Span& span, Duration duration) {
 struct Sums {
   double calls = 0;
   double time = 0;
-  double under_way_time = 0;  // Of `time`.
+  double under_way_time = 0;    // Of `time`.
+  double added_by_weights = 0;  // Of `time`.
   double self_samples = 0;
   double endings[4] = {};
   uint64_t under_way = 0;
@@ -49,7 +51,10 @@ struct Sums {
 
   void Add(const Span& span, Duration duration, Ending ending) {
     time += WeightedTime(span, duration);
-    estimated |= span.weight != 1;
+    if (span.weight != 1) {
+      estimated = true;
+      added_by_weights += span.weighted_ns - static_cast<double>(duration.count());
+    }
     if (span.beginning == Beginning::kUnderWay) {
       under_way_time += WeightedTime(span, duration);
       ++under_way;
@@ -138,6 +143,7 @@ struct PathSums {
   FunctionSums* of_function = nullptr;  // Null for the stand-ins.
   Sums sums;
   uint64_t lost_events = 0;
+  uint64_t stacks = 0;  // On an outermost path: how many threads, fibers or goroutines had it.
 
   // The rest is for runs that sample their muted functions.
   SampledTime sampled;
@@ -149,6 +155,13 @@ struct PathSums {
   double below_unsampled = 0;
   MutedCalls muted_calls;
 };
+
+// Whether probes timed all its calls, each standing only for itself. `estimated` are the functions
+// that were ever muted.
+inline bool IsMeasured(const PathSums& path, const std::set<FunctionId>& estimated) {
+  return path.of_function != nullptr && (path.sums.calls > 0 || path.sums.under_way > 0) &&
+         !path.sums.estimated && !estimated.contains(path.function);
+}
 
 using FunctionTable = std::map<FunctionId, FunctionSums>;
 

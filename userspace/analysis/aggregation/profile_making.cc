@@ -2,6 +2,7 @@
 
 #include "userspace/analysis/aggregation/call_sharing.h"
 #include "userspace/analysis/aggregation/time_fitting.h"
+#include "userspace/analysis/checks/profile_check.h"
 
 namespace bg::aggregation {
 namespace {
@@ -26,9 +27,24 @@ class ProfileMaker {
     }
     CompleteEdges();
     CompleteFunctions();
+    NoteBreaches();
   }
 
  private:
+  void NoteBreaches() {
+    std::vector<TimeBounds> bounds(profile_.nodes.size());
+    for (NodeId id = 1; id < paths_.size(); ++id) {
+      const NodeId node = node_of_[id];
+      if (node == Profile::kRoot) continue;
+      bounds[node].stacks = paths_[id].stacks;
+      if (IsMeasured(paths_[id], all_.estimated) &&
+          !profile_.nodes[node].measures.time_from_samples)
+        bounds[node].measured = Duration(RoundedCount(paths_[id].sums.time));
+    }
+    for (std::string& breach : FindBreaches(profile_, bounds, all_.clock))
+      AddNotice({.anomaly = Anomaly::kInconsistentTimes, .detail = std::move(breach)}, profile_);
+  }
+
   // A frame that was only context, or only in a call sample or two, has nothing to show.
   std::vector<bool> ShownPaths() const {
     std::vector<bool> shown(paths_.size(), !all_.muted.are_sampled());
@@ -174,6 +190,18 @@ class ProfileMaker {
 };
 
 }  // namespace
+
+void AddNotice(const Notice& notice, Profile& profile) {
+  constexpr size_t kKeptDetails = 8;
+  std::vector<AnomalySummary>& all = profile.anomalies;
+  auto summary = std::find_if(all.begin(), all.end(),
+                              [&](const auto& known) { return known.anomaly == notice.anomaly; });
+  if (summary == all.end()) summary = all.insert(all.end(), {.anomaly = notice.anomaly});
+  summary->count += notice.count;
+  if (!notice.detail.empty() && summary->details.size() < kKeptDetails) {
+    summary->details.push_back(notice.detail);
+  }
+}
 
 void CompleteProfile(const AllSums& sums, Profile& profile) { ProfileMaker(sums, profile).Make(); }
 

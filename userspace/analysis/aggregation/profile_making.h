@@ -17,9 +17,12 @@ struct AllSums {
   const std::unordered_map<NodeId, std::string>& program_names;
   const std::set<FunctionId>& estimated;  // Muted at any time, whether sampled or weighted.
   const MutedFunctions& muted;
+  Duration clock{};  // The time that the sums cover.
 };
 
-// `profile` has its catalog and its run.
+void AddNotice(const Notice& notice, Profile& profile);
+
+// `profile` has its catalog and its run. Figures that contradict each other add an anomaly.
 void CompleteProfile(const AllSums& sums, Profile& profile);
 
 }  // namespace bg::aggregation

@@ -1,5 +1,7 @@
 #include "userspace/analysis/aggregation/time_fitting.h"
 
+#include "userspace/model/go_waits.h"
+
 namespace bg::aggregation {
 namespace {
 
@@ -16,6 +18,7 @@ struct TimeClaim {
   double children_floor = 0;
   double children_wish = 0;
   double unsampled_children = 0;  // Their time is in the samples of this path's self time.
+  double go_waits = 0;            // In this path and below it. No sample holds that time.
 
   double scale = 1;  // Of what the children wish for beyond their floors.
 };
@@ -76,13 +79,17 @@ class TimeFitter {
     } else {
       claim.wish = std::max(claim.floor, claim.children_wish);
     }
-    claim.ceiling = std::max(claim.floor, in_all + std::round(path.below_unsampled));
+    if (path.of_function != nullptr && IsGoWait(catalog_, path.function))
+      claim.go_waits = claim.floor;
+    claim.ceiling =
+        std::max(claim.floor, in_all + std::round(path.below_unsampled) + claim.go_waits);
 
     TimeClaim& parent = claims_[path.parent];
     parent.children_floor += claim.floor;
     parent.children_wish += claim.wish;
+    parent.go_waits += claim.go_waits;
     if (path.of_function != nullptr && !CanBeSampled(catalog_, path.function)) {
-      parent.unsampled_children += claim.floor;
+      parent.unsampled_children += claim.floor - claim.go_waits;
     }
   }
 
