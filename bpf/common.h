@@ -18,7 +18,8 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 struct bg_thread {
   __u64 stack_low;
   __u64 stack_high;
-  __u64 goroutine; /* That of its last hit. */
+  __u64 goroutine;      /* That of its last hit. */
+  __u64 user_goroutine; /* That which it worked for then, even if on the runtime's stack. */
   __u64 last_cookie;
   __u64 last_trap; /* When a probe of ours last ran in it, under a budget. */
   struct bg_call_draw draw;
@@ -36,6 +37,7 @@ struct bg_thread {
   __u8 has_snapshot;
   __u8 is_in_probe; /* A program that interrupts it must not write a record for it. */
   __u32 unbilled_ns;
+  __s32 go_tls_offset; /* See bpf/goroutine.h. Zero until it is known. */
   struct bg_kernel_state kernel;
 };
 
@@ -74,6 +76,14 @@ struct {
   __type(key, int);
   __type(value, struct bg_task);
 } threads SEC(".maps");
+
+/* See bpf/goroutine.h. */
+struct {
+  __uint(type, BPF_MAP_TYPE_LRU_HASH);
+  __uint(max_entries, 1 << 14);
+  __type(key, __u64);
+  __type(value, __u64);
+} goroutines SEC(".maps");
 
 struct bg_ring {
   __uint(type, BPF_MAP_TYPE_RINGBUF);

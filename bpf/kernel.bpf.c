@@ -4,8 +4,7 @@
 // Whether a kernel call is recorded is decided as it begins, and what happens inside it follows
 // suit. Of one that is left out only the times are kept, and it is recorded at its end if it was
 // slow: the user stack is the same then.
-#include "bpf/kernel_common.h"
-#include "bpf/snapshot.h"
+#include "bpf/kernel_place.h"
 
 #include <bpf/bpf_tracing.h>
 
@@ -16,7 +15,6 @@ enum { SIGBUS = 7, SIGSEGV = 11 };
 enum { SYS_URETPROBE = 335, SYS_UPROBE = 336 };
 // Of the page where probed instructions are stepped, the first slot is the uretprobe trampoline.
 enum { TRAMPOLINE_SIZE = 128 };
-enum { BREAKPOINT = 0xcc };
 enum { STRANGER_SLOTS = 4096, FRAMES_SIZE = BG_KERNEL_FRAMES * 8 };
 
 // Tracepoints fire for every task. This remembers, by tid, those that are no targets.
@@ -64,23 +62,6 @@ static __always_inline struct bg_thread* known_target(struct task_struct* task) 
   return thread && thread->is_target ? counted(thread) : 0;
 }
 
-// How far `address` lies past the start of the page where probed instructions are stepped.
-static __always_inline __u64 offset_in_probe_page(struct task_struct* task, __u64 address) {
-  const struct xol_area* area = task->mm->uprobes_state.xol_area;
-  return area ? address - area->vaddr : BG_PAGE_SIZE;
-}
-
-// Whether the thread is stepping a probed instruction, or has just hit a breakpoint. Either way
-// its instruction pointer would mislead the unwinder.
-static __always_inline bool is_at_probe(struct task_struct* task, const struct pt_regs* registers) {
-  if (offset_in_probe_page(task, registers->ip) < BG_PAGE_SIZE) return true;
-  __u8 previous = 0;
-  if ((long)registers->orig_ax < 0) {
-    bpf_probe_read_user(&previous, sizeof previous, (void*)registers->ip - 1);
-  }
-  return previous == BREAKPOINT;
-}
-
 // How many events of its class this one is to stand for; 0 to leave it out.
 static __always_inline __u32 draw_weight(__u64 event_class) {
   const struct bg_kernel_shared* kernel = kernel_state();
@@ -90,45 +71,10 @@ static __always_inline __u32 draw_weight(__u64 event_class) {
   return bpf_get_prandom_u32() % period == 0 ? period : 0;
 }
 
-static __always_inline bool runs_go(const struct bg_thread* thread) {
-  const struct bg_process* process = bpf_map_lookup_elem(&processes, &thread->pid);
-  return thread->goroutine || (process && process->has_goroutines);
-}
-
-// Finds the current thread's place, and makes sure that the calls under way there are known.
-// Returns the record's flags, or -1 if the event would have no sure parent.
-static __noinline int find_place(struct bg_thread* thread, struct bg_place* place) {
-  struct task_struct* task = bpf_get_current_task_btf();
-  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
-  if (!announce(task, thread)) return -1;
-  __u8 flags = 0;
-  if (!runs_go(thread) || !find_goroutine(registers, place)) {
-    flags |= find_native_stack(task, registers->sp, place);
-  }
-  if (is_at_probe(task, registers)) return thread->is_partial ? -1 : flags | BG_MID_PROBE;
-  const bool is_known =
-      thread->has_snapshot && !thread->is_partial && place->goroutine == thread->goroutine;
-  if (is_known || !thread->has_probes) return flags;
-  if (!write_snapshot(thread, place, flags | BG_AT_FAULT)) return -1;
-  thread->has_snapshot = true;
-  thread->goroutine = place->goroutine;
-  struct bg_kernel_shared* kernel = kernel_state();
-  if (kernel) pay(thread, kernel, kernel->snapshot_ns);
-  return flags;
-}
-
-static __always_inline void set_place(struct bg_kernel_record* record, const struct bg_place* place,
-                                      __u8 flags) {
-  record->head.flags = flags;
-  record->position =
-      ((struct pt_regs*)bpf_task_pt_regs(bpf_get_current_task_btf()))->sp - place->bias;
-  record->goroutine = place->goroutine;
-}
-
 // `since` is 0 for now.
 static __noinline bool write_call_begin(struct bg_thread* thread, bool is_fault, __u32 weight,
                                         __u64 since) {
-  struct bg_place place = {};
+  struct bg_event_place place = {};
   const int flags = find_place(thread, &place);
   struct bg_kernel_record* record =
       flags < 0 ? 0 : begin_kernel_record(thread, is_fault ? BG_FAULT_BEGIN : BG_CALL_BEGIN, 0);
@@ -281,7 +227,7 @@ static __always_inline bool is_held_by_us(struct task_struct* task) {
 }
 
 static __noinline bool write_switch_out(void* context, struct bg_thread* thread, __u32 weight) {
-  struct bg_place place = {};
+  struct bg_event_place place = {};
   const bool is_in_call = thread->kernel.call_state == BG_CALL_RECORDED;
   const int flags = is_in_call ? 0 : find_place(thread, &place);
   if (flags < 0) return false;

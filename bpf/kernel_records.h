@@ -51,7 +51,7 @@ enum bg_kernel_event {
   BG_KERNEL_TICK, /* As BG_BLOCKED. */
 };
 
-/* Beside BG_SIGNAL_STACK. */
+/* Beside BG_SIGNAL_STACK and BG_GO_SYSTEM_STACK. */
 enum bg_kernel_flag {
   BG_IN_CALL = 4, /* It belongs to the kernel call that began last, and has no place of its own. */
   BG_MID_PROBE = 8, /* A probe may have fired for an instruction that is yet to run. */
@@ -62,6 +62,7 @@ struct bg_kernel_record {
   __u64 time;     /* Earlier than the head's, if it was recorded for having been slow. */
   __u64 position; /* On the user stack. For a function, on the kernel's. */
   __u64 goroutine;
+  __u64 on_behalf_of; /* With BG_GO_SYSTEM_STACK: the user's goroutine, if it has one. */
   __s64 value;
   __u32 number;
   __u32 weight;

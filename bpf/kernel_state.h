@@ -23,6 +23,8 @@ struct bg_kernel_state {
   __u64 off_cpu_since; /* Zero while it runs. */
   __u64 woken_at;
   __u64 interrupted_at;
+  __u64 snapshot_goroutine; /* Of the last snapshot for a kernel event, and its stamp. */
+  __u64 snapshot_stamp;
   __u32 number; /* As in BG_CALL_BEGIN or BG_FAULT_BEGIN. */
   __u32 call_class;
   __u8 call_state;

@@ -24,26 +24,14 @@ struct {
   __type(value, struct bg_site);
 } sites SEC(".maps");
 
-// For each goroutine that has had a snapshot, when.
-struct {
-  __uint(type, BPF_MAP_TYPE_LRU_HASH);
-  __uint(max_entries, 1 << 14);
-  __type(key, __u64);
-  __type(value, __u64);
-} goroutines SEC(".maps");
-
-// Any thread's loss may have been this goroutine's, so every loss calls for a new snapshot.
 static __noinline void switch_goroutine(struct bg_thread* thread, struct bg_shared* state,
                                         __u64 goroutine) {
-  __u64 key = goroutine ^ (__u64)thread->pid << 42;
-  __u64 now = state->lost_records << 32 | thread->generation;
-  const __u64* seen = bpf_map_lookup_elem(&goroutines, &key);
   thread->goroutine = goroutine;
-  if (seen && *seen == now) return;
-  struct bg_process* process = bpf_map_lookup_elem(&processes, &thread->pid);
-  if (process) process->has_goroutines = true;
+  if (has_had_snapshot(thread, state, goroutine)) return;
+  const __u64 key = goroutine_key(thread, goroutine);
+  const __u64 stamp = snapshot_stamp(thread, state);
   thread->has_snapshot = false;
-  bpf_map_update_elem(&goroutines, &key, &now, BPF_ANY);
+  bpf_map_update_elem(&goroutines, &key, &stamp, BPF_ANY);
 }
 
 // Carry, parity, zero, sign and overflow, from the lowest bit up.
@@ -59,6 +47,8 @@ static __always_inline void write_hit_with_room(
   struct bg_hit_record* record = begin_record(thread, BG_RECORD_HIT, sizeof *record + room);
   if (!record) return;
   record->head.flags = place->bias && !place->goroutine ? BG_SIGNAL_STACK : 0;
+  if (place->goroutine && place->goroutine != thread->user_goroutine)
+    record->head.flags = BG_GO_SYSTEM_STACK;
   record->head.detail = pack_conditions(registers->flags);
   record->head.subject = thread->last_site;
   record->position = registers->sp - place->bias;
@@ -123,7 +113,7 @@ static __noinline void report_hit(const struct pt_regs* registers, struct bg_thr
   if (!announce(task, thread)) return;
   struct bg_place place = {};
   __u8 flags = 0;
-  if (site->flags & BG_SITE_GOROUTINE && find_goroutine(registers, &place)) {
+  if (site->flags & BG_SITE_GOROUTINE && find_goroutine(thread, &place)) {
     if (place.goroutine != thread->goroutine) switch_goroutine(thread, state, place.goroutine);
   } else {
     flags = find_native_stack(task, registers->sp, &place);
@@ -244,11 +234,16 @@ int BPF_PROG(on_signal, int signal, void* info, struct k_sigaction* action) {
   struct bg_thread* thread = state ? target_thread(task, state) : 0;
   if (!thread || !thread->has_probes || thread->goroutine) return 0;
   const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  const bool is_fault =
+      signal == SIGILL || signal == SIGBUS || signal == SIGFPE || signal == SIGSEGV;
   struct bg_place place = {};
+  // A goroutine may have come to a thread that has yet to hit a probe.
+  if (is_fault && find_goroutine(thread, &place) && place.goroutine == thread->user_goroutine)
+    return 0;
+  place.bias = place.goroutine = 0;
   const __u8 flags = find_native_stack(task, registers->sp, &place);
   thread->is_in_probe = true;
-  if ((signal == SIGILL || signal == SIGBUS || signal == SIGFPE || signal == SIGSEGV) &&
-      announce(task, thread)) {
+  if (is_fault && announce(task, thread)) {
     write_snapshot(thread, &place, flags | BG_STANDS_ALONE | BG_AT_FAULT);
   }
   // The action of a fatal signal is null.

@@ -49,7 +49,7 @@ struct bg_process {
   __u32 generation;      /* Raised to get a snapshot from each of its threads. */
   __u8 has_probes;       /* All of them are in place. Until then its hits are ignored. */
   __u8 children_inherit; /* Its probes are not tied to its pid, so a child has them at once. */
-  __u8 has_goroutines;   /* A probe has been hit on one. */
+  __u8 has_goroutines;   /* One of its threads has been seen on one. */
 };
 
 enum bg_site_flag {
@@ -102,8 +102,12 @@ enum bg_record_flag {
   BG_SIGNAL_STACK = 2,
   BG_STANDS_ALONE = 4, /* Snapshot: no hit follows. */
   BG_AT_FAULT = 8,
-  BG_CALL_SAMPLE = 16, /* Snapshot: it was drawn in a counting slice, and no hit follows. */
+  BG_CALL_SAMPLE = 16,     /* Snapshot: it was drawn in a counting slice, and no hit follows. */
+  BG_GO_SYSTEM_STACK = 32, /* A thread of Go's is not on the stack of a user's goroutine. */
 };
+
+/* Positions on a goroutine's stack count down from here. */
+#define BG_GOROUTINE_TOP (1ULL << 40)
 
 /* Starts every record in the per-CPU rings. */
 struct bg_head {

@@ -7,8 +7,8 @@
 
 #include "vmlinux.h"
 
+#include "bpf/goroutine.h"
 #include "bpf/sample_records.h"
-#include "bpf/stack.h"
 
 struct bg_draft {
   struct bg_sample sample;
@@ -20,8 +20,7 @@ struct bg_range {
   __u64 end;
 };
 
-/* Offsets in Go's runtime.g and runtime.m, the same in every release from 1.16 on. */
-enum { GO_G_THREAD = 48, GO_G_SAVED_POINTER = 56, GO_M_SYSTEM_G = 0, GO_M_WORDS_SEARCHED = 40 };
+enum { GO_M_WORDS_SEARCHED = 40 };
 
 /* In a signal frame, from its copy of the signal stack's address to the interrupted stack pointer.
  * Above the frame lie the vector registers, which take under 12 KB. */

@@ -35,7 +35,7 @@ static __noinline void write_call_sample(struct bg_thread* thread,
   const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
   struct bg_place place = {};
   __u8 flags = BG_CALL_SAMPLE;
-  if (!site->on_goroutine || !find_goroutine(registers, &place))
+  if (!site->on_goroutine || !find_goroutine(thread, &place))
     flags |= find_native_stack(task, registers->sp, &place);
   thread->is_in_probe = true;
   if (announce(task, thread)) write_snapshot(thread, &place, flags);

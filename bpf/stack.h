@@ -11,6 +11,11 @@ enum {
   BG_UNKNOWN_STACK_SIZE = 16 << 10,
 };
 
+struct bg_place {
+  __u64 bias; /* An address less this is its position. */
+  __u64 goroutine;
+};
+
 /* Its lowest address is left out, as the kernel does: where the stack is an array at the bottom of
  * a frame, that frame's own stack pointer is there. */
 static __always_inline bool is_on_signal_stack(struct task_struct* task, __u64 pointer) {

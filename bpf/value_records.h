@@ -27,6 +27,7 @@ struct bg_fetch {
   struct bg_source length;
   __u16 at; /* Where its reading goes, after the hit record. */
   __u8 text;
+  __s8 addend; /* Added to the word. */
 };
 
 /* The values of the map `fetch_lists`, by site. */

@@ -8,7 +8,8 @@
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
   __uint(map_flags, BPF_F_NO_PREALLOC);
-  __uint(max_entries, 1); /* Set to the number of sites, if values are wanted. */
+  /* Enough for the sites in Go's runtime. Set to the number of sites, if values are wanted. */
+  __uint(max_entries, 1 << 13);
   __type(key, __u32);
   __type(value, struct bg_fetch_list);
 } fetch_lists SEC(".maps");
@@ -71,6 +72,7 @@ static long fetch_one(__u64 index, void* context) {
   if (at > job->capacity - sizeof(struct bg_reading)) return 1;
   struct bg_reading* reading = (void*)(job->readings + at);
   const bool has_word = read_source(&reading->word, &fetch->word);
+  reading->word += fetch->addend;
   reading->length = 0;
   reading->flags = (has_word ? BG_HAS_WORD : 0) | (fetch->text ? BG_TEXT_FOLLOWS : 0) |
                    (index + 1 == job->list->count ? BG_LAST_READING : 0);

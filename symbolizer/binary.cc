@@ -268,6 +268,7 @@ std::optional<SourceLine> Binary::SourceOf(Address address) const {
 
 const EhFrame& Binary::eh_frame() const { return parts_->tables->UnwindTable(); }
 const GoTable* Binary::go_table() const { return parts_->tables->Go(); }
+std::vector<std::string> Binary::GoWaitReasons() const { return FindGoWaitReasons(*parts_->file); }
 bool Binary::HasUnwindInfo(Address address) const { return eh_frame().Find(address) != nullptr; }
 
 std::optional<int64_t> Binary::StackDepthAt(Address address) const {

@@ -159,6 +159,8 @@ class Binary {
 
   const EhFrame& eh_frame() const;
   const GoTable* go_table() const;  // Null unless it is a Go program, with a usable table.
+  // The texts that Go's runtime has for why a goroutine waits, by number. Empty if none are found.
+  std::vector<std::string> GoWaitReasons() const;
 
  private:
   struct Parts;

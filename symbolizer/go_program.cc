@@ -101,6 +101,15 @@ std::optional<int> GoReleaseThatBuilt(const ElfFile& file) {
   return GoReleaseOf(StringAt(reader.Take(reader.Uleb()), 0));
 }
 
+// Empty unless `header` is that of a short string, which is an address and a length.
+std::string ShortGoStringAt(const ElfFile& file, const LoadedPointers& pointers, Address header) {
+  constexpr uint64_t kLongest = 64;
+  const uint64_t length = pointers.At(header + sizeof(Address));
+  if (length > kLongest) return {};
+  std::vector<uint8_t> bytes(length);
+  return file.ReadAt(pointers.At(header), bytes) ? std::string(bytes.begin(), bytes.end()) : "";
+}
+
 }  // namespace
 
 bool IsGoProgram(const ElfFile& file) {
@@ -154,6 +163,39 @@ Result<std::optional<GoTable>> FindGoTable(const ElfFile& file) {
   }
   if (!release && !has_table_section) return std::nullopt;
   return Fail("is missing, or has a layout that this tracer does not know", upgrade);
+}
+
+// The numbers change from release to release, and runtime.waitReasonStrings has no symbol in a
+// stripped file. But it is an array of strings that has always begun with the same three.
+std::vector<std::string> FindGoWaitReasons(const ElfFile& file) {
+  constexpr std::string_view kFirst = "GC assist marking";
+  constexpr std::string_view kSecond = "IO wait";
+  constexpr size_t kHeaderSize = 16;
+  constexpr size_t kMostReasons = 256;
+  const ElfSection* section = file.FindSection(".data");
+  if (!section) return {};
+  const Bytes content = file.Content(*section);
+  const LoadedPointers pointers(file);
+  for (size_t offset = 0; offset < content.size(); offset += sizeof(Address)) {
+    const auto text_at = [&](size_t index) {
+      return ShortGoStringAt(file, pointers,
+                             section->header.sh_addr + offset + index * kHeaderSize);
+    };
+    const auto has_at = [&](size_t index, std::string_view text) {
+      const size_t length_at = offset + index * kHeaderSize + sizeof(Address);
+      return ByteReader(content, length_at).Read<uint64_t>() == text.size() &&
+             text_at(index) == text;
+    };
+    if (!has_at(1, kFirst) || !has_at(2, kSecond)) continue;
+    std::vector<std::string> reasons(1);
+    while (reasons.size() < kMostReasons) {
+      std::string text = text_at(reasons.size());
+      if (text.empty()) break;
+      reasons.push_back(std::move(text));
+    }
+    return reasons;
+  }
+  return {};
 }
 
 }  // namespace bg

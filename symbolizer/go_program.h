@@ -2,7 +2,9 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "symbolizer/elf_file.h"
 #include "symbolizer/go_table.h"
@@ -20,5 +22,8 @@ std::optional<int> GoReleaseOf(std::string_view version);
 
 // Nothing if it is no Go program, or one from before Go 1.16. Fails where it would have to guess.
 Result<std::optional<GoTable>> FindGoTable(const ElfFile& file);
+
+// See Binary::GoWaitReasons.
+std::vector<std::string> FindGoWaitReasons(const ElfFile& file);
 
 }  // namespace bg

@@ -64,7 +64,8 @@ GoFunction GoTable::At(size_t index) const {
   GoFunction function{.entry = EntryOf(index)};
   record.Take(width);
   function.name = StringAt(names_, record.Read<uint32_t>());
-  record.Take(8);  // The size of the arguments, and where deferred calls run.
+  record.Take(4);  // The size of the arguments.
+  function.recovery = record.Read<uint32_t>();
   function.stack_table = record.Read<uint32_t>();
   function.file_table = record.Read<uint32_t>();
   function.line_table = record.Read<uint32_t>();

@@ -14,6 +14,7 @@ struct GoFunction {
   std::string_view name;
   bool is_first_frame = false;  // Of a goroutine or thread.
   bool switches_stacks = false;
+  uint32_t recovery = 0;  // The offset at which it goes on after recovering from a panic, or 0.
   uint32_t stack_table = 0;
   uint32_t file_table = 0;
   uint32_t line_table = 0;

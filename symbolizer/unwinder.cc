@@ -257,7 +257,10 @@ class StackWalk {
     }
     const Address slot = sp() + depth;
     if (fp() == slot - 8) fp() = stack_.Word(fp()).value_or(0);
-    return ReturnThrough(slot);
+    const Step step = ReturnThrough(slot);
+    // A signal handler plants these calls, at whatever instruction it has interrupted.
+    interrupted_ = function.name == "runtime.asyncPreempt" || function.name == "runtime.sigpanic";
+    return step;
   }
 
   // A function that switches stacks and has no frame leaves the frame pointer at its caller's

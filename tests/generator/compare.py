@@ -11,17 +11,14 @@ So may the call into a plugin: its caller was planned before the plugin was know
 watching for its return.
 A program that remaps its code loses its probes, so its calls are compared only up to there.
 """
-import argparse
 import json
-import subprocess
 import sys
-import tempfile
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
+from driver import check_seeds, make_parser, run
 from programs import LIBRARY, PLUGINS, PROGRAM, TIMER_LOG, UPHEAVALS, Program, generate
 
 HERE = Path(__file__).resolve().parent
@@ -37,7 +34,6 @@ ANY_ENDING = "open at the remapping"
 # It interrupts at no fixed place, so its calls are compared apart from those around them.
 TIMER_HANDLER = "on_timer"
 SHARED_VARIABLES = ["cursor", "catcher", "signal_depth", "fuel", "nowhere", "two"]
-TIMEOUT_S = 120
 
 
 @dataclass(eq=False)
@@ -59,14 +55,6 @@ class Call:
 
 # In the order in which they began, by the function at the root.
 Calls = dict[str, list[Call]]
-
-
-def run(command: list[str], folder: Path) -> str:
-    result = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True,
-                            text=True, timeout=TIMEOUT_S)
-    if result.returncode != 0:
-        raise RuntimeError(f"{' '.join(command)}: status {result.returncode}\n{result.stderr}")
-    return result.stdout
 
 
 def build(program: Program, how: str, folder: Path) -> None:
@@ -184,35 +172,12 @@ def check(seed: int, without: list[str], tracer: str, folder: Path) -> tuple[int
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seeds", nargs="+", help="a number, or FIRST-LAST")
-    parser.add_argument("--tracer", type=Path, default=Path("build/bpftrace-graph"))
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--keep", type=Path, help="a folder for the programs and their traces")
+    parser = make_parser(__doc__)
     parser.add_argument("--without", action="append", default=[], choices=UPHEAVALS,
                         help="leave this out of the programs")
     arguments = parser.parse_args()
-    ranges = [[int(end) for end in text.split("-")] for text in arguments.seeds]
-    seeds = [seed for ends in ranges for seed in range(ends[0], ends[-1] + 1)]
-
-    def check_in_own_folder(seed: int) -> tuple[int, list[str]]:
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = arguments.keep / str(seed) if arguments.keep else Path(temporary)
-            folder.mkdir(parents=True, exist_ok=True)
-            try:
-                return check(seed, arguments.without, str(arguments.tracer.resolve()), folder)
-            except (RuntimeError, subprocess.TimeoutExpired) as error:
-                return 0, [f"seed {seed}: {error}"]
-
-    calls = failed = 0
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        for compared, faults in pool.map(check_in_own_folder, seeds):
-            calls += compared
-            failed += bool(faults)
-            for fault in faults:
-                print(f"FAIL {fault}", flush=True)
-    print(f"{len(seeds) - failed} passed, {failed} failed, {calls} calls compared")
-    return 1 if failed else 0
+    return check_seeds(
+        arguments, lambda seed, tracer, folder: check(seed, arguments.without, tracer, folder))
 
 
 if __name__ == "__main__":

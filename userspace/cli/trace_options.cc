@@ -122,8 +122,8 @@ Status TraceOptions::AddTo(LiveRequest& request) const {
   const bool shows_kernel = shows_kernel_ || !kernel_.functions.empty();
   KernelTracerOptions kernel = kernel_;
   kernel.overhead_percent = shows_kernel ? overhead * kKernelPart : 0;
-  request.instruments.push_back(MakeTracer(
-      {pinned.selection_, overhead - kernel.overhead_percent, !request.filters.slower_than}));
+  request.instruments.push_back(MakeTracer({pinned.selection_, overhead - kernel.overhead_percent,
+                                            !request.filters.slower_than, shows_kernel}));
   if (shows_kernel) request.instruments.push_back(MakeKernelTracer(std::move(kernel)));
   return {};
 }

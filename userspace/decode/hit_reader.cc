@@ -101,12 +101,11 @@ void HitReader::Read(const bg_head& head, Bytes record, HitSink& sink) {
     const auto& hit = reinterpret_cast<const bg_hit_record&>(head);
     readings_.clear();
     if (record.size() > sizeof hit) DecodeReadings(record.subspan(sizeof hit), readings_);
-    sink.OnHit(HeadOf(head),
-               {.site = head.subject,
-                .at = {hit.position, hit.goroutine, (head.flags & BG_SIGNAL_STACK) != 0},
-                .return_address = hit.return_address,
-                .flags = static_cast<uint8_t>(head.detail),
-                .readings = readings_});
+    sink.OnHit(HeadOf(head), {.site = head.subject,
+                              .at = PointOf(head, hit.position, hit.goroutine),
+                              .return_address = hit.return_address,
+                              .flags = static_cast<uint8_t>(head.detail),
+                              .readings = readings_});
   } else if (head.kind == BG_RECORD_SNAPSHOT) {
     const auto& snapshot = reinterpret_cast<const bg_snapshot_record&>(head);
     const Bytes stack = record.subspan(sizeof snapshot);

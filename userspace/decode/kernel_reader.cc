@@ -13,6 +13,7 @@ namespace bg {
 namespace {
 
 static_assert(Duration(BG_SLOW_CALL_NS) == kSlowKernelCall);
+static_assert(BG_GOROUTINE_TOP == kGoroutineTop);
 
 struct NamedNumber {
   int64_t number;
@@ -215,7 +216,8 @@ void KernelReader::Read(const bg_head& head, Bytes record, HitSink& sink) {
                     .weight = static_cast<float>(fields.weight),
                     .cost = costs_.record};
   if ((head.flags & BG_IN_CALL) == 0) {
-    event.at = {fields.position, fields.goroutine, (head.flags & BG_SIGNAL_STACK) != 0};
+    event.at = PointOf(head, fields.position, fields.goroutine);
+    event.on_behalf_of = fields.on_behalf_of;
   }
   values_.clear();
   stack_.clear();

@@ -10,4 +10,9 @@ inline RecordHead HeadOf(const bg_head& head) {
           head.sequence};
 }
 
+inline StackPoint PointOf(const bg_head& head, StackPosition pointer, uint64_t goroutine) {
+  return {pointer, goroutine, (head.flags & BG_SIGNAL_STACK) != 0,
+          (head.flags & BG_GO_SYSTEM_STACK) != 0};
+}
+
 }  // namespace bg

@@ -36,7 +36,7 @@ bg_fetch_list EncodeFetches(std::span<const Fetch> fetches) {
                                ? bg_source{-fetch.place.number, kSavedAt.back()}
                                : SourceOf(fetch.place);
     list.fetches[list.count++] = {word, SourceOf(fetch.length), static_cast<uint16_t>(list.size),
-                                  TextKindOf(fetch.text)};
+                                  TextKindOf(fetch.text), fetch.addend};
     list.size += sizeof(bg_reading) + (fetch.text != Fetch::Text::kNone ? BG_TEXT_ROOM : 0);
   }
   return list;

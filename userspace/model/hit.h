@@ -16,6 +16,7 @@ using SiteId = uint32_t;
 // A stack address. Those on a signal stack count from its start, so that they lie below all
 // others; those of a goroutine count from its stack's top, so that they survive a move.
 using StackPosition = uint64_t;
+inline constexpr StackPosition kGoroutineTop = StackPosition{1} << 40;
 
 // The plan of one file, with ids for its sites. It may be extended, but keeps what it has.
 class ProbeSet {
@@ -73,6 +74,8 @@ struct StackPoint {
   StackPosition pointer = 0;
   uint64_t goroutine = 0;  // Any number that tells them apart; 0 outside Go.
   bool on_signal_stack = false;
+  // A thread of Go's is on a stack that the runtime keeps for its own work, or for C code.
+  bool on_go_system_stack = false;
 };
 
 struct Hit {
@@ -132,6 +135,7 @@ struct KernelEvent {
   Timestamp since;
   // Of the user stack. What has none belongs to the kernel call that is open.
   std::optional<StackPoint> at;
+  uint64_t on_behalf_of = 0;  // On Go's system stack: the goroutine that it works for, if any.
   StackPosition kernel_position = 0;  // Where a function begins.
   bool is_fault = false;              // The call that begins is one.
   // A probe may have fired for a call or a return that is not complete.

@@ -53,13 +53,23 @@ enum class SiteKind : uint8_t {
   kReturn,    // A uretprobe.
 };
 
+// What Go's runtime is about to do at a site. plan/placement/go_runtime_sites.cc lists the fetches.
+enum class GoEvent : uint8_t {
+  kNone,
+  kPark,          // The running goroutine asks to wait.
+  kStatusChange,  // The scheduler stops, wakes or resumes a goroutine.
+  kRecovery,      // A goroutine goes on in the frame that has recovered from a panic.
+  kGoexit,        // The running goroutine ends, though it has open calls.
+};
+
 struct Site {
   Address address = 0;
   FileOffset offset{};
   SiteKind kind = SiteKind::kEmulated;
   uint8_t length = 0;         // Of the instruction.
   bool on_goroutine = false;  // Go code, whose stack may move.
-  std::vector<Action> actions;
+  GoEvent go_event = GoEvent::kNone;
+  std::vector<Action> actions;  // There may be none if it has a `go_event`.
   std::vector<Fetch> fetches;
 
   // The first frame that it enters is the one whose return address a hit reports. May be null.
@@ -114,6 +124,7 @@ struct ProbePlan {
   std::vector<Site> sites;
   std::vector<WatchedReturn> watched_returns;  // Sorted.
   std::vector<CodeRange> ranges;               // Sorted.
+  std::vector<std::string> go_wait_reasons;    // By the number that a kPark site reads.
 
   std::optional<uint32_t> FunctionAround(Address address) const;
   std::span<const WatchedReturn> WatchersOf(Address return_address) const;

@@ -4,6 +4,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "userspace/model/go_waits.h"
 #include "userspace/model/muted_functions.h"
 
 namespace bg {
@@ -21,7 +22,12 @@ Duration SampledOffCpu(const Profile& profile, const Node& node) {
   for (const NodeId id : node.children) {
     if (left <= Duration(0)) break;
     const Node& child = profile.nodes[id];
-    if (!CanBeSampled(*profile.catalog, child.function)) left -= child.measures.off_cpu;
+    if (CanBeSampled(*profile.catalog, child.function)) continue;
+    left -= child.measures.off_cpu;
+    for (const NodeId below : child.children) {
+      const Node& reason = profile.nodes[below];
+      if (IsGoWait(*profile.catalog, reason.function)) left += reason.measures.off_cpu;
+    }
   }
   return std::clamp(left, Duration(0), node.measures.self);
 }

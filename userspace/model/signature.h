@@ -67,6 +67,7 @@ struct Fetch {
     kArrival,  // Just after a call has returned.
     // The address to which that call returned, which is `place.number` before the site.
     kReturnAddress,
+    kGoEvent,  // See Site::go_event.
   };
   enum class Text : uint8_t { kNone, kTerminated, kCounted, kDescribed };
 
@@ -75,6 +76,7 @@ struct Fetch {
   // Here a place on the stack counts from the stack pointer.
   WordPlace place;
   WordPlace length;
+  int8_t addend = 0;  // Added to the word before anything is read through it.
 
   // `depth` is how far above the stack pointer the return address lies.
   static Fetch For(const ValueSpec& spec, Moment moment, int32_t depth);

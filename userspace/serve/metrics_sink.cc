@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "userspace/base/log.h"
+#include "userspace/model/go_waits.h"
 
 namespace bg {
 namespace {
@@ -124,11 +125,12 @@ void MetricsSink::PassTimeUp(const Span& span, const OpenFrame& frame, const Spa
   }
   const Duration known = muted_.KnownPart(span.function, span.start, span.duration, span.ending);
   const double ns = static_cast<double>(known.count()) * span.weight;
+  if (IsGoWait(catalog_, span.function)) above.go_waits_ns += ns;
   if (!above.began_muted || CanBeSampled(catalog_, span.function)) {
     above.callees_ns += ns;
   } else if (FunctionSeries* caller = SeriesOf(parent.function)) {
     // Samples take the time of a system call, say, for the self time of its muted caller.
-    caller->self_debt_ns += ns;
+    caller->self_debt_ns += std::max(ns - frame.go_waits_ns, 0.0);
   }
 }
 

@@ -35,6 +35,7 @@ class MetricsSink final : public SpanSink {
   struct OpenFrame {
     bool began_muted = false;  // Then samples give its time, and its duration does not.
     double callees_ns = 0;     // As far as they were measured, and with their weights.
+    double go_waits_ns = 0;    // Of those. No sample holds that time.
   };
   struct TrackState {
     std::vector<OpenFrame> frames;

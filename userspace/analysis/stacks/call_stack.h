@@ -65,6 +65,12 @@ class CallStack {
   void Apply(const Snapshot& snapshot);
   // This and its helpers are in kernel_frames.cc. `snapshot` may be null.
   void Apply(const KernelEvent& event, const Snapshot* snapshot, const KernelMarkers& markers);
+  // These four are for a goroutine, and are in goroutines.cc. `snapshot` may be null.
+  void PrepareToWait(const StackPoint& at, const Snapshot* snapshot);
+  // Begins a wait, or goes on with it for another `reason`.
+  void Wait(FunctionId reason, const KernelMarkers& markers);
+  void EndWait(Ending ending);
+  void UnwindBelow(StackPosition limit);
   // Opens, as under way, the frames that a forked child has from its parent.
   void Inherit(std::span<const Frame> frames);
   // Makes the present a moment that no later event of the track goes behind.

@@ -36,11 +36,18 @@ void StackBuilder::OnKernel(const RecordHead& head, const KernelEvent& event) {
   if (thread == nullptr) return;
   ++hits_;
   probe_cost_ += event.cost;
-  CallStack* stack = event.at ? &StackAt(*thread, *event.at, 0) : thread->current;
+  shows_kernel_ = true;
+  KernelEvent placed = event;
+  if (!slow_calls_) placed.weight = 1;
+  if (event.at && event.at->on_go_system_stack) {
+    thread->current = &LeaveGoSystemStack(*thread, placed);
+  } else if (event.at) {
+    NoteRunning(*thread, event.time, *event.at);
+  }
+  CallStack* stack =
+      event.at && !event.at->on_go_system_stack ? &StackAt(*thread, *event.at, 0) : thread->current;
   if (stack == nullptr) return;
-  KernelEvent weighed = event;
-  if (!slow_calls_) weighed.weight = 1;
-  stack->Apply(weighed, thread->snapshot ? &*thread->snapshot : nullptr, kernel_markers_);
+  stack->Apply(placed, thread->snapshot ? &*thread->snapshot : nullptr, kernel_markers_);
   thread->snapshot.reset();
   stack->AddCost(event.cost);
   if (stack != thread->own_stack.get() && thread->own_stack) thread->own_stack->AddCost(event.cost);

@@ -41,7 +41,7 @@ void ProbeIndex::Index(SetEntry& entry, Coverage coverage) {
     SiteEntry& known = sites_[set.first_site() + index];
     const Site& site = plan.sites[index];
     known = {&site, entry.functions.data(),
-             known.site != nullptr ? known.cost : SiteCost(CalibratedCostOf(costs_, site))};
+             known.site != nullptr ? known.cost : SiteCost(CalibratedCostOf(costs_, site)), &set};
   }
 }
 

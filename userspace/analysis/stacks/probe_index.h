@@ -31,6 +31,7 @@ class ProbeIndex {
     const Site* site = nullptr;
     FunctionState* functions = nullptr;  // Those that the site's actions number.
     SiteCost cost;
+    const ProbeSet* set = nullptr;
   };
 
   // `sink` hears of each function that is muted, once that has a name.

@@ -69,6 +69,7 @@ StackBuilder::Thread* StackBuilder::Accept(const RecordHead& head, bool may_take
     thread.current->ReleaseExit();
   if (lost != 0) MarkGap(thread, head.time, lost);
   thread.next_sequence = head.sequence + 1;
+  thread.previous_record_time = std::exchange(thread.record_time, head.time);
   return &thread;
 }
 
@@ -92,9 +93,18 @@ void StackBuilder::OnHit(const RecordHead& head, const Hit& hit) {
   Thread* thread = Accept(head);
   const ProbeIndex::SiteEntry* entry = probes_.Find(hit.site);
   if (thread == nullptr || entry == nullptr) return;
-  CallStack& stack = StackAt(*thread, hit.at, hit.return_address);
-  stack.Advance(head.time);
-  stack.Apply(hit, *entry, thread->snapshot ? &*thread->snapshot : nullptr);
+  const Site& site = *entry->site;
+  NoteRunning(*thread, head.time, hit.at);
+  CallStack* stack = nullptr;
+  if (!site.actions.empty()) {
+    stack = &StackAt(*thread, hit.at, hit.return_address);
+    stack->Advance(head.time);
+    stack->Apply(hit, *entry, thread->snapshot ? &*thread->snapshot : nullptr);
+  }
+  if (site.go_event != GoEvent::kNone) {
+    OnGoEvent(*thread, head.time, hit, *entry);
+    stack = thread->current;
+  }
   thread->snapshot.reset();
 
   if (ProbeIndex::SiteEntry* last = probes_.Find(std::exchange(thread->last_site, hit.site)))
@@ -103,9 +113,9 @@ void StackBuilder::OnHit(const RecordHead& head, const Hit& hit) {
   const Duration cost = entry->cost.value();
   ++hits_;
   probe_cost_ += cost;
-  stack.AddCost(cost);
+  if (stack != nullptr) stack->AddCost(cost);
   // The thread's own frames wait while it runs a fiber.
-  if (&stack != thread->own_stack.get() && thread->own_stack) thread->own_stack->AddCost(cost);
+  if (stack != thread->own_stack.get() && thread->own_stack) thread->own_stack->AddCost(cost);
 }
 
 void StackBuilder::OnSnapshot(const RecordHead& head, const Snapshot& snapshot) {
@@ -130,6 +140,7 @@ void StackBuilder::OnSignal(const RecordHead& head, const Interruption& signal) 
 
 CallStack& StackBuilder::StackAt(Thread& thread, const StackPoint& at, Address return_address) {
   Process& process = *thread.process;
+  thread.is_on_goroutine = at.goroutine != 0;
   if (at.goroutine != 0) {
     std::unique_ptr<CallStack>& stack = process.goroutines[at.goroutine];
     if (!stack) stack = NewStack(thread, StackKind::kGoroutine);
@@ -233,6 +244,7 @@ void StackBuilder::EndStack(std::unique_ptr<CallStack>& stack, Timestamp time) {
   if (!stack) return;
   stack->Advance(time);
   stack->EndAll(Ending::kUnfinished);
+  latest_end_ = std::max(latest_end_, stack->now());
   sink_.OnTrackEnd(stack->track());
   tracks_.GiveBack(stack->track());
   stack.reset();
@@ -368,6 +380,8 @@ void StackBuilder::ReportProgress(Progress progress) {
 Outcome StackBuilder::Finish(Outcome outcome) {
   Progress& totals = outcome.totals;
   while (!processes_.empty()) EndProcess(processes_.begin()->first, totals.time);
+  // Hits go on for as long as it takes to stop the probes.
+  totals.time = std::max(totals.time, latest_end_);
   totals.hits = hits_;
   totals.probe_cost += probe_cost_;
   totals.lost_events = std::max(totals.lost_events, lost_in_gaps_);

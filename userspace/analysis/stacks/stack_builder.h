@@ -65,6 +65,12 @@ class StackBuilder final : public HitSink {
     std::unique_ptr<CallStack> stack;
   };
 
+  // What is known of a goroutine beside its stack.
+  struct Schedule {
+    Pid thread = 0;                    // On which it was last seen.
+    std::optional<FunctionId> parked;  // The frame for the wait that it has asked for.
+  };
+
   struct Thread;
 
   struct Process {
@@ -72,6 +78,7 @@ class StackBuilder final : public HitSink {
     std::unordered_map<Pid, Thread*> threads;
     std::map<StackPosition, Fiber> fibers;  // By the lowest position.
     std::unordered_map<uint64_t, std::unique_ptr<CallStack>> goroutines;
+    std::unordered_map<uint64_t, Schedule> schedules;  // By the goroutine.
     uint32_t stacks_made = 0;
   };
 
@@ -87,6 +94,10 @@ class StackBuilder final : public HitSink {
     std::vector<FoundFrame> snapshot_frames;
     SiteId last_site = ~SiteId{0};
     Timestamp last_hit_time;
+    uint64_t goroutine = 0;        // The user's goroutine that it was last seen to run, or 0.
+    bool is_on_goroutine = false;  // Whether `current` is a goroutine's.
+    Timestamp record_time;
+    Timestamp previous_record_time;
   };
 
   // The record's thread, after marking any gap before it. Null if it was never announced.
@@ -104,6 +115,15 @@ class StackBuilder final : public HitSink {
   template <typename Visit>
   void ForEachStack(Visit visit);
 
+  // These are in goroutines.cc.
+  void OnGoEvent(Thread& thread, Timestamp time, const Hit& hit,
+                 const ProbeIndex::SiteEntry& entry);
+  void ChangeStatus(Thread& thread, Timestamp time, uint64_t goroutine, uint32_t status);
+  void NoteGoroutine(Thread& thread, Timestamp time, uint64_t goroutine);
+  void NoteRunning(Thread& thread, Timestamp time, const StackPoint& at);
+  // Moves `event` to the stack that it returns.
+  CallStack& LeaveGoSystemStack(Thread& thread, KernelEvent& event);
+
   Catalog& catalog_;
   std::unique_ptr<SlowKernelCalls> slow_calls_;  // Only under a budget.
   EventSink& sink_;
@@ -117,6 +137,8 @@ class StackBuilder final : public HitSink {
   SampleJoiner samples_;
   // For each function, the number and the weight of its call samples since its last estimate.
   std::unordered_map<FunctionId, std::pair<uint64_t, uint64_t>> call_samples_;
+  Timestamp latest_end_;  // Of any stack.
+  bool shows_kernel_ = false;
   uint64_t hits_ = 0;
   uint64_t lost_in_gaps_ = 0;
   Duration probe_cost_{};

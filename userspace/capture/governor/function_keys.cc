@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "userspace/plan/placement/go_runtime_sites.h"
+
 namespace bg {
 namespace {
 
@@ -104,12 +106,16 @@ void FunctionKeys::LearnNew(KeyedFile& file, size_t first_site, bool is_first_pl
     policy.Learn(file.planned[index], Describe(file, index, policy), watch);
   }
   const std::vector<uint32_t> unwinding = UnwindingSites(plan.probes, first_site);
+  std::vector<std::vector<uint32_t>> groups = GoRuntimeSiteGroups(plan.probes, first_site);
   for (std::span<const uint32_t> rest = unwinding; !rest.empty();) {
     const std::span<const uint32_t> some =
         rest.first(std::min(rest.size(), kUnwindingSitesTogether));
     rest = rest.subspan(some.size());
+    groups.emplace_back(some.begin(), some.end());
+  }
+  for (const std::vector<uint32_t>& some : groups) {
     const FunctionKey key = file.unwinding.emplace_back(NewKey(file, nullptr, policy));
-    functions_[key].sites.assign(some.begin(), some.end());
+    functions_[key].sites = some;
     functions_[key].is_armed = usual == Watch::kArmed;
     policy.Learn(key,
                  {.sites = static_cast<uint32_t>(some.size()),

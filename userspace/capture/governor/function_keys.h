@@ -18,7 +18,8 @@ struct KeyedFile {
   std::vector<FunctionKey> unwinding;
 };
 
-// A function; or else some sites that see unwinding, which are armed and muted like one.
+// A function; or else some sites that see unwinding or Go's runtime, which are armed and muted like
+// one.
 struct KeyedFunction {
   KeyedFile* file = nullptr;  // Null if the key is free.
   const Symbol* symbol = nullptr;

@@ -89,8 +89,8 @@ Status SharedMaps::CreateRings(size_t cpus, size_t size) {
 
 Status SharedMaps::Load(bpf_object* object) const {
   const auto& own = skeleton_->maps;
-  for (const bpf_map* map :
-       {own.shared, own.processes, own.threads, own.control, own.hold_requests, own.rings}) {
+  for (const bpf_map* map : {own.shared, own.processes, own.threads, own.goroutines, own.control,
+                             own.hold_requests, own.rings}) {
     bpf_map* theirs = bpf_object__find_map_by_name(object, bpf_map__name(map));
     BG_CHECK(theirs != nullptr);
     if (const int error = bpf_map__reuse_fd(theirs, bpf_map__fd(map)); error != 0) {

@@ -7,6 +7,7 @@
 
 #include "symbolizer/target_files.h"
 #include "userspace/base/log.h"
+#include "userspace/plan/placement/go_runtime_sites.h"
 
 namespace bg {
 namespace {
@@ -104,6 +105,10 @@ Result<ProbedFile*> FileRegistry::Add(FilePlan plan, FileRole role, const PlanOp
   for (const ProbePattern& pattern : parts_.selection.excluded) {
     if (!matched_exclusions_.contains(pattern.text()) && MatchesIn(pattern, *plan.binary))
       matched_exclusions_.insert(pattern.text());
+  }
+  if (!plan.plan.origins.empty() || plan.deferred) {
+    AddGoRuntimeSites(*plan.binary, {options.rules.may_probe_calls, refused_[plan.binary]},
+                      parts_.watches_go_scheduler, plan.plan.probes);
   }
   const std::vector<Site>& sites = plan.plan.probes.sites;
   const auto functions =

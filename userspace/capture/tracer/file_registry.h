@@ -26,6 +26,7 @@ class FileRegistry {
     std::function<bool()> arms_new_files;
     // Sees each file before it is dropped, after which no pointer to it may be left.
     std::function<void(ProbedFile&)> on_drop;
+    bool watches_go_scheduler = false;
   };
 
   explicit FileRegistry(Parts parts) : parts_(std::move(parts)) {}

@@ -7,6 +7,7 @@
 
 #include "userspace/base/log.h"
 #include "userspace/decode/value_records.h"
+#include "userspace/plan/placement/go_runtime_sites.h"
 
 namespace bg {
 namespace {
@@ -86,6 +87,7 @@ Status ProbedFile::DescribeSites(const ProbePlan* earlier) {
     volatile bg_site& entry = Entry(index);
     uint8_t flags = is_new ? BG_SITE_MUTED : entry.flags & ~(BG_SITE_CALLS | BG_SITE_ENTERS);
     if (site.on_goroutine) flags |= BG_SITE_GOROUTINE;
+    if (site.go_event == GoEvent::kPark) flags |= BG_SITE_NEEDS_CALLERS;
     if (const Action* action = site.FirstEntry()) {
       const bool is_call = action->depth < 0;
       flags |= (is_call ? BG_SITE_CALLS : BG_SITE_ENTERS) | BG_SITE_NEEDS_CALLERS;
@@ -121,6 +123,7 @@ void ProbedFile::ArmFromStart() {
   if (!setup_.is_armed) return;
   for (const PlannedFunction& function : plan.functions) add(function.sites, false);
   add(UnwindingSites(plan), false);
+  for (const std::vector<uint32_t>& group : GoRuntimeSiteGroups(plan)) add(group, false);
 }
 
 void ProbedFile::SetFlags(std::span<const uint32_t> sites, uint8_t set, uint8_t cleared) {

@@ -70,7 +70,8 @@ class Tracer final : public Instrument {
                             run.costs,
                             {largest, kWholePlans * largest, !is_launched()},
                             [this] { return ArmsNewFiles(); },
-                            [this](ProbedFile& file) { OnDrop(file); }});
+                            [this](ProbedFile& file) { OnDrop(file); },
+                            options_.watches_go_scheduler});
     BG_TRY(parts.maps.StartGuard());
     guard_.emplace(parts.maps, parts.binaries);
     clearance_.emplace(ProbeClearance::Parts{*guard_, *files_, *programs_, parts.binaries,

@@ -12,6 +12,7 @@ struct TracerOptions {
   Selection selection;
   double overhead_percent = 0;  // The budget; zero for none.
   bool wants_estimates = true;  // Of the calls of muted functions.
+  bool watches_go_scheduler = false;
 };
 
 std::unique_ptr<Instrument> MakeTracer(TracerOptions options);

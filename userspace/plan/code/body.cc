@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "symbolizer/go_table.h"
 #include "userspace/plan/code/known_functions.h"
+#include "userspace/plan/code/nil_checks.h"
 
 namespace bg {
 namespace {
@@ -73,7 +75,21 @@ class BodyDecoder {
     if (&symbol != body_.symbol) body_.cold_parts.push_back(&symbol);
     pads_.insert(pads_.end(), pads->begin(), pads->end());
     pending_.insert(pending_.end(), pads->begin(), pads->end());
+    if (const auto recovery = GoRecovery()) pending_.push_back(*recovery);
     return true;
+  }
+
+  // Where the runtime resumes a Go function that has recovered from a panic. That is often a second
+  // epilogue, to which no jump leads.
+  std::optional<CodeAddress> GoRecovery() const {
+    const Symbol& symbol = *body_.symbol;
+    const GoTable* table = binary_.go_table();
+    const auto function = table != nullptr ? table->FunctionAt(symbol.address) : std::nullopt;
+    if (!function || function->entry != symbol.address || function->recovery == 0 ||
+        function->recovery >= symbol.size) {
+      return std::nullopt;
+    }
+    return symbol.address + function->recovery;
   }
 
   // Whether `address` belongs to this function, adopting the cold part that it lies in.
@@ -104,6 +120,9 @@ class BodyDecoder {
       }
       std::fill(uses.begin(), uses.end(), Use::kInside);
       uses[0] = guessing_ ? Use::kStartOfGuess : Use::kStart;
+      // A panic may start here, so no probe may tell of what lies beyond.
+      if (binary_.is_go() && MayFaultOnNil(part->bytes.subspan(offset)))
+        instruction->may_linger = true;
       Classify(*instruction, std::span(body_.code).subspan(first));
       body_.code.push_back(*instruction);
       if (!instruction->falls_through()) return;
@@ -183,6 +202,7 @@ class BodyDecoder {
               [](const Instruction& a, const Instruction& b) { return a.address < b.address; });
     code.shrink_to_fit();
     body_.entry = *body_.Find(parts_[0].start);
+    if (const auto recovery = GoRecovery()) MarkUnseenEntry(*recovery);
     for (Index i = 0; i < code.size(); ++i) {
       if (!code[i].is_direct_jump() || code[i].leaves) continue;
       const Index to = *body_.Find(code[i].target);

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "userspace/plan/code/instruction.h"
+#include "userspace/plan/code/nil_checks.h"
 
 namespace bg {
 namespace {
@@ -262,6 +263,22 @@ std::optional<Instruction> DecodeInstruction(Bytes bytes, CodeAddress address) {
       raw.mnemonic == ZYDIS_MNEMONIC_CMP || raw.mnemonic == ZYDIS_MNEMONIC_TEST ||
       (instruction.has_constant_growth() && instruction.stack_growth > 0);
   return instruction;
+}
+
+bool MayFaultOnNil(Bytes bytes) {
+  constexpr uint8_t kGoroutineRegister = 14;
+  Decoded decoded;
+  if (!DecodeHead(bytes, decoded)) return true;
+  const ZydisDecodedInstruction& raw = decoded.instruction;
+  if (!HasModrm(raw) || raw.raw.modrm.mod == 3 || raw.mnemonic == ZYDIS_MNEMONIC_LEA ||
+      raw.mnemonic == ZYDIS_MNEMONIC_NOP) {
+    return false;
+  }
+  const bool has_sib = (raw.attributes & ZYDIS_ATTRIB_HAS_SIB) != 0;
+  const uint8_t low_bits = has_sib ? raw.raw.sib.base : raw.raw.modrm.rm;
+  const bool has_no_base = raw.raw.modrm.mod == 0 && low_bits == 5;
+  const int base = raw.raw.rex.B << 3 | low_bits;
+  return !has_no_base && base != kRspNumber && base != kGoroutineRegister;
 }
 
 // The flags are packed as the BPF program packs them: carry, parity, zero, sign, overflow.

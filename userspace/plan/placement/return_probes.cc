@@ -41,7 +41,7 @@ bool MayHaveReturnProbe(const Binary& binary, const Body& body, ReturnProbes pol
 }
 
 bool IsStandby(const ProbePlan& plan, const Site& site) {
-  return site.kind != SiteKind::kReturn &&
+  return site.kind != SiteKind::kReturn && site.go_event == GoEvent::kNone &&
          std::ranges::all_of(site.actions, [&](const Action& action) {
            return action.kind == ActionKind::kExit &&
                   plan.functions[action.function].exit == ExitMethod::kReturnProbe;
