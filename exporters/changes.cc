@@ -5,9 +5,10 @@
 
 #include "exporters/escape.h"
 #include "exporters/flame_tree.h"
+#include "exporters/text_style.h"
 #include "userspace/base/text.h"
-
 #include "userspace/model/figure_text.h"
+
 namespace bg {
 namespace {
 
@@ -65,7 +66,11 @@ std::vector<std::string> PathNames(const Comparison& comparison, const PathChang
 class ChangeTable {
  public:
   ChangeTable(const Comparison& comparison, const ChangeRanking& ranking, Output& output)
-      : comparison_(comparison), by_(ranking.by), output_(output), colour_(output.wants_colour()) {}
+      : comparison_(comparison),
+        by_(ranking.by),
+        whole_names_(ranking.whole_names),
+        output_(output),
+        colour_(output.wants_colour()) {}
 
   void Write(const RankedChanges& ranked) {
     const PathChange& whole = comparison_.paths[0];
@@ -81,15 +86,14 @@ class ChangeTable {
 
     WriteHeading("Function", ranked.functions.size(), ranked.all_functions);
     for (const Change* change : ranked.functions) {
-      WriteRow(
-          *change,
-          Abbreviate(Printable(FrameName(comparison_.catalog.function(change->function))), 200));
+      WriteRow(*change,
+               Name(FrameName(comparison_.catalog.function(change->function)), kLineWidth));
     }
     WriteHeading("Path", ranked.paths.size(), ranked.all_paths);
     for (const PathChange* path : ranked.paths) {
       std::string text;
       for (const std::string& name : PathNames(comparison_, *path, kMostTableFrames)) {
-        text += (text.empty() ? "" : " > ") + Abbreviate(Printable(name), 60);
+        text += (text.empty() ? "" : " > ") + Name(name, kLeastRoomForName);
       }
       WriteRow(*path, text);
     }
@@ -98,6 +102,10 @@ class ChangeTable {
   }
 
  private:
+  std::string Name(std::string_view name, size_t limit) const {
+    return ShortenName(Printable(name), whole_names_ ? SIZE_MAX : limit);
+  }
+
   // An estimate has the digits of one, but not its mark: a row has that once, on its change.
   std::string Amount(uint64_t value, bool is_count, bool estimated) const {
     const std::string text = is_count || comparison_.unit() == Weight::kCalls
@@ -156,6 +164,7 @@ class ChangeTable {
 
   const Comparison& comparison_;
   uint64_t Amounts::*const by_;
+  const bool whole_names_;
   Output& output_;
   const bool colour_;
 };

@@ -58,8 +58,9 @@ void WalkIndented(const std::vector<Branch>& branches, const Indentation& indent
   });
 }
 
-std::string BranchRemarks(const Branch& branch) {
-  std::vector<std::string> remarks = Remarks(branch.measures, branch.self_off_cpu);
+std::string BranchRemarks(const Profile& profile, const Branch& branch) {
+  std::vector<std::string> remarks =
+      Remarks(profile.function(branch.function), branch.measures, branch.self_off_cpu);
   if (branch.repeats != 0) remarks.emplace_back("recurs; counted above");
   if (branch.deepest > 1)
     remarks.push_back(fmt::format("recursive, {} deep", FormatCount(branch.deepest)));
@@ -112,7 +113,8 @@ class GraphWriter {
   std::string Name(FunctionId function, size_t limit) {
     limit = std::max(limit, kShortestName);
     omissions_.parts_of_names |= NameWidth(function) > limit;
-    return style_.Name(profile_.function(function), limit);
+    const Function& named = profile_.function(function);
+    return style_.Name(named, ShortenName(Printable(FrameName(named)), limit));
   }
 
   FieldColumns ColumnsFor(const std::vector<Field>& fields) const {
@@ -138,7 +140,7 @@ class GraphWriter {
     size_t needed = 0;
     WalkIndented(
         tree_.branches(), indentation, [&](const Branch& branch, const std::string& lines) {
-          const size_t remarks = TextWidth(BranchRemarks(branch));
+          const size_t remarks = TextWidth(BranchRemarks(profile_, branch));
           const size_t label =
               NameWidth(branch.function) + (remarks > 0 ? remarks + kRemarksFrame : 0);
           needed = std::max(
@@ -172,7 +174,7 @@ class GraphWriter {
   std::string Label(const Branch& branch, size_t room) {
     const std::string loss = BranchLoss(branch);
     room = Less(room, loss.size());
-    std::string remarks = BranchRemarks(branch);
+    std::string remarks = BranchRemarks(profile_, branch);
     const size_t name_width = std::min(NameWidth(branch.function), kNameBeforeRemarks);
     if (const size_t left = Less(room, name_width + kRemarksFrame); TextWidth(remarks) > left) {
       remarks = Abbreviate(remarks, left);

@@ -13,8 +13,9 @@ struct GraphOptions {
   // The paths with the least time or samples are left out beyond this many. Zero shows all.
   size_t max_paths = 200;
   // Lines are kept within this many characters: a trace's kernel columns go, then the indentation
-  // of only callees, and then the middles of names. Zero leaves every line whole.
-  size_t width = 100;
+  // of only callees, then template arguments, and then the middles of names. Zero leaves every line
+  // whole.
+  size_t width = kLineWidth;
   // A function that calls itself is one line, and a longer cycle is shown twice.
   bool fold_recursion = true;
   // Callees are in the order of their first call unless this is set, or their times come from

@@ -1,7 +1,9 @@
 #include "exporters/legend.h"
 
 #include <algorithm>
+#include <map>
 
+#include "userspace/base/text.h"
 #include "userspace/model/figure_text.h"
 
 namespace bg {
@@ -21,12 +23,32 @@ std::string OneLineLegend(const Profile& profile, const Omissions& omissions) {
   return Joined(parts, "; ") + ".";
 }
 
+// Such as "worker ×3, io, janitor". Empty unless the program has named some.
+std::string ThreadNames(const Profile& profile) {
+  constexpr size_t kMostNames = 4;
+  if (profile.functions.empty() || profile.threads.size() < 2 ||
+      std::ranges::none_of(profile.threads, HasOwnName))
+    return "";
+  std::map<std::string_view, size_t> counts;
+  for (const Track& thread : profile.threads) ++counts[thread.thread_name];
+  std::vector<std::pair<std::string_view, size_t>> commonest(counts.begin(), counts.end());
+  std::ranges::stable_sort(commonest, std::greater(), [](const auto& each) { return each.second; });
+  std::vector<std::string> names;
+  for (const auto& [name, count] : std::span(commonest).first(std::min(counts.size(), kMostNames)))
+    names.push_back(Printable(name) + (count > 1 ? fmt::format(" ×{}", count) : ""));
+  if (counts.size() > kMostNames)
+    names.push_back(fmt::format("{} more", counts.size() - kMostNames));
+  return Joined(names);
+}
+
 }  // namespace
 
 void WriteLegend(const Profile& profile, const std::vector<Field>& fields,
                  const Omissions& omissions, Output& output) {
   const TextStyle style(output);
   const auto say = [&](const std::string& line) { output.Print("{}\n", style.Dim("# " + line)); };
+  if (const std::string threads = ThreadNames(profile); !threads.empty())
+    say("Threads: " + threads + ".");
   const bool has_estimates = AllCalls(profile).estimated;
   if (has_estimates && profile.run.samples_muted_functions) {
     say(OneLineLegend(profile, omissions));

@@ -64,6 +64,12 @@ void ReplayPrinter::OnTrack(TrackId id, const Track& track) {
     state = {.thread = {track.pid, track.tid}, .levels = std::vector<Level>(1)};
   state.kind = track.kind;
   state.number = number;
+  state.thread_name = 0;
+  if (track.kind != StackKind::kThread || !HasOwnName(track)) return;
+  const auto [entry, is_new] =
+      thread_name_numbers_.try_emplace(track.thread_name, thread_names_.size());
+  if (is_new) thread_names_.push_back(Printable(track.thread_name));
+  state.thread_name = entry->second;
 }
 
 // A fiber or goroutine ends long before the thread on which it was first seen.
@@ -198,6 +204,7 @@ void ReplayPrinter::OnEnd(const Outcome& /*outcome*/) {
         style_.Dim(
             "# Most calls of muted functions are not here; samples tell where their time went."));
   }
+  if (has_shortened_) output_.Print("{}\n", style_.Dim("# --full shows whole names."));
   if (!has_subtracted_) return;
   output_.Print("{}\n",
                 style_.Dim("# Probe cost is subtracted from these times; --raw leaves it in."));
@@ -207,6 +214,7 @@ ReplayPrinter::LineNumber ReplayPrinter::Append(TrackState& track, Line line) {
   if (window_.size() >= (options_.fold ? kWindowLines : kWindowLines / 16)) PrintOldest();
   line.stack_kind = track.kind;
   line.stack_number = track.number;
+  line.thread_name = track.thread_name;
   line.previous = std::exchange(track.last_line, oldest_ + window_.size());
   window_.push_back(std::move(line));
   return track.last_line;
@@ -289,6 +297,23 @@ bool ReplayPrinter::StandsOut(std::span<const Item> items, size_t period, bool h
   return latest > kOutlierFactor * time_per_call(earlier).second;
 }
 
+const std::string& ReplayPrinter::NameOf(FunctionId function) {
+  if (function >= names_.size()) names_.resize(catalog_.function_count());
+  std::string& name = names_[function];
+  if (!name.empty()) return name;
+  const std::string whole = Printable(FrameName(catalog_.function(function)));
+  name = options_.whole_names ? whole : ShortenArguments(whole, kLeastRoomForName);
+  has_shortened_ |= name != whole;
+  return name;
+}
+
+// A thread's name follows the first of each run of its lines.
+std::string ReplayPrinter::ThreadRemark(const Line& line) {
+  const std::pair thread(line.stack_number, line.thread_name);
+  if (std::exchange(last_printed_thread_, thread) == thread || line.thread_name == 0) return "";
+  return style_.Dim(" /* thread " + thread_names_[line.thread_name] + " */");
+}
+
 std::string ReplayPrinter::Describe(const Line& line) {
   if (line.kind == Line::Kind::kGap) {
     if (line.count == 0) return style_.Alert("/* gap: probes taken out */");
@@ -302,19 +327,19 @@ std::string ReplayPrinter::Describe(const Line& line) {
     return style_.Dim(fmt::format("/* {} {} more times, at most {} each */", what,
                                   FormatCount(line.count), FormatDuration(line.slowest)));
   }
-  if (line.function >= names_.size()) names_.resize(catalog_.function_count());
-  std::string& name = names_[line.function];
   const Function& function = catalog_.function(line.function);
-  if (name.empty()) name = style_.Name(function);
+  const std::string& name = NameOf(line.function);
 
   std::vector<std::string> remarks;
   std::string text = "}";
   if (line.kind == Line::Kind::kClose) {
-    remarks.push_back(Printable(FrameName(function)));
+    remarks.push_back(name);
   } else {
+    if (!function.shares_code_with.empty()) remarks.push_back(RemarksOn(function)[0]);
     const bool is_code =
         function.kind != FunctionKind::kMarker && function.kind != FunctionKind::kOffCpu;
-    text = is_code || !line.arguments.empty() ? name + "(" + line.arguments + ")" : name;
+    text = style_.Name(function, name);
+    if (is_code || !line.arguments.empty()) text += "(" + line.arguments + ")";
     if (line.is_context) {
       remarks.emplace_back("muted");
     } else if (line.beginning == Beginning::kUnderWay && is_code) {
@@ -361,10 +386,10 @@ void ReplayPrinter::PrintOldest() {
                          : line.stack_kind == StackKind::kFiber ? "f"
                                                                 : "g";
     const uint32_t indent = line.depth % kReplayIndentLevels;
-    output_.Print("{:11} [{:>7}] | {}{:{}}{}\n", DurationColumn(line),
+    output_.Print("{:11} [{:>7}] | {}{:{}}{}{}\n", DurationColumn(line),
                   prefix + std::to_string(line.stack_number),
                   line.depth > indent ? style_.Dim(fmt::format("[+{}] ", line.depth - indent)) : "",
-                  "", 2 * indent, Describe(line));
+                  "", 2 * indent, Describe(line), ThreadRemark(line));
   }
   window_.pop_front();
   ++oldest_;

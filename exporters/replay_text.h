@@ -8,6 +8,7 @@
 #include <deque>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "exporters/sample_digest.h"
@@ -18,8 +19,9 @@ namespace bg {
 
 struct ReplayOptions {
   bool fold = true;
-  bool show_time = false;  // A column with the time since the run's start.
-  bool live = false;       // No line waits long, and the output is flushed in OnProgress.
+  bool show_time = false;    // A column with the time since the run's start.
+  bool whole_names = false;  // Otherwise long template arguments are shortened.
+  bool live = false;         // No line waits long, and the output is flushed in OnProgress.
 };
 
 // The owner flushes `output` after OnEnd.
@@ -65,6 +67,7 @@ class ReplayPrinter final : public SpanSink {
     uint64_t period = 0;    // How many calls make one repeat; 0 if that is the one line above.
     std::string arguments;  // For samples, what they found.
     std::string results;
+    uint32_t thread_name = 0;  // In `thread_names_`.
   };
 
   // A finished call, or a count of repeats, among the latest under one caller.
@@ -84,6 +87,7 @@ class ReplayPrinter final : public SpanSink {
     StackKind kind = StackKind::kThread;
     uint32_t number = 0;
     SampleDigest::Thread thread;
+    uint32_t thread_name = 0;
     LineNumber last_line = 0;
     std::vector<Level> levels;  // The callees at each depth.
   };
@@ -101,6 +105,8 @@ class ReplayPrinter final : public SpanSink {
   Line* Waiting(LineNumber number);
   void PrintOldest();
   std::string Describe(const Line& line);
+  const std::string& NameOf(FunctionId function);
+  std::string ThreadRemark(const Line& line);
   std::string DurationColumn(const Line& line) const;
 
   const Catalog& catalog_;
@@ -114,11 +120,16 @@ class ReplayPrinter final : public SpanSink {
   std::set<std::pair<SampleDigest::Thread, TrackId>> busy_tracks_;  // Those with an open call.
   std::vector<TrackState> tracks_;
   std::vector<std::string> names_;
+  // Those that programs gave their threads, each once. The first is empty, for a thread with none.
+  std::vector<std::string> thread_names_{""};
+  std::unordered_map<std::string, uint32_t> thread_name_numbers_;
+  std::pair<uint32_t, uint32_t> last_printed_thread_;  // Its id, and its name's number.
   std::deque<Line> window_;
   LineNumber oldest_ = 1;
   uint64_t unique_shapes_ = 0;
   bool has_heading_ = false;
   bool has_subtracted_ = false;
+  bool has_shortened_ = false;
 };
 
 }  // namespace bg

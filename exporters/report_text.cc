@@ -89,8 +89,8 @@ std::vector<const FunctionProfile*> ReportRows(const Profile& profile,
   return rows;
 }
 
-void WriteReport(const Profile& profile, const ReportOptions& options, Output& output) {
-  if (profile.functions.empty()) return;
+bool WriteReport(const Profile& profile, const ReportOptions& options, Output& output) {
+  if (profile.functions.empty()) return false;
   const TextStyle style(output);
   const FieldColumns columns(profile, style, options.fields.Resolve(DefaultReportFields(profile)));
   std::unordered_map<FunctionId, Duration> self_off_cpu;
@@ -105,24 +105,32 @@ void WriteReport(const Profile& profile, const ReportOptions& options, Output& o
 
   output.Print("{}\n", style.Bold(columns.Heading() + "FUNCTION"));
   const auto rows = ReportRows(profile, options);
-  for (const FunctionProfile* row : rows) {
+  const size_t room = std::max(columns.width() + kLeastRoomForName, kLineWidth) - columns.width();
+  std::vector<std::string> whole;
+  whole.reserve(rows.size());
+  for (const FunctionProfile* row : rows)
+    whole.push_back(Printable(FrameName(profile.function(row->function))));
+  const std::vector<std::string> names = options.whole_names ? whole : ShortenApart(whole, room);
+  for (size_t index = 0; index < rows.size(); ++index) {
+    const FunctionProfile* row = rows[index];
     const Function& function = profile.function(row->function);
     std::string notes;
     if (modules.size() > 1 && function.kind == FunctionKind::kUser) {
       notes += " @" + Printable(profile.catalog->module(function.module).name);
     }
-    if (const auto remarks = Remarks(row->measures, self_off_cpu[row->function]);
+    if (const auto remarks = Remarks(function, row->measures, self_off_cpu[row->function]);
         !remarks.empty()) {
       notes += fmt::format("  ({})", Joined(remarks));
     }
-    output.Print("{}{}{}\n", columns.Row(row->function, row->measures), style.Name(function),
-                 style.Dim(notes));
+    output.Print("{}{}{}\n", columns.Row(row->function, row->measures),
+                 style.Name(function, names[index]), style.Dim(notes));
   }
   if (rows.size() < profile.functions.size()) {
     output.Print("{}\n",
                  style.Dim(fmt::format("# and {} more.",
                                        FormatCount(profile.functions.size() - rows.size()))));
   }
+  return names != whole;
 }
 
 void WriteLatency(const Profile& profile, const FunctionProfile& function, Output& output) {
@@ -155,9 +163,12 @@ void WriteLatency(const Profile& profile, const FunctionProfile& function, Outpu
                  mark + FormatCount(std::llround(bucket.count)), bar);
   }
   const SlowestCall& slowest = *function.slowest;
-  output.Print("{}\n", style.Dim(fmt::format("# The slowest began at {} on thread {}.",
-                                             FormatDuration(slowest.start - profile.run.start),
-                                             slowest.tid)));
+  const auto thread = std::ranges::find(profile.threads, slowest.tid, &Track::tid);
+  const bool is_named = thread != profile.threads.end() && HasOwnName(*thread);
+  output.Print("{}\n",
+               style.Dim(fmt::format("# The slowest began at {} on thread {}{}.",
+                                     FormatDuration(slowest.start - profile.run.start), slowest.tid,
+                                     is_named ? ", " + Printable(thread->thread_name) : "")));
 }
 
 }  // namespace bg

@@ -16,6 +16,7 @@ struct ReportOptions {
   std::vector<std::string> sort;
   std::optional<uint64_t> top;  // At most this many rows.
   bool by_thread = false;
+  bool whole_names = false;  // Otherwise long template arguments are shortened.
   FieldChoice fields;
 };
 
@@ -25,8 +26,8 @@ bool CanSortBy(const Profile& profile, std::string_view key);
 std::vector<const FunctionProfile*> ReportRows(const Profile& profile,
                                                const ReportOptions& options);
 
-// The table alone; WriteLegend says how to read it.
-void WriteReport(const Profile& profile, const ReportOptions& options, Output& output);
+// The table alone; WriteLegend says how to read it. Returns whether a name was shortened.
+bool WriteReport(const Profile& profile, const ReportOptions& options, Output& output);
 
 // Bars for the powers of two, with the percentiles and where to find the slowest call.
 void WriteLatency(const Profile& profile, const FunctionProfile& function, Output& output);

@@ -52,6 +52,10 @@ SummaryJson FunctionJson(const Profile& profile, const FunctionProfile& row, boo
   json["unwound"] = measures.unwound;
   json["unfinished"] = measures.unfinished;
   json["unseen_ends"] = measures.unseen_ends;
+  json["also_inlined"] = function.is_also_inlined;
+  json["shares_code_with"] = SummaryJson::array();
+  for (const std::string& name : function.shares_code_with)
+    json["shares_code_with"].push_back(Printable(name));
   if (!function.source_file.empty()) {
     json["source_file"] = Printable(function.source_file);
     json["source_line"] = function.source_line;
@@ -86,7 +90,7 @@ SummaryJson ShortcomingsJson(const Profile& profile) {
   json["partly_watched_functions"] = PartlyWatchedFunctions(profile);
   json["caveats"] = PrintableList(Caveats(profile));
   SummaryJson& anomalies = json["anomalies"] = SummaryJson::array();
-  for (const AnomalySummary& summary : profile.anomalies) {
+  for (const AnomalySummary& summary : AllAnomalies(profile)) {
     SummaryJson& entry = anomalies.emplace_back();
     entry["name"] = Describe(summary.anomaly).name;
     entry["count"] = summary.count;

@@ -5,19 +5,13 @@
 #include "userspace/base/text.h"
 
 namespace bg {
-namespace {
-
-bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
-
-}  // namespace
 
 std::string TextStyle::Paint(std::string_view code, std::string_view text) const {
   return colour_ && !text.empty() ? fmt::format("\033[{}m{}\033[0m", code, text)
                                   : std::string(text);
 }
 
-std::string TextStyle::Name(const Function& function, size_t limit) const {
-  std::string name = ShortenName(Printable(FrameName(function)), limit);
+std::string TextStyle::Name(const Function& function, std::string name) const {
   if (function.kind == FunctionKind::kUser) return name;
   if (function.kind == FunctionKind::kMarker) return Alert(name);
   return Paint(function.kind == FunctionKind::kOffCpu ? "34" : "36", name);
@@ -35,18 +29,8 @@ std::string TextStyle::TimeColumn(std::string text) const {
   return Paint(is_seconds ? "31" : "32", text);
 }
 
-size_t TextWidth(std::string_view text) { return std::ranges::count_if(text, StartsCharacter); }
-
 std::string RightAligned(std::string_view text, size_t width) {
   return std::string(width - std::min(width, TextWidth(text)), ' ').append(text);
-}
-
-std::string ShortenName(std::string_view printable, size_t limit) {
-  if (TextWidth(printable) <= limit) return std::string(printable);
-  const size_t head = limit / 3 + 1;
-  size_t tail = printable.size();
-  for (size_t kept = head; kept < limit;) kept += StartsCharacter(printable[--tail]) ? 1 : 0;
-  return Abbreviate(printable, head).append(printable.substr(tail));
 }
 
 Duration SelfOffCpu(const Profile& profile, NodeId path) {
@@ -57,8 +41,9 @@ Duration SelfOffCpu(const Profile& profile, NodeId path) {
   return std::clamp(own, Duration(0), node.measures.self);
 }
 
-std::vector<std::string> Remarks(const Measures& measures, Duration self_off_cpu) {
-  std::vector<std::string> remarks;
+std::vector<std::string> Remarks(const Function& function, const Measures& measures,
+                                 Duration self_off_cpu) {
+  std::vector<std::string> remarks = RemarksOn(function);
   const auto add = [&](uint64_t count, const char* what) {
     if (count == 0) return;
     const bool is_all = count == 1 && measures.calls + measures.under_way == 1;
@@ -73,6 +58,29 @@ std::vector<std::string> Remarks(const Measures& measures, Duration self_off_cpu
     remarks.push_back(fmt::format("self {:.0f}% off-CPU", 100.0 * self_off_cpu / measures.self));
   }
   return remarks;
+}
+
+std::vector<std::string> RemarksOn(const Function& function) {
+  constexpr size_t kLongestOtherName = 40;
+  std::vector<std::string> remarks;
+  if (const std::vector<std::string>& others = function.shares_code_with; !others.empty()) {
+    remarks.push_back("same code as " + ShortenName(Printable(others[0]), kLongestOtherName));
+    if (others.size() > 1) remarks[0] += fmt::format(" and {} more", others.size() - 1);
+  }
+  if (function.is_also_inlined) remarks.emplace_back("also inlined");
+  return remarks;
+}
+
+// The kernel keeps only the start of a program's name as that of its thread.
+bool HasOwnName(const Track& thread) {
+  constexpr size_t kLongestThreadName = 15;
+  return !thread.thread_name.empty() && thread.thread_name != thread.program &&
+         thread.thread_name != thread.program.substr(0, kLongestThreadName);
+}
+
+std::string ThreadHeading(const Track& thread) {
+  return fmt::format("# Thread {} {} (pid {}, {})", thread.tid, Printable(thread.thread_name),
+                     thread.pid, Printable(thread.program));
 }
 
 std::string Joined(const std::vector<std::string>& parts, std::string_view separator) {

@@ -7,6 +7,7 @@
 
 #include "userspace/base/output.h"
 #include "userspace/model/profile.h"
+#include "userspace/model/short_names.h"
 
 namespace bg {
 
@@ -20,8 +21,8 @@ class TextStyle {
   std::string Bold(std::string_view text) const { return Paint("1", text); }
   std::string Alert(std::string_view text) const { return Paint("1;33", text); }
 
-  // Printable, and coloured by its kind. With a limit, it has at most that many characters.
-  std::string Name(const Function& function, size_t limit = SIZE_MAX) const;
+  // `name` is the function's, printable and perhaps shortened. It is coloured by its kind.
+  std::string Name(const Function& function, std::string name) const;
   // Right-aligned in kTimeWidth characters. An estimate starts with "~".
   std::string Time(Duration duration, bool estimated = false) const;
   // The same for a time that is already written out, or for nothing.
@@ -33,18 +34,27 @@ class TextStyle {
   bool colour_;
 };
 
-// In characters, of text that is printable.
-size_t TextWidth(std::string_view text);
+// The width that the views try to keep to.
+inline constexpr size_t kLineWidth = 100;
+// Where a line may run over that, a name keeps its template arguments up to this length.
+inline constexpr size_t kLeastRoomForName = 60;
+
 std::string RightAligned(std::string_view text, size_t width);
-// Cuts from the middle, since names that share a file, a class or a namespace differ at their ends.
-std::string ShortenName(std::string_view printable, size_t limit);
 
 // The part of a path's self time that samples found off the CPU. It is zero where off-CPU frames
 // show that time.
 Duration SelfOffCpu(const Profile& profile, NodeId path);
 
-// What sets some of the calls apart: "under way", "3 unwound", "self 97% off-CPU".
-std::vector<std::string> Remarks(const Measures& measures, Duration self_off_cpu);
+// What holds for all its calls: "same code as on_write", "also inlined".
+std::vector<std::string> RemarksOn(const Function& function);
+// Those, and what sets some of the calls apart: "under way", "3 unwound", "self 97% off-CPU".
+std::vector<std::string> Remarks(const Function& function, const Measures& measures,
+                                 Duration self_off_cpu);
+
+// Whether the program gave the thread a name.
+bool HasOwnName(const Track& thread);
+// The line above a view of one thread.
+std::string ThreadHeading(const Track& thread);
 
 std::string Joined(const std::vector<std::string>& parts, std::string_view separator = ", ");
 

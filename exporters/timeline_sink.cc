@@ -128,10 +128,8 @@ void TimelineSink::EndSampledSlices(OpenLane& open, size_t depth) {
 }
 
 void TimelineSink::OnNotice(const Notice& notice) {
-  const AnomalyInfo& info = Describe(notice.anomaly);
-  std::string detail = fmt::format("{} ({})", info.explanation, FormatCount(notice.count));
-  if (!notice.detail.empty()) detail += ": " + notice.detail;
-  OnMark(nullptr, Elapsed(notice.time), fmt::format("[{}]", info.name), detail);
+  OnMark(nullptr, Elapsed(notice.time), fmt::format("[{}]", Describe(notice.anomaly).name),
+         Explain(notice.anomaly, notice.count, notice.detail));
 }
 
 void TimelineSink::OnMuting(const Muting& muting) {

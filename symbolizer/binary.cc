@@ -9,6 +9,7 @@
 #include "symbolizer/demangle.h"
 #include "symbolizer/function_tables.h"
 #include "symbolizer/go_program.h"
+#include "symbolizer/rust_instances.h"
 #include "symbolizer/shadow_stack_marks.h"
 #include "symbolizer/symbol_table.h"
 #include "symbolizer/target_files.h"
@@ -56,6 +57,7 @@ struct Binary::Parts {
   Lazy<MergedSymbols> symbol_table;
   Lazy<std::vector<std::string_view>> defined_names;
   Lazy<std::vector<std::string_view>> imports;
+  Lazy<RustInstances> rust_instances;
   Lazy<bool> enables_shadow_stack;
 
   std::span<const Relocation> GetImportSlots() const {
@@ -166,7 +168,8 @@ std::string Binary::DisplayName(const Symbol& symbol) const {
   if (is_go() && IsGoCode(go_table(), eh_frame(), symbol.address)) {
     return std::string(WithoutSuffix(symbol.name, ".abi0"));
   }
-  return Demangle(symbol.name);
+  if (RustHashOf(symbol.name).empty()) return Demangle(symbol.name);
+  return parts_->rust_instances.Get([&] { return RustInstances(*this); }).NameOf(symbol.name);
 }
 
 bool Binary::Defines(std::string_view name) const {

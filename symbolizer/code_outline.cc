@@ -45,6 +45,12 @@ std::optional<InstructionOutline> OutlineInstruction(Bytes bytes, Address addres
   if (outline.kind == InstructionOutline::Kind::kCall && raw.raw.imm[0].is_relative) {
     outline.callee = address + raw.length + raw.raw.imm[0].value.s;
   }
+  if ((raw.attributes & ZYDIS_ATTRIB_HAS_MODRM) != 0 && raw.raw.modrm.mod == 0 &&
+      raw.raw.modrm.rm == 5) {
+    outline.relative_operand = address + raw.length + raw.raw.disp.value;
+  }
+  if (raw.mnemonic == ZYDIS_MNEMONIC_MOV && raw.raw.imm[0].size != 0)
+    outline.constant = raw.raw.imm[0].value.u;
   return outline;
 }
 

@@ -21,6 +21,9 @@ struct InstructionOutline {
   uint8_t length = 0;
   bool is_long_nop = false;
   std::optional<Address> callee;  // Of a direct call.
+  // The address of a memory operand that is relative to the instruction pointer.
+  std::optional<Address> relative_operand;
+  std::optional<uint64_t> constant;  // What it moves into a register or to memory.
 };
 
 std::optional<InstructionOutline> OutlineInstruction(Bytes bytes, Address address);

@@ -6,41 +6,18 @@
 #include <algorithm>
 
 #include "symbolizer/byte_reader.h"
-#include "symbolizer/demangle.h"
+#include "symbolizer/dwarf_names.h"
 #include "symbolizer/target_files.h"
 
 namespace bg {
 namespace {
 
-constexpr size_t kMaxDieDepth = 256;
+constexpr uint64_t kLargestQuickDwarf = 16 << 20;
 constexpr size_t kMaxRangesInIndex = 8 << 20;
-
-std::string BoundedText(const char* text) {
-  return text ? std::string(text, ::strnlen(text, kMaxSymbolNameLength)) : std::string();
-}
-
-const char* StringAttribute(Dwarf_Die& die, unsigned name) {
-  Dwarf_Attribute attribute;
-  return dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
-}
-
-std::optional<Dwarf_Word> NumberAttribute(Dwarf_Die& die, unsigned name) {
-  Dwarf_Attribute attribute;
-  Dwarf_Word value = 0;
-  if (dwarf_formudata(dwarf_attr(&die, name, &attribute), &value) != 0) return std::nullopt;
-  return value;
-}
-
-// Only the mangled name carries the namespace and the class.
-std::string InlinedFunctionName(Dwarf_Die& die) {
-  const std::string mangled = BoundedText(StringAttribute(die, DW_AT_linkage_name));
-  if (mangled.starts_with("_Z") || mangled.starts_with("_R")) return Demangle(mangled);
-  return BoundedText(StringAttribute(die, DW_AT_name));
-}
 
 std::string SourcePath(Dwarf_Die& unit, const char* file) {
   std::string path = BoundedText(file);
-  const std::string folder = BoundedText(StringAttribute(unit, DW_AT_comp_dir));
+  const std::string folder = StringAttribute(unit, DW_AT_comp_dir);
   // libdw has already put the folder before some names, even if it is a relative one.
   if (path.empty() || path.starts_with('/') || folder.empty() || path.starts_with(folder + "/")) {
     return path;
@@ -194,6 +171,12 @@ bool DebugInfo::FindFunction(Dwarf_Die& unit, Address address, Dwarf_Die& functi
   return FindDie(entry->second, address, function);
 }
 
+const std::string& DebugInfo::NameOf(Dwarf_Die& function) const {
+  const auto [entry, is_new] = names_.try_emplace(DeclarationOf(function).addr);
+  if (is_new) entry->second = ScopedNameOf(function);
+  return entry->second;
+}
+
 std::vector<SourceFrame> DebugInfo::FramesAt(Address address) const {
   const std::lock_guard lock(mutex_);
   Dwarf_Die unit;
@@ -203,7 +186,7 @@ std::vector<SourceFrame> DebugInfo::FramesAt(Address address) const {
     for (size_t depth = 0; depth < kMaxDieDepth && DescendToScopeAt(scope, address); ++depth) {
       if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
       frames.back().source = CallSiteOf(unit, scope);
-      frames.push_back({.inlined_function = InlinedFunctionName(scope)});
+      frames.push_back({.inlined_function = NameOf(scope)});
     }
   }
   if (Dwarf_Line* line = dwarf_getsrc_die(&unit, address)) {
@@ -222,6 +205,38 @@ bool DebugInfo::VisitFunction(Address address, const std::function<void(Dwarf_Di
   if (!FindDie(units_, address, unit) || !FindFunction(unit, address, function)) return false;
   visit(function);
   return true;
+}
+
+const InlinedFunctions& DebugInfo::Inlined() const {
+  return inlined_.Get([&] { return InlinedFunctions(main_.dwarf.get()); });
+}
+
+void DebugInfo::IndexInlinedCalls() const {
+  const std::lock_guard lock(mutex_);
+  Inlined();
+}
+
+bool DebugInfo::IsAlsoInlined(Address address) const {
+  const std::lock_guard lock(mutex_);
+  Dwarf_Die unit;
+  Dwarf_Die function;
+  return FindDie(units_, address, unit) && FindFunction(unit, address, function) &&
+         Inlined().Contains(unit, function);
+}
+
+std::vector<std::string> DebugInfo::InlinedNames(std::string_view word) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  for (Dwarf_Die& function : Inlined().All()) {
+    if (StringAttribute(function, DW_AT_name).find(word) != std::string::npos)
+      names.push_back(NameOf(function));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+const DebugInfo* QuickDebugInfo(const Binary& binary) {
+  return binary.DwarfSize() <= kLargestQuickDwarf ? binary.debug_info() : nullptr;
 }
 
 }  // namespace bg

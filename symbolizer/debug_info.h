@@ -7,10 +7,13 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 #include <vector>
 
 #include "symbolizer/binary.h"
 #include "symbolizer/elf_file.h"
+#include "symbolizer/inlined_functions.h"
+#include "symbolizer/lazy.h"
 
 namespace bg {
 
@@ -31,6 +34,13 @@ class DebugInfo {
   // whether there was. `visit` may use libdw freely, and must not call back into the Binary.
   bool VisitFunction(Address address, const std::function<void(Dwarf_Die&)>& visit) const;
 
+  // Walks all units, once. The next two need that, and do it themselves if it has not been done.
+  void IndexInlinedCalls() const;
+  // Whether the function that has code at `address` is inlined somewhere too.
+  bool IsAlsoInlined(Address address) const;
+  // The functions that are inlined anywhere and have `word` in their own name, sorted.
+  std::vector<std::string> InlinedNames(std::string_view word) const;
+
  private:
   struct Handle {
     std::unique_ptr<Elf, int (*)(Elf*)> elf{nullptr, elf_end};
@@ -50,12 +60,19 @@ class DebugInfo {
   static std::vector<Range> IndexFunctions(Dwarf_Die& unit);
   bool FindDie(const std::vector<Range>& ranges, Address address, Dwarf_Die& die) const;
   bool FindFunction(Dwarf_Die& unit, Address address, Dwarf_Die& function) const;
+  const std::string& NameOf(Dwarf_Die& function) const;
+  const InlinedFunctions& Inlined() const;
 
   Handle shared_;
   Handle main_;
   std::vector<Range> units_;  // Made here because clang writes no .debug_aranges.
   mutable std::mutex mutex_;
   mutable std::map<Dwarf_Off, std::vector<Range>> functions_by_unit_;
+  mutable std::unordered_map<const void*, std::string> names_;  // By declaration.
+  Lazy<InlinedFunctions> inlined_;
 };
+
+// The file's DWARF, if it has so little that reading all of it does not hold up a run.
+const DebugInfo* QuickDebugInfo(const Binary& binary);
 
 }  // namespace bg

@@ -138,6 +138,14 @@ std::string WithoutAbiTags(std::string_view name) {
   return plain += name;
 }
 
+// GCC calls the part that holds the body the actor. Clang's cleanup is its destroy for a frame that
+// is not on the heap.
+std::string_view CoroutineTagOf(std::string_view symbol) {
+  if (symbol.ends_with(".actor") || symbol.ends_with(".resume")) return " [resume]";
+  if (symbol.ends_with(".destroy")) return " [destroy]";
+  return symbol.ends_with(".cleanup") ? " [cleanup]" : "";
+}
+
 }  // namespace
 
 std::string Demangle(std::string_view symbol) {
@@ -147,7 +155,28 @@ std::string Demangle(std::string_view symbol) {
   // A legacy Rust symbol is also a valid C++ one, so Rust goes first.
   const bool is_demangled =
       DemangleRust(plain, &out) || (plain.starts_with("_Z") && DemangleCxx(plain, &out));
-  return is_demangled ? WithoutAbiTags(out.text) : plain;
+  return is_demangled ? WithoutAbiTags(out.text).append(CoroutineTagOf(plain)) : plain;
+}
+
+std::string_view RustHashOf(std::string_view symbol) {
+  constexpr std::string_view kMark = "17h";
+  constexpr size_t kDigits = 16;
+  const size_t mark = symbol.starts_with("_ZN") ? symbol.rfind(kMark) : std::string_view::npos;
+  if (mark == std::string_view::npos) return {};
+  const std::string_view rest = symbol.substr(mark + kMark.size());
+  const bool is_hash =
+      rest.find_first_not_of("0123456789abcdef") == kDigits && rest[kDigits] == 'E';
+  return is_hash ? rest.substr(0, kDigits) : std::string_view();
+}
+
+std::string WithRustDetail(std::string name, std::string_view dwarf_name) {
+  constexpr std::string_view kClosure = "{{closure}}";
+  if (name.ends_with(kClosure) && dwarf_name.starts_with('{'))
+    return name.replace(name.size() - kClosure.size(), kClosure.size(), dwarf_name);
+  const size_t arguments = dwarf_name.find('<');
+  if (arguments != std::string_view::npos && !name.ends_with('>'))
+    name += dwarf_name.substr(arguments);
+  return name;
 }
 
 std::string_view OriginalOfClone(std::string_view symbol) {

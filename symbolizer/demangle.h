@@ -6,8 +6,15 @@
 namespace bg {
 
 // The name that people know a C, C++ or Rust symbol by: no parameters, hash or clone suffix.
+// The parts of a coroutine have tags, as in "fetch [resume]"; its ramp has the plain name.
 // What cannot be demangled comes back as it is, and so does what would take too long.
 std::string Demangle(std::string_view symbol);
+
+// The digits of the hash that ends a symbol in Rust's legacy mangling. Empty for any other symbol.
+std::string_view RustHashOf(std::string_view symbol);
+// A name from such a symbol, with what only its DW_AT_name has: generic arguments, or the number of
+// a closure.
+std::string WithRustDetail(std::string name, std::string_view dwarf_name);
 
 // Whether the compiler named it as a part split off a function: "parse.cold", "parse.cold.3".
 bool IsColdPartName(std::string_view symbol);

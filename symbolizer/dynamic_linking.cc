@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "symbolizer/byte_reader.h"
+#include "userspace/base/text.h"
 
 namespace bg {
 namespace {
@@ -94,6 +95,12 @@ std::optional<Address> SlotOfPltJump(Bytes code, Address address) {
 }
 
 }  // namespace
+
+bool IsDynamicLoader(std::string_view path) {
+  const std::string_view name = BaseName(path);
+  return (name.starts_with("ld-") && name.find(".so") != std::string_view::npos) ||
+         name == "libc.so";
+}
 
 std::vector<Relocation> ReadRelocations(const ElfFile& file) {
   std::vector<Relocation> relocations = ReadExplicitRelocations(

@@ -9,6 +9,9 @@
 
 namespace bg {
 
+// By the name of its file. That of musl is its C library too.
+bool IsDynamicLoader(std::string_view path);
+
 struct Relocation {
   Address slot = 0;
   uint32_t type = 0;

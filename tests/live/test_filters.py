@@ -118,9 +118,7 @@ def test_slower_than_keeps_the_slow_call_whole(program):
 
 
 def test_flight_recorder_saves_at_a_slow_call(program):
-    result = tracer("record", *PROBES, "--save-on-slow", "nap:250ms",
-                    "--save-on-slow", "typo:1ms", "--", program)
-    assert re.findall(r"--save-on-slow (\w+) matches no function", result.stderr) == ["typo"]
+    result = tracer("record", *PROBES, "--save-on-slow", "nap:250ms", "--", program)
     assert re.search(r"nap took .*: saved bpftrace-graph.data.1", result.stderr)
     assert functions(recording="bpftrace-graph.data.1")["nap"]["calls"] == 1
     assert functions()["early"]["calls"] == 1

@@ -68,7 +68,7 @@ def test_a_mistyped_exclusion(obedient):
 def test_each_view_of_a_trace(obedient):
     flags = ["--elapsed", "--by-time", "--full", "-A", "obey@arg1/s", "--", obedient, "work 1"]
     assert unused(*flags) == ["--elapsed", "-A or -R"]
-    assert unused("--stream", *flags) == ["--full", "--by-time"]
+    assert unused("--stream", *flags) == ["--by-time"]
 
 
 def test_filters_that_time_calls_on_a_profile(obedient, processes):

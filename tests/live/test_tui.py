@@ -110,7 +110,7 @@ def calls_shown(lines, name):
 
 def test_a_live_view_refreshes_pauses_and_leaves_the_target_running(tmux, processes):
     target = processes.start(build("two_builds.c", "-DREQUESTS=100000"))
-    tmux.start("-p", target.pid, "-N", "typo")
+    tmux.start("-p", target.pid, "-N", "typo@plugin")
     first = calls_shown(tmux.press(until=lambda lines: calls_shown(lines, "checksum")), "checksum")
     lines = tmux.press(until=lambda lines: calls_shown(lines, "checksum") > first)
     assert " live " in lines[0]
@@ -119,7 +119,7 @@ def test_a_live_view_refreshes_pauses_and_leaves_the_target_running(tmux, proces
     assert tmux.lines() == paused
     tmux.press("p", "/", "render", "Enter", "w", until="Slowest call of render")
     tmux.press("C-c", until="left with 0")
-    assert "-N typo matches no function" in tmux("capture-pane", "-p", "-S", "-")
+    assert "-N typo@plugin matches no function" in tmux("capture-pane", "-p", "-S", "-")
     assert target.poll() is None
 
 

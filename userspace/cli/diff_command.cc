@@ -23,6 +23,7 @@ class DiffCommand : public Command {
     options.Choice("-s,--sort", {"self", "total", "calls"}, sort_,
                    "Rank by the change in this figure (default self)");
     options.Count("-n,--top", top_, "Only the first N functions and paths (default 20 in a table)");
+    options.Flag("--full", whole_names_, "Show whole names in a table");
     DeclareFilters(options, filters_);
   }
 
@@ -36,6 +37,7 @@ class DiffCommand : public Command {
     BG_ASSIGN(const auto file, OutputFile::Create(path_, OutputFile::Kind::kExport));
     Catalog before_names;
     Catalog after_names;
+    InputOptions{.filters = filters_}.AlsoConsider(after_);
     BG_ASSIGN(const Profile before, Read(before_, before_names));
     BG_ASSIGN(const Profile after, Read(after_, after_names));
     BG_ASSIGN(const Comparison comparison, Compare(before, after, ChosenWeight()));
@@ -87,7 +89,7 @@ class DiffCommand : public Command {
   }
 
   ChangeRanking Ranking() const {
-    ChangeRanking ranking;
+    ChangeRanking ranking{.whole_names = whole_names_};
     if (sort_ == "total") ranking.by = &Amounts::total;
     if (sort_ == "calls") ranking.by = &Amounts::calls;
     ranking.most_rows = top_.value_or(format_ == "json" ? SIZE_MAX : ranking.most_rows);
@@ -101,6 +103,7 @@ class DiffCommand : public Command {
   std::string weight_;
   std::string sort_;
   std::optional<uint64_t> top_;
+  bool whole_names_ = false;
   Filters filters_;
 };
 

@@ -31,9 +31,9 @@ Status ParseRange(const std::string& text, Filters& filters) {
 
 }  // namespace
 
-Options::Parser PatternsInto(std::vector<NamePattern>& patterns) {
-  return [&patterns](const std::string& text) -> Status {
-    BG_ASSIGN(NamePattern pattern, NamePattern::Parse(text));
+Options::Parser PatternsInto(std::vector<NamePattern>& patterns, std::string_view option) {
+  return [&patterns, option](const std::string& text) -> Status {
+    BG_ASSIGN(NamePattern pattern, NamePattern::Parse(text, option));
     patterns.push_back(std::move(pattern));
     return {};
   };
@@ -41,13 +41,13 @@ Options::Parser PatternsInto(std::vector<NamePattern>& patterns) {
 
 void DeclareFilters(Options& options, Filters& filters) {
   options.Group("Filters");
-  options.Repeated("-F,--filter", "FUNC", PatternsInto(filters.only),
+  options.Repeated("-F,--filter", "FUNC", PatternsInto(filters.only, "-F"),
                    "Only FUNC and what it calls");
-  options.Repeated("-N,--notrace", "FUNC", PatternsInto(filters.never),
+  options.Repeated("-N,--notrace", "FUNC", PatternsInto(filters.never, "-N"),
                    "Neither FUNC nor what it calls");
-  options.Repeated("-H,--hide", "FUNC", PatternsInto(filters.hidden),
+  options.Repeated("-H,--hide", "FUNC", PatternsInto(filters.hidden, "-H"),
                    "Not FUNC, but still what it calls");
-  options.Repeated("-C,--caller-filter", "FUNC", PatternsInto(filters.paths_to),
+  options.Repeated("-C,--caller-filter", "FUNC", PatternsInto(filters.paths_to, "-C"),
                    "Only the paths that lead to FUNC");
   options.Count("-D,--depth", filters.depth, "At most N levels, counted from each -F function");
   options.Time("-t,--time-filter", filters.min_time, "Drop calls shorter than TIME");

@@ -13,6 +13,6 @@ void DeclareFilters(Options& options, Filters& filters);
 Status CheckFilters(const Filters& filters);
 
 // A parser for an option whose every value is a NamePattern.
-Options::Parser PatternsInto(std::vector<NamePattern>& patterns);
+Options::Parser PatternsInto(std::vector<NamePattern>& patterns, std::string_view option);
 
 }  // namespace bg

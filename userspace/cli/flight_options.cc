@@ -12,7 +12,7 @@ Result<LatencyLimit> ParseLatencyLimit(const std::string& text) {
     return FailUsage(fmt::format("'{}' does not end in a time", text),
                      "write FUNC:TIME, such as handle_request:20ms");
   }
-  BG_ASSIGN(NamePattern function, NamePattern::Parse(text.substr(0, colon)));
+  BG_ASSIGN(NamePattern function, NamePattern::Parse(text.substr(0, colon), "--save-on-slow"));
   return LatencyLimit{std::move(function), *limit};
 }
 

@@ -1,5 +1,7 @@
 #include "userspace/cli/input_options.h"
 
+#include <algorithm>
+
 #include "userspace/analysis/aggregation/aggregator.h"
 #include "userspace/analysis/checks/stream_check.h"
 #include "userspace/analysis/tee.h"
@@ -18,7 +20,23 @@ std::string ProgressBar(uint64_t done, uint64_t size) {
                      100 * done / size, FormatSize(size));
 }
 
+// What a pattern means depends on names that may first come late in the recording.
+NamePreview PreviewFor(const InputOptions& input) {
+  std::vector<NamePattern> patterns = input.filters.Patterns();
+  patterns.insert(patterns.end(), input.focus.begin(), input.focus.end());
+  const auto is_settled = [](const NamePattern& each) { return each.matcher().is_settled(); };
+  if (std::ranges::all_of(patterns, is_settled)) return {};
+  return [=](const Function& function, const Catalog& catalog) {
+    for (const NamePattern& pattern : patterns) pattern.Consider(function, catalog);
+    return !std::ranges::all_of(patterns, is_settled);
+  };
+}
+
 }  // namespace
+
+void InputOptions::AlsoConsider(const std::string& other_path) const {
+  PreviewRecording(other_path, PreviewFor(*this));
+}
 
 void InputOptions::Declare(Options& options) {
   DeclarePath(options);
@@ -41,14 +59,17 @@ Result<Profile> InputOptions::Read(Catalog& catalog, EventSink* sink, Output* ou
   // A bar would get between the lines that are printed to the same terminal.
   const bool shows_bar = output == nullptr || !output->is_terminal();
   Timestamp next_bar = Now() + kQuietReadTime;
-  const Status status = ReadRecording(path, catalog, check, [&](uint64_t done, uint64_t size) {
-    bytes_read = done;
-    if (shows_bar && Now() >= next_bar) {
-      ShowStatus(ProgressBar(done, size));
-      next_bar = Now() + kProgressBarPeriod;
-    }
-    return output == nullptr || !output->failed();
-  });
+  const Status status = ReadRecording(
+      path, catalog, check,
+      [&](uint64_t done, uint64_t size) {
+        bytes_read = done;
+        if (shows_bar && Now() >= next_bar) {
+          ShowStatus(ProgressBar(done, size));
+          next_bar = Now() + kProgressBarPeriod;
+        }
+        return output == nullptr || !output->failed();
+      },
+      PreviewFor(*this));
   ShowStatus("");
   BG_TRY(status);
 
@@ -69,8 +90,9 @@ Result<std::vector<FunctionProfile>> FunctionsMatching(const NamePattern& patter
     if (pattern.Matches(profile.function(row.function), *profile.catalog)) rows.push_back(row);
   }
   if (!rows.empty()) return rows;
-  return Fail(fmt::format("'{}' matches no function of this trace", pattern.text()),
-              "a plain name must match in full; `bpftrace-graph report` lists the names");
+  return Fail(fmt::format("'{}' matches no function of this trace{}", pattern.text(),
+                          pattern.NearestIn(*profile.catalog)),
+              "`bpftrace-graph report` lists the names");
 }
 
 }  // namespace bg

@@ -22,8 +22,12 @@ struct InputOptions {
   // its `output` stops the reading once that has failed.
   Result<Profile> Read(Catalog& catalog, EventSink* sink = nullptr, Output* output = nullptr);
 
+  // Shows the patterns the names in another recording, so that they mean the same in both.
+  void AlsoConsider(const std::string& other_path) const;
+
   std::string path = kDefaultRecording;
   Filters filters;
+  std::vector<NamePattern> focus;  // Of a view that is about some functions.
   // Off for a command that calls WarnOfCaveats itself: below a long result they stay in sight.
   bool warns = true;
   uint64_t bytes_read = 0;

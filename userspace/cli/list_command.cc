@@ -8,6 +8,7 @@
 #include "userspace/base/output.h"
 #include "userspace/base/text.h"
 #include "userspace/cli/trace_options.h"
+#include "userspace/plan/selection/name_survey.h"
 #include "userspace/plan/shadow_stack.h"
 #include "userspace/plan/values/value_selection.h"
 #include "userspace/process/launcher.h"
@@ -69,21 +70,13 @@ void PrintFile(const FilePlan& file, bool with_sites, Output& output) {
   }
 }
 
-void WarnOfFruitless(const Selection& selection, const std::vector<FilePlan>& plans) {
+void WarnOfFruitless(const Selection& selection, const std::vector<FilePlan>& plans,
+                     const std::vector<Error>& mismatches) {
   std::vector<const FilePlan*> files;
   files.reserve(plans.size());
   for (const FilePlan& file : plans) files.push_back(&file);
   for (const std::string& sentence : FruitlessValueOptions(selection, files)) LogWarning(sentence);
-  // A pattern may then be meant for an import, which is no function of these files.
-  if (selection.library_calls) return;
-  for (const auto& [flag, patterns] :
-       {std::pair("-P", &selection.included), {"-U", &selection.excluded}}) {
-    for (const ProbePattern& pattern : *patterns) {
-      const auto has_match = [&](const FilePlan& file) { return MatchesIn(pattern, *file.binary); };
-      if (std::ranges::none_of(plans, has_match))
-        LogWarning(fmt::format("{} '{}' matches no function", flag, pattern.text()));
-    }
-  }
+  for (const Error& mismatch : mismatches) LogWarning(mismatch.message);
 }
 
 class ListCommand : public Command {
@@ -105,6 +98,9 @@ class ListCommand : public Command {
     BinaryCache binaries(symbols_);
     BG_ASSIGN(ProcessCode code, ReadCode(binaries));
     for (const std::string& sentence : code.unreadable) LogWarning(sentence);
+    NameSurvey survey(selection_);
+    survey.Add(code.files);
+    const std::vector<Error> mismatches = survey.Mismatches();
     std::erase_if(code.files, [&](const MappedFile& file) {
       return !MaySelect(selection_, *file.binary, file.role);
     });
@@ -116,6 +112,8 @@ class ListCommand : public Command {
     if (std::all_of(plans.begin(), plans.end(), [](const FilePlan& file) {
           return file.problem.empty() && file.plan.origins.empty() && file.plan.skipped.empty();
         })) {
+      if (!mismatches.empty())
+        return Fail(mismatches[0].message, "leave out -P and -U to see them all");
       return Fail("no function is selected", "leave out -P and -U to see them all");
     }
 
@@ -128,7 +126,7 @@ class ListCommand : public Command {
       output.Print("# No probes on calls: on this kernel they would break a shadow stack.\n");
     for (const FilePlan& file : plans) PrintFile(file, !is_brief_, output);
     BG_TRY(output.Flush());
-    WarnOfFruitless(selection_, plans);
+    WarnOfFruitless(selection_, plans, mismatches);
     return 0;
   }
 

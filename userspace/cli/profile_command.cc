@@ -5,6 +5,7 @@
 #include "userspace/analysis/aggregation/aggregator.h"
 #include "userspace/analysis/tee.h"
 #include "userspace/base/log.h"
+#include "userspace/capture/sampler/filter_check.h"
 #include "userspace/capture/sampler/sampler.h"
 #include "userspace/cli/filter_options.h"
 #include "userspace/cli/target_options.h"
@@ -48,6 +49,9 @@ class ProfileCommand : public Command {
     WarnOfCallFilters(filters_);
     sampler_.buffer_size = std::exchange(request.session.buffer_size, kSamplingSessionBufferSize);
     request.instruments.push_back(MakeSampler(sampler_));
+    std::vector<ProbePattern> patterns;
+    for (const NamePattern& pattern : filters_.Patterns()) patterns.emplace_back(pattern.matcher());
+    if (!patterns.empty()) request.instruments.push_back(MakeFilterCheck(std::move(patterns)));
     const bool is_picture = path_.ends_with(".svg") || path_.ends_with(".html");
     return is_picture ? Draw(std::move(request)) : RecordRun(std::move(request), path_);
   }

@@ -23,7 +23,7 @@ class RecordCommand : public Command {
   Result<int> Execute() override {
     BG_TRY(CheckFlightOptions(flight_, path_));
     BG_ASSIGN(LiveRequest request, RequestFor(target_, filters_));
-    for (const LatencyLimit& limit : flight_.slow_calls) BG_TRY(trace_.Pin(limit.function.text()));
+    for (const LatencyLimit& limit : flight_.slow_calls) trace_.Pin(limit.function);
     BG_TRY(trace_.AddTo(request));
     return RecordRun(std::move(request), path_, flight_);
   }

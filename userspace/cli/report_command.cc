@@ -5,10 +5,9 @@
 #include "exporters/legend.h"
 #include "exporters/summary_json.h"
 #include "userspace/analysis/aggregation/thread_profiles.h"
-#include "userspace/base/text.h"
 #include "userspace/cli/input_options.h"
-
 #include "userspace/cli/view_options.h"
+
 namespace bg {
 namespace {
 
@@ -21,8 +20,9 @@ class ReportCommand : public Command {
         "Sort by " + Joined(SortKeys()));
     options.Count("-n,--top", report_.top, "Only the first N functions");
     options.Flag("--by-thread,--task", report_.by_thread, "A table for each thread");
-    options.Single("--histogram", "FUNC", PatternsInto(histogram_),
+    options.Single("--histogram", "FUNC", PatternsInto(input_.focus, "--histogram"),
                    "How the latency of FUNC is spread");
+    options.Flag("--full", report_.whole_names, "Show whole names, with all template arguments");
     DeclareFields(options, report_.fields);
     input_.Declare(options);
   }
@@ -31,7 +31,7 @@ class ReportCommand : public Command {
     if (!report_.fields.fields.empty()) {
       if (format_ == "json") {
         WarnOfNoEffect("--fields", "on JSON, which has every figure");
-      } else if (!histogram_.empty()) {
+      } else if (!input_.focus.empty()) {
         WarnOfNoEffect("--fields", "with --histogram");
       }
     }
@@ -40,28 +40,27 @@ class ReportCommand : public Command {
     ThreadProfiles threads(catalog);
     BG_ASSIGN(Profile profile, input_.Read(catalog, report_.by_thread ? &threads : nullptr));
     std::vector<Profile> by_thread = threads.Snapshot();
-    if (!histogram_.empty()) {
-      BG_ASSIGN(profile.functions, FunctionsMatching(histogram_[0], profile));
+    if (!input_.focus.empty()) {
+      BG_ASSIGN(profile.functions, FunctionsMatching(input_.focus[0], profile));
       for (Profile& part : by_thread) {
         part.functions =
-            FunctionsMatching(histogram_[0], part).value_or(std::vector<FunctionProfile>());
+            FunctionsMatching(input_.focus[0], part).value_or(std::vector<FunctionProfile>());
       }
       std::erase_if(by_thread, [](const Profile& part) { return part.functions.empty(); });
     }
 
     Output output(STDOUT_FILENO, "standard output");
     if (format_ == "json") {
-      WriteReportJson(profile, by_thread, report_, !histogram_.empty(), output);
+      WriteReportJson(profile, by_thread, report_, !input_.focus.empty(), output);
     } else {
-      if (!report_.by_thread) WriteText(profile, output);
+      Omissions omissions;
+      if (!report_.by_thread) omissions.parts_of_names = WriteText(profile, output);
       for (const Profile& part : by_thread) {
-        const Track& thread = part.threads.front();
-        output.Print("{}# Thread {} {} (pid {}, {})\n", &part == by_thread.data() ? "" : "\n",
-                     thread.tid, Printable(thread.thread_name), thread.pid,
-                     Printable(thread.program));
-        WriteText(part, output);
+        output.Print("{}{}\n", &part == by_thread.data() ? "" : "\n",
+                     ThreadHeading(part.threads.front()));
+        omissions.parts_of_names |= WriteText(part, output);
       }
-      WriteLegend(profile, report_.fields.fields, {}, output);
+      WriteLegend(profile, report_.fields.fields, omissions, output);
     }
     BG_TRY(output.Flush());
     for (const std::string& key : report_.sort) {
@@ -88,19 +87,20 @@ class ReportCommand : public Command {
     return {};
   }
 
-  void WriteText(const Profile& profile, Output& output) const {
-    if (histogram_.empty()) return WriteReport(profile, report_, output);
+  // Returns whether a name was shortened.
+  bool WriteText(const Profile& profile, Output& output) const {
+    if (input_.focus.empty()) return WriteReport(profile, report_, output);
     const char* separator = "";
     for (const FunctionProfile* row : ReportRows(profile, report_)) {
       output.Write(std::exchange(separator, "\n"));
       WriteLatency(profile, *row, output);
     }
+    return false;
   }
 
   InputOptions input_;
   ReportOptions report_;
   std::string format_ = "text";
-  std::vector<NamePattern> histogram_;
 };
 
 const RegisterCommand<ReportCommand> kReport("report", "Print each function's calls and times", 40);

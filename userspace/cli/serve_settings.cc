@@ -156,7 +156,9 @@ bool TargetSettings::MayProbe(const std::string& function) const {
   const bool is_user_code = !function.starts_with('[') && !function.ends_with("_[k]");
   if (!is_user_code || !filters_.only.empty() || selection.library_calls) return true;
   const auto names_it = [&](const ProbePattern& pattern) { return pattern.text() == function; };
-  const auto matches_it = [&](const ProbePattern& pattern) { return pattern.Matches(function); };
+  const auto matches_it = [&](const ProbePattern& pattern) {
+    return pattern.matcher().FitOf(function) != NameFit::kNone;
+  };
   return std::ranges::none_of(selection.excluded, names_it) &&
          (selection.included.empty() || std::ranges::any_of(selection.included, matches_it));
 }

@@ -17,9 +17,9 @@ constexpr double kLaunchedOverhead = 100;
 // The part of the budget that goes to -k and -K.
 constexpr double kKernelPart = 0.3;
 
-Options::Parser ProbePatternsInto(std::vector<ProbePattern>& patterns) {
-  return [&patterns](const std::string& text) -> Status {
-    BG_ASSIGN(ProbePattern pattern, ProbePattern::Parse(text));
+Options::Parser ProbePatternsInto(std::vector<ProbePattern>& patterns, std::string_view option) {
+  return [&patterns, option](const std::string& text) -> Status {
+    BG_ASSIGN(ProbePattern pattern, ProbePattern::Parse(text, option));
     patterns.push_back(std::move(pattern));
     return {};
   };
@@ -51,9 +51,9 @@ Status CheckProgram(const std::string& name, const Selection& selection) {
 void DeclareSelection(Options& options, Selection& selection) {
   options.Group("Probes");
   options.Repeated(
-      "-P,--probe", "REGEX[@MODULE]", ProbePatternsInto(selection.included),
+      "-P,--probe", "FUNC[@MODULE]", ProbePatternsInto(selection.included, "-P"),
       "Probe only these functions (default: all of the program and its own libraries)");
-  options.Repeated("-U,--no-probe", "REGEX[@MODULE]", ProbePatternsInto(selection.excluded),
+  options.Repeated("-U,--no-probe", "FUNC[@MODULE]", ProbePatternsInto(selection.excluded, "-U"),
                    "Do not probe these functions");
   options.Flag("--libcalls", selection.library_calls, "Also show calls into system libraries");
   const auto values_into = [&selection](bool of_results) {
@@ -92,10 +92,8 @@ void TraceOptions::Declare(Options& options) {
   options.Flag("--exact", exact_, "No budget: record every selected call, whatever it costs");
 }
 
-Status TraceOptions::Pin(const std::string& pattern) {
-  BG_ASSIGN(ProbePattern parsed, ProbePattern::ParseFilter(pattern));
-  selection_.pinned.push_back(std::move(parsed));
-  return {};
+void TraceOptions::Pin(const NamePattern& pattern) {
+  selection_.pinned.emplace_back(pattern.matcher());
 }
 
 void TraceOptions::WarnOfValues(std::string_view circumstance) const {
@@ -108,7 +106,12 @@ Status TraceOptions::AddTo(LiveRequest& request) const {
     return FailUsage("--exact and --overhead contradict each other", "give one of them");
   const std::vector<std::string>& command = request.session.target.command;
   TraceOptions pinned = *this;
-  for (const NamePattern& pattern : request.filters.only) BG_TRY(pinned.Pin(pattern.text()));
+  for (const NamePattern& pattern : request.filters.only) pinned.Pin(pattern);
+  for (const auto* patterns :
+       {&request.filters.never, &request.filters.hidden, &request.filters.paths_to}) {
+    for (const NamePattern& pattern : *patterns)
+      pinned.selection_.filters.emplace_back(pattern.matcher());
+  }
   pinned.selection_.keeps_only_pinned = !request.filters.only.empty();
   if (selection_.included.empty())
     request.shows_library = [](const Module& module) {
@@ -120,6 +123,7 @@ Status TraceOptions::AddTo(LiveRequest& request) const {
   const double overhead =
       exact_ ? 0 : overhead_.value_or(command.empty() ? kAttachedOverhead : kLaunchedOverhead);
   const bool shows_kernel = shows_kernel_ || !kernel_.functions.empty();
+  pinned.selection_.has_kernel_frames = shows_kernel;
   KernelTracerOptions kernel = kernel_;
   kernel.overhead_percent = shows_kernel ? overhead * kKernelPart : 0;
   request.instruments.push_back(MakeTracer({pinned.selection_, overhead - kernel.overhead_percent,

@@ -16,7 +16,7 @@ class TraceOptions {
   // The selection, -k, -K, --overhead and --exact.
   void Declare(Options& options);
   // Keeps the budget from muting what a filter's pattern matches.
-  Status Pin(const std::string& pattern);
+  void Pin(const NamePattern& pattern);
 
   // Adds the instruments that these flags ask for. The request has its target and filters by now.
   Status AddTo(LiveRequest& request) const;

@@ -29,7 +29,6 @@ void DeclareFields(Options& options, FieldChoice& choice) {
 }
 
 void ViewOptions::DeclareGraph(Options& options) {
-  options.Flag("--full", full_, "Show every path of the graph, however small, and whole names");
   options.Count("--max-paths", max_paths_,
                 fmt::format("Show the N heaviest paths (default {})", GraphOptions().max_paths));
   options.Flag("--by-time", by_time_, "Put the heaviest callee first, not the earliest");
@@ -41,13 +40,13 @@ void ViewOptions::DeclareReplay(Options& options) {
 }
 
 void ViewOptions::DeclareFolding(Options& options) {
+  options.Flag("--full", full_, "Show whole names, and every path of a graph, however small");
   options.Flag("--no-fold", no_fold_, "Do not fold repeated calls or recursion");
 }
 
 void ViewOptions::WarnOfUnused(bool is_replay) const {
   if (is_replay) {
     constexpr std::string_view kInStream = "with --stream, which prints no graph";
-    if (full_) WarnOfNoEffect("--full", kInStream);
     if (max_paths_) WarnOfNoEffect("--max-paths", kInStream);
     if (by_time_) WarnOfNoEffect("--by-time", kInStream);
     if (!fields_.fields.empty()) WarnOfNoEffect("--fields", kInStream);
@@ -66,7 +65,7 @@ GraphOptions ViewOptions::graph() const {
 }
 
 ReplayOptions ViewOptions::replay(bool live) const {
-  return {.fold = !no_fold_, .show_time = elapsed_, .live = live};
+  return {.fold = !no_fold_, .show_time = elapsed_, .whole_names = full_, .live = live};
 }
 
 }  // namespace bg

@@ -12,11 +12,11 @@ void DeclareFields(Options& options, FieldChoice& choice);
 
 class ViewOptions {
  public:
-  // --full, --max-paths, --by-time and --fields.
+  // --max-paths, --by-time and --fields.
   void DeclareGraph(Options& options);
   // --elapsed.
   void DeclareReplay(Options& options);
-  // --no-fold, which both views take.
+  // --full and --no-fold, which both views take.
   void DeclareFolding(Options& options);
 
   // Of those given that the view does not use.

@@ -2,6 +2,7 @@
 
 #include "symbolizer/demangle.h"
 #include "userspace/base/text.h"
+#include "userspace/plan/selection/function_names.h"
 
 namespace bg {
 namespace {
@@ -53,7 +54,7 @@ FrameNamer::File& FrameNamer::FileOf(const Binary& binary) {
   } else {
     notices_.push_back({.anomaly = Anomaly::kDwarfSkipped,
                         .time = Now(),
-                        .detail = binary.path() + " has " + FormatSize(size)});
+                        .detail = binary.path() + ", which has " + FormatSize(size)});
   }
   return file;
 }
@@ -63,7 +64,8 @@ std::vector<SampledFrame> FrameNamer::NameCode(const Binary& binary, Address add
   const Symbol* symbol = binary.SymbolAt(address);
   if (!symbol) return {{InternOnce({"[" + std::string(binary.name()) + "]", file.module})}};
 
-  Function outer{.name = binary.DisplayName(*symbol), .module = file.module};
+  Function outer = FunctionNames({}, binary).Describe(*symbol);
+  outer.module = file.module;
   if (symbol->kind != SymbolKind::kColdPart || !dwarf_left_) outer.address = symbol->address;
   if (!dwarf_left_) return {{catalog_.Intern(outer)}};
   const std::vector<SourceFrame> sources =

@@ -1,59 +1,74 @@
 #include "userspace/model/anomaly.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <iterator>
+
+#include "userspace/base/text.h"
+#include "userspace/base/units.h"
 
 namespace bg {
 namespace {
 
 constexpr AnomalyInfo kAnomalies[] = {
     {"lost_events", Severity::kWarning,
-     "events came faster than they were read; probe fewer functions or raise --buffer-size"},
+     "{} lost, as they came faster than they were read; probe fewer functions or raise "
+     "--buffer-size",
+     "event"},
     {"function_skipped", Severity::kNote,
-     "functions could not be probed safely; `bpftrace-graph list` gives each reason"},
+     "{} could not be probed safely; `bpftrace-graph list` gives each reason", "function"},
     {"probe_refused", Severity::kWarning,
-     "the kernel refused a probe, so its function is not traced"},
+     "the kernel refused {}; a function that lacks one is not traced", "probe"},
     {"module_skipped", Severity::kWarning, "a file that a target maps is not traced"},
     {"attached_late", Severity::kWarning,
-     "new code ran before its probes were in place, so its first calls may be missing"},
+     "new code ran before its probes were in place; its first calls may be missing"},
     {"no_symbols", Severity::kNote,
-     "a file is stripped, so functions are named by offset; install its debug symbols or pass "
-     "--debuginfod"},
+     "there are no symbols for {}; functions there are named by offset, so install the debug "
+     "symbols or pass --debuginfod",
+     "stripped file"},
     {"stack_too_deep", Severity::kWarning, "calls beyond the depth limit are left out"},
     {"target_crashed", Severity::kNote, "a target was ended by a signal"},
     {"function_muted", Severity::kNote,
-     "functions were too hot or too many for the budget, so their figures are estimates; raise "
-     "--overhead or pass --exact"},
-    {"over_budget", Severity::kWarning,
-     "probes that are never muted, such as those of -F, cost more than the budget"},
+     "the budget leaves only estimates for {}; raise --overhead or pass --exact", "function"},
+    {"over_budget", Severity::kWarning, "probes that are never muted cost more than the budget"},
     {"recording_cut", Severity::kWarning,
      "the recording stops before the run's end; all that was written is shown"},
     {"damaged_block", Severity::kWarning, "part of the recording is damaged and was passed over"},
-    {"calls_dropped", Severity::kNote, "calls were dropped to stay within a memory limit"},
+    {"calls_dropped", Severity::kNote, "a memory limit left no room for {}", "call"},
     {"lost_samples", Severity::kWarning,
-     "samples came faster than they were read; in a profile, lower --frequency"},
+     "{} lost, as they came faster than they were read; in a profile, lower --frequency", "sample"},
     {"feature_missing", Severity::kWarning,
      "this kernel lacks something that was asked for; see `bpftrace-graph doctor`"},
     {"stack_cut_off", Severity::kNote,
-     "sampled stacks do not reach their thread's first frame, and start with [cut off]"},
+     "the outer frames are missing from {}; such a stack starts with [cut off]", "sampled stack"},
     {"dwarf_skipped", Severity::kNote,
-     "a file's DWARF is not loaded, so it has no lines or inlined frames; raise --dwarf-limit"},
+     "DWARF is not loaded for {}; raise --dwarf-limit for lines and inlined frames there", "file"},
     {"process_missed", Severity::kWarning,
-     "processes ended before their probes were in place; to see such short ones, launch their "
-     "parent under the tracer"},
+     "targets ended before their probes were in place, which leaves out {}; to see such short "
+     "ones, launch their parent under the tracer",
+     "process"},
     {"main_thread_exited", Severity::kNote,
-     "a target's main thread has exited, so libraries that it loads afterwards are not traced"},
+     "a target's main thread has exited; libraries that it loads afterwards are not traced"},
     {"link_failed", Severity::kWarning,
-     "probes could not be put in, so more functions are muted or uncounted than the budget asks "
-     "for"},
+     "probes could not be put in; more functions are muted or uncounted than the budget asks for"},
     {"code_altered", Severity::kWarning,
-     "a target's code is not simply its file's, so that file has no probes and its calls are not "
-     "counted; its time comes from samples, unless --exact is given"},
+     "a target's code is not simply its file's; that file has no probes, so its calls are not "
+     "counted, and its time comes from samples unless --exact is given"},
     {"debugged", Severity::kWarning,
-     "probes were taken out while a debugger was attached, so that gap has no calls; its time "
-     "comes from samples, unless --exact is given"},
+     "probes were taken out while a debugger was attached; that gap has no calls, and its time "
+     "comes from samples unless --exact is given"},
     {"inconsistent_times", Severity::kWarning,
      "the times in this trace contradict each other, so some of them are wrong; this is a fault of "
      "bpftrace-graph, so please report it"},
+    {"older_calls_dropped", Severity::kNote, "the start of the run is not in this file"},
+    {"also_inlined", Severity::kNote,
+     "some callers have inlined {}; such a function's count and time cover only its other calls",
+     "function"},
+    {"shared_code", Severity::kNote,
+     "code is shared by several functions in {}; their calls cannot be told apart, and count under "
+     "one name",
+     "place"},
 };
 
 constexpr AnomalyInfo kUnknownAnomaly = {"unknown", Severity::kWarning,
@@ -64,6 +79,25 @@ constexpr AnomalyInfo kUnknownAnomaly = {"unknown", Severity::kWarning,
 const AnomalyInfo& Describe(Anomaly anomaly) {
   const auto index = static_cast<size_t>(anomaly);
   return index < std::size(kAnomalies) ? kAnomalies[index] : kUnknownAnomaly;
+}
+
+// The detail goes between what happened and the advice, so that the sentence ends with the latter.
+std::string Explain(Anomaly anomaly, uint64_t count, std::string_view detail) {
+  constexpr size_t kLongestDetail = 400;
+  const AnomalyInfo& info = Describe(anomaly);
+  const size_t advice = std::min(info.explanation.find("; "), info.explanation.size());
+  std::string sentence(info.explanation.substr(0, advice));
+  const bool has_unit = !info.unit.empty();
+  if (has_unit) {
+    sentence.replace(sentence.find("{}"), 2, CountOf(count, info.unit));
+  } else if (count > 1) {
+    sentence += fmt::format(", {} times{}", FormatCount(count), detail.empty() ? "" : " in all");
+  }
+  if (!detail.empty()) {
+    sentence += has_unit && count > 1 ? ", such as " : ": ";
+    sentence += Abbreviate(Printable(detail), kLongestDetail);
+  }
+  return sentence.append(info.explanation.substr(advice));
 }
 
 }  // namespace bg

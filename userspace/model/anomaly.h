@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace bg {
@@ -31,6 +32,9 @@ enum class Anomaly : uint8_t {
   kCodeAltered = 20,
   kDebugged = 21,
   kInconsistentTimes = 22,
+  kOlderCallsDropped = 23,
+  kAlsoInlined = 24,
+  kSharedCode = 25,
 };
 
 enum class Severity : uint8_t {
@@ -41,10 +45,16 @@ enum class Severity : uint8_t {
 struct AnomalyInfo {
   std::string_view name;  // For machines: "lost_events".
   Severity severity;
+  // What happened and then, after a semicolon, what follows or what to do. The first part may have
+  // "{}" for the count.
   std::string_view explanation;
+  std::string_view unit;  // What that counts, in the singular. Empty if it has no "{}".
 };
 
 // Also describes a number that only a later version knows.
 const AnomalyInfo& Describe(Anomaly anomaly);
+
+// One printable sentence on `count` cases of it. `detail` tells of one of them, and may be empty.
+std::string Explain(Anomaly anomaly, uint64_t count, std::string_view detail);
 
 }  // namespace bg

@@ -5,6 +5,7 @@
 #include <deque>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "userspace/base/units.h"
 
@@ -38,6 +39,13 @@ struct Function {
   Address address = 0;  // In the module's own addresses; 0 if unknown.
   std::string source_file;
   uint32_t source_line = 0;
+  // Other functions that have this very code, as when a linker has folded them into one. Their
+  // calls cannot be told from its own.
+  std::vector<std::string> shares_code_with;
+  // Its remaining names, such as a library's internal ones. Patterns match these too.
+  std::vector<std::string> aliases;
+  // Some callers have a copy of it inlined, and their calls are not counted.
+  bool is_also_inlined = false;
 
   bool operator==(const Function&) const = default;
 };

@@ -4,21 +4,13 @@
 
 #include <algorithm>
 
-#include "userspace/base/text.h"
-
 namespace bg {
 namespace {
 
 Caveat DescribeSummary(const AnomalySummary& summary) {
-  const AnomalyInfo& info = Describe(summary.anomaly);
-  std::string text(info.explanation);
-  if (!summary.details.empty()) {
-    text += summary.count > 1 ? fmt::format(" ({} in all; ", FormatCount(summary.count)) : " (";
-    text += Abbreviate(Printable(summary.details.front()), 200) + ")";
-  } else if (summary.count > 1) {
-    text += fmt::format(" ({})", FormatCount(summary.count));
-  }
-  return {info.severity, text};
+  return {
+      Describe(summary.anomaly).severity,
+      Explain(summary.anomaly, summary.count, summary.details.empty() ? "" : summary.details[0])};
 }
 
 // A few words for what is true of most real programs. Empty for any other anomaly.
@@ -30,6 +22,8 @@ std::string RoutinePhrase(const AnomalySummary& summary) {
       return CountOf(summary.count, "function") + " skipped";
     case Anomaly::kStackCutOff:
       return CountOf(summary.count, "stack") + " cut off";
+    case Anomaly::kAlsoInlined:
+      return CountOf(summary.count, "function") + " also inlined, where calls are not counted";
     default:
       return "";
   }
@@ -68,11 +62,11 @@ bool HasAnomaly(const Profile& profile, Anomaly anomaly) {
 void AddLossCaveat(const Profile& profile, std::vector<Caveat>& caveats) {
   if (profile.lost_events == 0) return;
   if (!profile.run.traces_calls && HasAnomaly(profile, Anomaly::kLostSamples)) return;
-  std::string loss = CountOf(profile.lost_events, "event") + " lost";
-  if (!HasAnomaly(profile, Anomaly::kDamagedBlock) || profile.outcome.totals.lost_events > 0) {
-    loss += fmt::format(": {}", Describe(Anomaly::kLostEvents).explanation);
-  }
-  caveats.push_back({Severity::kWarning, std::move(loss)});
+  const bool is_from_damage =
+      HasAnomaly(profile, Anomaly::kDamagedBlock) && profile.outcome.totals.lost_events == 0;
+  caveats.push_back({Severity::kWarning,
+                     is_from_damage ? CountOf(profile.lost_events, "event") + " lost"
+                                    : Explain(Anomaly::kLostEvents, profile.lost_events, "")});
 }
 
 void AddMutingCaveat(const Profile& profile, bool is_brief, std::vector<Caveat>& caveats) {
@@ -81,7 +75,7 @@ void AddMutingCaveat(const Profile& profile, bool is_brief, std::vector<Caveat>&
     const char* meaning = is_brief
                               ? "; absent ones may have run"
                               : ", so their figures are estimates, and a function's absence does "
-                                "not mean that it was not called; choose fewer with -P or -F";
+                                "not mean that it was not called; choose fewer with -P";
     caveats.push_back({Severity::kNote, UnwatchedClause(profile) + meaning});
   } else if (!profile.muted.empty() && !HasAnomaly(profile, Anomaly::kFunctionMuted)) {
     caveats.push_back(DescribeSummary({.anomaly = Anomaly::kFunctionMuted,
@@ -95,7 +89,7 @@ std::vector<Caveat> CollectCaveats(const Profile& profile, bool is_brief) {
       profile.run.samples_muted_functions && PartlyWatchedFunctions(profile) > 0;
   std::vector<Caveat> caveats;
   std::string routine;
-  for (const AnomalySummary& summary : profile.anomalies) {
+  for (const AnomalySummary& summary : AllAnomalies(profile)) {
     if (summary.anomaly == Anomaly::kLostEvents) continue;
     if (summary.anomaly == Anomaly::kFunctionMuted && tells_of_unwatched) continue;
     if (const std::string phrase = RoutinePhrase(summary); is_brief && !phrase.empty()) {
@@ -119,6 +113,24 @@ std::vector<Caveat> CollectCaveats(const Profile& profile, bool is_brief) {
 }
 
 }  // namespace
+
+std::vector<AnomalySummary> AllAnomalies(const Profile& profile) {
+  constexpr size_t kMostDetails = 3;
+  AnomalySummary inlined{Anomaly::kAlsoInlined};
+  AnomalySummary shared{Anomaly::kSharedCode};
+  for (const FunctionProfile& row : profile.functions) {
+    const Function& function = profile.function(row.function);
+    if (function.is_also_inlined && inlined.count++ < kMostDetails)
+      inlined.details.push_back(function.name);
+    if (!function.shares_code_with.empty() && shared.count++ < kMostDetails)
+      shared.details.push_back(function.name + " and " + function.shares_code_with[0]);
+  }
+  std::vector<AnomalySummary> all = profile.anomalies;
+  for (const AnomalySummary& summary : {inlined, shared}) {
+    if (summary.count > 0) all.push_back(summary);
+  }
+  return all;
+}
 
 std::vector<Caveat> ListCaveats(const Profile& profile) { return CollectCaveats(profile, false); }
 

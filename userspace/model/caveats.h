@@ -13,6 +13,9 @@ struct Caveat {
   std::string sentence;  // Printable.
 };
 
+// Those of the stream, and then those that the functions on show bring with them.
+std::vector<AnomalySummary> AllAnomalies(const Profile& profile);
+
 // All of them. Caveats() gives the same sentences without their severities.
 std::vector<Caveat> ListCaveats(const Profile& profile);
 

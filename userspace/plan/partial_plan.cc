@@ -20,12 +20,11 @@ uint64_t CodeOf(const Symbol& symbol) { return std::max(symbol.size, kLeastCodeO
 
 // Takes those that `patterns` match out of `symbols`.
 Symbols TakeMatching(Symbols& symbols, const std::vector<ProbePattern>& patterns,
-                     const Binary& binary, size_t most) {
+                     const Binary& binary, const FunctionNames& names, size_t most) {
   Symbols taken;
   if (patterns.empty()) return taken;
   std::erase_if(symbols, [&](const Symbol* symbol) {
-    if (taken.size() >= most || !AnyMatches(patterns, binary, binary.DisplayName(*symbol)))
-      return false;
+    if (taken.size() >= most || !AnyMatches(patterns, binary, names.Of(*symbol))) return false;
     taken.push_back(symbol);
     return true;
   });
@@ -118,13 +117,14 @@ std::vector<FilePlan> PlanWithinBounds(std::vector<MappedFile> files,
     const Binary& binary = *files[index].binary;
     if (!WhyNotProbeFile(binary).empty()) continue;
     Symbols selected = SelectSymbols(selection, binary, files[index].role);
+    const FunctionNames names(selection, binary);
     uint64_t code = 0;
     for (const Symbol* symbol : selected) code += CodeOf(*symbol);
     const bool is_large = code > std::min(bounds.largest_whole, bounds.code_left);
     if (is_large || bounds.isolates_pinned)
-      named[index] = TakeMatching(selected, selection.pinned, binary, SIZE_MAX);
+      named[index] = TakeMatching(selected, selection.pinned, binary, names, SIZE_MAX);
     if (is_large) {
-      std::ranges::copy(TakeMatching(selected, with_values, binary, kMostWithValues),
+      std::ranges::copy(TakeMatching(selected, with_values, binary, names, kMostWithValues),
                         std::back_inserter(named[index]));
       std::erase_if(selected,
                     [&](const Symbol* symbol) { return symbol->address == binary.entry_point(); });
@@ -166,7 +166,7 @@ std::vector<uint32_t> PinnedFunctions(const FilePlan& plan, const Selection& sel
     is_pinned[id] = true;
   };
   for (uint32_t id = 0; !selection.pinned.empty() && id < functions.size(); ++id) {
-    if (AnyMatches(selection.pinned, *plan.binary, plan.NameOf(id))) pin(id);
+    if (AnyMatches(selection.pinned, *plan.binary, plan.NamesOf(id))) pin(id);
   }
   for (size_t next = 0; next < pinned.size(); ++next) {
     const PlannedFunction& function = functions[pinned[next]];

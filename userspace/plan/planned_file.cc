@@ -1,12 +1,8 @@
 #include "userspace/plan/planned_file.h"
 
+#include "symbolizer/debug_info.h"
+
 namespace bg {
-namespace {
-
-// Source lines are looked up by the thread that drains the rings, which must not be kept long.
-constexpr uint64_t kLargestDwarf = 16 << 20;
-
-}  // namespace
 
 std::optional<uint32_t> DeferredFunctionAround(const FilePlan& file, Address address) {
   const Symbol* symbol = file.deferred ? file.binary->SymbolAt(address) : nullptr;
@@ -16,12 +12,15 @@ std::optional<uint32_t> DeferredFunctionAround(const FilePlan& file, Address add
   return found - file.deferred->begin();
 }
 
+// Intern reads DWARF on the thread that drains the rings, which must not be kept long.
 PlannedFile::PlannedFile(std::shared_ptr<const FilePlan> file, SiteId first_site, size_t capacity)
     : file_(std::move(file)),
       binary_(file_->binary),
       first_site_(first_site),
       capacity_(capacity),
-      has_sources_(binary_->DwarfSize() <= kLargestDwarf && binary_->debug_info() != nullptr) {}
+      dwarf_(QuickDebugInfo(*binary_)) {
+  if (dwarf_ != nullptr) dwarf_->IndexInlinedCalls();
+}
 
 bool PlannedFile::IsOf(const Module& module) const {
   return module.path == binary_->path() && module.build_id == binary_->build_id();
@@ -45,10 +44,16 @@ FunctionId PlannedFile::Intern(uint32_t function, Catalog& catalog) const {
   // A deferred function may have been named before its clones were known, and must stay the same.
   const bool was_deferred = DeferredFunctionAround(*file_, symbol->address).has_value();
   const Address address = was_deferred ? symbol->address : file_->plan.origins[function].shown_at;
-  const SourceLine source =
-      (has_sources_ ? binary_->SourceOf(address) : std::nullopt).value_or(SourceLine());
-  return catalog.Intern(Function{binary_->DisplayName(*symbol), catalog.Intern(module),
-                                 FunctionKind::kUser, address, source.file, source.line});
+  Function named = file_->names->Describe(*symbol);
+  named.module = catalog.Intern(module);
+  named.address = address;
+  if (dwarf_ != nullptr) {
+    const SourceLine source = binary_->SourceOf(address).value_or(SourceLine());
+    named.source_file = source.file;
+    named.source_line = source.line;
+    named.is_also_inlined = dwarf_->IsAlsoInlined(address);
+  }
+  return catalog.Intern(named);
 }
 
 }  // namespace bg

@@ -28,7 +28,7 @@ class PlannedFile final : public ProbeSet {
   const std::shared_ptr<const Binary> binary_;
   const SiteId first_site_;
   const size_t capacity_;
-  const bool has_sources_;
+  const DebugInfo* const dwarf_;  // May be null.
 };
 
 // The place among the file's deferred functions of the one whose code is at `address`.

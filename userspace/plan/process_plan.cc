@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "symbolizer/dynamic_linking.h"
 #include "userspace/base/file.h"
 #include "userspace/base/process_status.h"
+#include "userspace/base/text.h"
 #include "userspace/plan/code/eligibility.h"
 #include "userspace/plan/shadow_stack.h"
 #include "userspace/plan/values/value_selection.h"
@@ -29,6 +31,15 @@ std::unordered_set<std::string_view> ExportsOf(const std::vector<FilePlan>& plan
   return names;
 }
 
+// A loader that is run by its own name is the process's executable, and maps the program itself.
+std::string_view ProgramAmong(const std::vector<Mapping>& mappings, std::string_view executable) {
+  if (!IsDynamicLoader(executable)) return executable;
+  const auto program = std::ranges::find_if(mappings, [](const Mapping& mapping) {
+    return mapping.is_file() && BaseName(mapping.path).find(".so") == std::string_view::npos;
+  });
+  return program != mappings.end() ? program->path : executable;
+}
+
 }  // namespace
 
 Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
@@ -36,7 +47,7 @@ Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
   const std::string folder = LiveProcFolder(pid);
   BG_ASSIGN(const std::string link, ReadLink(folder + "/exe"));
   BG_ASSIGN(const ProcessStatus status, ProcessStatus::Read(folder));
-  const std::string_view program = WithoutDeletedMark(link);
+  const std::string_view program = ProgramAmong(mappings, WithoutDeletedMark(link));
 
   ProcessCode code;
   code.has_main_thread = folder == fmt::format("/proc/{}", pid);
@@ -66,10 +77,10 @@ PlanOptions Restricted(PlanOptions options, const ProcessCode& code) {
   return options;
 }
 
-std::string FilePlan::NameOf(uint32_t function) const {
+std::vector<std::string> FilePlan::NamesOf(uint32_t function) const {
   const Plan::Origin& origin = plan.origins[function];
-  if (origin.symbol != nullptr) return binary->DisplayName(*origin.symbol);
-  return binary->DisplayName({.name = origin.import});
+  if (origin.symbol != nullptr) return names->Of(*origin.symbol);
+  return {binary->DisplayName({.name = origin.import})};
 }
 
 std::vector<FilePlan> PlanFiles(std::span<const MappedFile> files,
@@ -86,12 +97,13 @@ std::vector<FilePlan> PlanFiles(std::span<const MappedFile> files,
     FilePlan& plan = plans.emplace_back(FilePlan{file.binary, WhyNotProbeFile(*file.binary)});
     PlanOptions own = options;
     own.rules.refused = file.refused;
-    own.is_excluded = [&](const Symbol& symbol) {
-      return AnyMatches(selection.excluded, *file.binary, file.binary->DisplayName(symbol));
-    };
     std::vector<const Symbol*> symbols;
     if (plan.problem.empty())
       symbols = file.only ? *file.only : SelectSymbols(selection, *file.binary, file.role);
+    plan.names = std::make_shared<FunctionNames>(selection, *file.binary);
+    own.is_excluded = [&, names = plan.names](const Symbol& symbol) {
+      return AnyMatches(selection.excluded, *file.binary, names->Of(symbol));
+    };
     planners.push_back(std::make_unique<Planner>(
         *file.binary, WithSignatures(selection, *file.binary, symbols), std::move(own)));
     plan.escaping_exports = planners.back()->EscapingExports();
@@ -103,7 +115,8 @@ std::vector<FilePlan> PlanFiles(std::span<const MappedFile> files,
     if (selection.library_calls) {
       context.traces_import = [&](std::string_view import) {
         return !traced.contains(import) &&
-               !AnyMatches(selection.excluded, *plans[i].binary, import);
+               !AnyMatches(selection.excluded, *plans[i].binary,
+                           {std::string(import), plans[i].binary->DisplayName({.name = import})});
       };
       context.import_signature = [&](std::string_view import) {
         return SignatureOfImport(selection, *plans[i].binary, import);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "symbolizer/address_space.h"
+#include "userspace/plan/selection/function_names.h"
 #include "userspace/plan/selection/selection.h"
 
 namespace bg {
@@ -37,13 +38,16 @@ PlanOptions Restricted(PlanOptions options, const ProcessCode& code);
 struct FilePlan {
   std::shared_ptr<const Binary> binary;
   std::string_view problem;  // Why the whole file is left alone.
+  std::shared_ptr<const FunctionNames> names;
   Plan plan;
   SymbolNames escaping_exports;
   // Selected functions that were left to be planned when they are needed, in order of address. It
   // stays as it is when some of them have been. Null if there are none.
   std::shared_ptr<const std::vector<const Symbol*>> deferred;
 
-  std::string NameOf(uint32_t function) const;
+  // The first of each function's names is the one that is shown.
+  std::vector<std::string> NamesOf(uint32_t function) const;
+  std::string NameOf(uint32_t function) const { return NamesOf(function)[0]; }
 };
 
 // One plan for each of `files`. `neighbours` are the process's files that have a plan already.

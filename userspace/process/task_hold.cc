@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "symbolizer/dynamic_linking.h"
 #include "userspace/base/file.h"
 #include "userspace/base/process_status.h"
 
@@ -19,7 +20,9 @@ namespace {
 constexpr int kSystemCallStop = SIGTRAP | 0x80;
 constexpr int kMostLoaderStops = 50'000;
 
-bool HasInterpreter(Pid pid) {
+// It is the program's interpreter, or was itself run with the program as an argument.
+bool StartsInLoader(Pid pid) {
+  if (IsDynamicLoader(ReadLink(fmt::format("/proc/{}/exe", pid)).value_or(""))) return true;
   const std::string vector = ReadFile(fmt::format("/proc/{}/auxv", pid)).value_or("");
   Elf64_auxv_t entry{};
   for (size_t at = 0; at + sizeof entry <= vector.size(); at += sizeof entry) {
@@ -85,7 +88,7 @@ bool TaskHold::WaitForExec() {
 // A loader sets up the main thread once the libraries are mapped, and before any of their code
 // has run. One that does so earlier is caught by the probe on _dl_debug_state.
 bool TaskHold::RunLoader() {
-  if (!WaitForStop() || !HasInterpreter(tid_)) return tid_ != 0;
+  if (!WaitForStop() || !StartsInLoader(tid_)) return tid_ != 0;
   for (int stops = 0; stops < kMostLoaderStops; ++stops) {
     Resume(PTRACE_SYSCALL);
     if (!WaitForStop()) return false;

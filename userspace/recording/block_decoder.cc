@@ -36,6 +36,11 @@ bool BlockDecoder::Deliver(std::string_view payload) {
   return true;
 }
 
+void BlockDecoder::TakeNames(std::string_view payload) {
+  scope_ = {};
+  TakeFields(payload);
+}
+
 void BlockDecoder::NoteDamage(std::string detail) {
   keeper_.NoteDamage();
   Notice notice{.anomaly = Anomaly::kDamagedBlock, .time = latest_, .detail = std::move(detail)};

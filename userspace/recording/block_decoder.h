@@ -20,6 +20,8 @@ class BlockDecoder {
 
   // Delivers a block's events, up to the first that makes no sense. False if there is one.
   bool Deliver(std::string_view payload);
+  // Only adds its names to the catalog.
+  void TakeNames(std::string_view payload);
   // Says that something was lost before the next block.
   void NoteDamage(std::string detail);
   // Version 1 noted the end of a run before its last events. Comes after the block with the

@@ -1,5 +1,7 @@
 #include "userspace/recording/flight_recorder.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace bg {
@@ -32,10 +34,12 @@ void FlightRecorder::Save(Output& output) {
   std::vector<Notice> notices;
   for (const auto& [anomaly, notice] : forgotten_notices_) notices.push_back(notice);
   if (forgotten_until_) {
-    notices.push_back({.anomaly = Anomaly::kCallsDropped,
-                       .time = *forgotten_until_,
-                       .detail = "the flight recorder kept the last " +
-                                 FormatDuration(now_ - *forgotten_until_)});
+    notices.push_back(
+        {.anomaly = Anomaly::kOlderCallsDropped,
+         .time = *forgotten_until_,
+         .detail = fmt::format(
+             "the flight recorder kept the last {}, {}", FormatDuration(now_ - *forgotten_until_),
+             was_full_ ? "which is all that --keep-size has room for" : "as --keep-last asks")});
   }
   for (const KeptBlock& block : blocks_) output.Write(block.bytes);
   outcome_.totals.time = std::max(outcome_.totals.time, now_);
@@ -75,6 +79,7 @@ void FlightRecorder::ForgetOld() {
     if (!is_old && bytes_ <= flight_limits_.bytes) return;
     for (const auto& [anomaly, notice] : oldest.notices) MergeNotice(forgotten_notices_, notice);
     forgotten_until_ = oldest.latest;
+    was_full_ = !is_old;
     bytes_ -= oldest.bytes.size();
     blocks_.pop_front();
   }

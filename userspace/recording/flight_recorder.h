@@ -53,6 +53,7 @@ class FlightRecorder final : public recording::BlockEncoder {
   // What the forgotten blocks said, such as which functions were skipped, still holds.
   Notices forgotten_notices_;
   std::optional<Timestamp> forgotten_until_;
+  bool was_full_ = false;  // The last block to go went for want of room, and not for its age.
   bool has_begun_ = false;
   Outcome outcome_{.complete = false};
 };

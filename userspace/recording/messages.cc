@@ -38,7 +38,7 @@ void Fields(Is<Module> auto& m, auto visit) { visit(m.name, m.path, m.build_id);
 void Fields(Is<FunctionEntry> auto& m, auto visit) {
   auto& f = m.function;
   visit(f.name, f.module, f.kind, f.address, f.source_file, f.source_line, m.muting.was_muted,
-        m.muting.is_unmuted, m.muting.changed_at);
+        m.muting.is_unmuted, m.muting.changed_at, f.shares_code_with, f.aliases, f.is_also_inlined);
 }
 void Fields(Is<Track> auto& m, auto visit) {
   visit(m.pid, m.tid, m.program, m.thread_name, m.kind, m.number);

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <memory>
 #include <new>
 
 #include "userspace/base/unique_fd.h"
@@ -13,6 +15,8 @@
 
 namespace bg {
 namespace {
+
+constexpr size_t kMostPreviewedOfPipe = 256 << 20;
 
 Status DeliverBlocks(recording::BlockScanner& scanner, recording::BlockDecoder& decoder,
                      const std::function<bool()>& go_on) {
@@ -62,10 +66,68 @@ Status ReadSource(recording::BlockScanner::Source source, uint64_t size, Catalog
                     "allow more memory, or read less of it with -F, -D or -r");
 }
 
+// Whatever is wrong with the recording is left for the reading that follows to find.
+void PreviewNames(recording::BlockScanner::Source source, const NamePreview& preview) try {
+  recording::BlockScanner scanner(std::move(source));
+  Catalog catalog;
+  EventSink nowhere;
+  recording::BlockDecoder decoder(catalog, nowhere);
+  for (FunctionId next = 0; !decoder.passed_limit();) {
+    const std::optional<recording::Block> block = scanner.Next().value_or(std::nullopt);
+    if (!block) return;
+    if (block->kind == recording::kEventsBlock) decoder.TakeNames(block->payload);
+    for (; next < catalog.function_count(); ++next) {
+      if (!preview(catalog.function(next), catalog)) return;
+    }
+  }
+} catch (const std::bad_alloc&) {
+  return;
+}
+
+recording::BlockScanner::Source FileSource(int fd) {
+  return [fd](char* buffer, size_t size) -> Result<size_t> {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, buffer, size));
+    if (count < 0) return FailSystem(errno, "reading failed");
+    return count;
+  };
+}
+
+// Returns a source that starts from the beginning again. What was read of a pipe is kept for that.
+recording::BlockScanner::Source AfterPreview(int fd, const NamePreview& preview) {
+  const recording::BlockScanner::Source file = FileSource(fd);
+  if (const off_t start = ::lseek(fd, 0, SEEK_CUR); start >= 0) {
+    PreviewNames(file, preview);
+    ::lseek(fd, start, SEEK_SET);
+    return file;
+  }
+  const auto kept = std::make_shared<std::string>();
+  PreviewNames(
+      [&](char* buffer, size_t size) -> Result<size_t> {
+        if (kept->size() >= kMostPreviewedOfPipe) return 0;
+        // First, so that no byte is read and then lost for want of memory.
+        kept->reserve(kept->size() + size);
+        BG_ASSIGN(const size_t count, file(buffer, size));
+        kept->append(buffer, count);
+        return count;
+      },
+      preview);
+  return [kept, again = recording::MemorySource(*kept), file](char* buffer, size_t size) mutable {
+    const Result<size_t> count = again(buffer, size);
+    return count.value_or(0) > 0 ? count : file(buffer, size);
+  };
+}
+
 }  // namespace
 
+void PreviewRecording(const std::string& path, const NamePreview& preview) {
+  struct stat file {};
+  if (!preview || path == "-" || ::stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return;
+  if (const UniqueFd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC)); fd)
+    PreviewNames(FileSource(fd.get()), preview);
+}
+
 Status ReadRecording(const std::string& path, Catalog& catalog, EventSink& sink,
-                     const ReadProgress& progress) {
+                     const ReadProgress& progress, const NamePreview& preview) {
   const UniqueFd fd(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                 : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat file {};
@@ -79,11 +141,7 @@ Status ReadRecording(const std::string& path, Catalog& catalog, EventSink& sink,
   if (S_ISDIR(file.st_mode)) {
     return Fail(path + " is a folder", "a recording is one file; name it with -i");
   }
-  const auto source = [&](char* buffer, size_t size) -> Result<size_t> {
-    const ssize_t count = TEMP_FAILURE_RETRY(::read(fd.get(), buffer, size));
-    if (count < 0) return FailSystem(errno, "reading failed");
-    return count;
-  };
+  const auto source = preview ? AfterPreview(fd.get(), preview) : FileSource(fd.get());
   const Status status = ReadSource(source, file.st_size, catalog, sink, progress);
   if (!status) return WithContext("cannot read " + path, status.error());
   return {};

@@ -20,9 +20,15 @@ inline constexpr const char* kDefaultRecording = "bpftrace-graph.data";
 // Called after each block; `size` is 0 for a pipe. Returning false ends the stream as if cut there.
 using ReadProgress = std::function<bool(uint64_t bytes_read, uint64_t size)>;
 
+// Sees each function of a recording before the first event is delivered, until it returns false.
+using NamePreview = std::function<bool(const Function&, const Catalog&)>;
+
 // "-" is standard input. Names are added to `catalog` before the events that use them.
 Status ReadRecording(const std::string& path, Catalog& catalog, EventSink& sink,
-                     const ReadProgress& progress = {});
+                     const ReadProgress& progress = {}, const NamePreview& preview = {});
+
+// The preview alone. It does nothing for a pipe, or for a file that cannot be read.
+void PreviewRecording(const std::string& path, const NamePreview& preview);
 
 // The same for a recording in memory.
 Status DecodeRecording(std::string_view bytes, Catalog& catalog, EventSink& sink);

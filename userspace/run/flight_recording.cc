@@ -8,6 +8,9 @@
 namespace bg {
 namespace {
 
+// How long a save waits for the other calls of a stall to end.
+constexpr Duration kLongestWaitForStall = std::chrono::milliseconds(100);
+
 std::atomic<bool> save_was_signalled;
 
 }  // namespace
@@ -19,9 +22,12 @@ FlightRecording::FlightRecording(const FlightOptions& options, const Catalog& ca
       file_(file),
       recorder_(catalog, {.time = options.keep_time,
                           .bytes = options.keep_bytes.value_or(FlightLimits::kDefaultBytes)}),
-      max_triggered_(options.max_saves.value_or(FlightOptions::kDefaultMaxSaves)) {
+      max_triggered_(options.max_saves.value_or(FlightOptions::kDefaultMaxSaves)),
+      longest_wait_(
+          std::min(kLongestWaitForStall, options.keep_time.value_or(Duration::max()) / 4)) {
   if (limits_.empty()) return;
   watch_.emplace(limits_, catalog, [this](const Span& span) {
+    if (due_.empty()) stall_end_ = span.end;
     Trigger(fmt::format("{} took {}", catalog_.function(span.function).name,
                         FormatDuration(span.duration)));
   });
@@ -30,10 +36,7 @@ FlightRecording::FlightRecording(const FlightOptions& options, const Catalog& ca
 Status FlightRecording::Finish() {
   if (!due_.empty()) SaveNext(std::exchange(due_, {}));
   for (const LatencyLimit& limit : limits_) {
-    if (limit.function.MatchesAnyIn(catalog_)) continue;
-    LogWarning(fmt::format(
-        "--save-on-slow {} matches no function that was called; a plain name must match in full",
-        limit.function.text()));
+    if (!limit.function.MatchesAnyIn(catalog_)) LogWarning(limit.function.WhyUnmatched(catalog_));
   }
   recorder_.Save(file_.output());
   BG_TRY(file_.Publish());
@@ -67,15 +70,25 @@ void FlightRecording::OnExit(const Exit& exit) {
 
 void FlightRecording::OnNotice(const Notice& notice) {
   recorder_.OnNotice(notice);
-  if (notice.anomaly == Anomaly::kTargetCrashed) Trigger("a target crashed");
+  if (notice.anomaly != Anomaly::kTargetCrashed) return;
+  stall_end_.reset();
+  Trigger("a target crashed");
 }
 
 // Saving waits until here, so that a burst of slow calls makes one file, with what the other
 // threads did meanwhile.
 void FlightRecording::OnProgress(const Progress& progress) {
   recorder_.OnProgress(progress);
-  if (save_was_signalled.exchange(false) && due_.empty()) due_ = "SIGUSR1";
-  if (!due_.empty()) SaveNext(std::exchange(due_, {}));
+  if (save_was_signalled.exchange(false)) {
+    if (due_.empty()) due_ = "SIGUSR1";
+    stall_end_.reset();
+  }
+  if (due_.empty()) return;
+  if (watch_ && stall_end_) {
+    if (watch_->HasCallFrom(*stall_end_) && progress.time - *stall_end_ < longest_wait_) return;
+    watch_->ExcuseUntil(progress.time);
+  }
+  SaveNext(std::exchange(due_, {}));
 }
 
 void FlightRecording::Trigger(const std::string& reason) {

@@ -59,9 +59,12 @@ class FlightRecording final : public EventSink {
   FlightRecorder recorder_;
   std::optional<SlowCallWatch> watch_;
   const uint64_t max_triggered_;
+  const Duration longest_wait_;
   uint64_t triggered_ = 0;
   uint64_t saves_ = 0;
   std::string due_;  // Why a save is due; empty if none is.
+  // The end of the slow call for which it is due, if nothing more urgent has come since.
+  std::optional<Timestamp> stall_end_;
 };
 
 }  // namespace bg

@@ -222,8 +222,8 @@ void MetricsSink::OnNotice(const Notice& notice) {
   if (notice.time < next) return;
   next = notice.time + kWarningPeriod;
   (info.severity == Severity::kWarning ? LogWarning : LogDetail)(
-      fmt::format("{}{}{}", metrics_.name().empty() ? "" : metrics_.name() + ": ", info.explanation,
-                  notice.detail.empty() ? "" : " (" + notice.detail + ")"));
+      (metrics_.name().empty() ? "" : metrics_.name() + ": ") +
+      Explain(notice.anomaly, notice.count, notice.detail));
 }
 
 void MetricsSink::OnMuting(const Muting& muting) {

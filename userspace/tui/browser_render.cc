@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "userspace/base/text.h"
+#include "userspace/model/short_names.h"
 #include "userspace/tui/browser.h"
 
 #include "userspace/model/figure_text.h"
@@ -258,7 +259,9 @@ void Browser::AppendName(size_t index, size_t room, ScreenLine& line) const {
   }
   const Function& function = FunctionInView(item.function);
   line.stretches.push_back({lead, Ink::kDim});
-  line.stretches.push_back({Printable(FrameName(function)),
+  // The cursor's line has as much of its whole name as the screen takes.
+  const size_t limit = line.inverted ? SIZE_MAX : room - std::min(room, TextWidth(lead));
+  line.stretches.push_back({ShortenArguments(Printable(FrameName(function)), limit),
                             Matches(item.function) ? Ink::kMatch : InkOf(function.kind)});
 }
 

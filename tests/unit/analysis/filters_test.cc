@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 std::vector<NamePattern> Patterns(const std::vector<std::string>& texts) {
   std::vector<NamePattern> patterns;
   patterns.reserve(texts.size());
-  for (const std::string& text : texts) patterns.push_back(NamePattern::Parse(text).value());
+  for (const std::string& text : texts) patterns.push_back(NamePattern::Parse(text, "-F").value());
   return patterns;
 }
 
@@ -194,7 +194,7 @@ TEST(Filters, AnyCombinationKeepsTheRulesOfAStream) {
   }
 }
 
-TEST(NamePattern, IsAWholeNameUnlessItHasASign) {
+TEST(NamePattern, IsAWholeNameOrAnExpressionInAModule) {
   const auto only = [](const std::string& text) {
     return Kept({.only = Patterns({text})},
                 "read; reader; lib_read; sys_read; operator+; main.Run; [gap];");
@@ -221,6 +221,30 @@ TEST(SlowCallWatch, TellsOfCallsThatEndPastTheirOwnLimit) {
   EXPECT_THAT(slow, testing::ElementsAre(2ms, 6ms));
   PlayScript("sampled mute:a ^a{ +1s } %a{ +3ms }", catalog, watch);
   EXPECT_THAT(slow, testing::ElementsAre(2ms, 6ms, 3ms));
+}
+
+TEST(SlowCallWatch, CallsThatOneStallHeldUpAreOneEvent) {
+  class Saver final : public EventStage {
+   public:
+    explicit Saver(SlowCallWatch& watch) : EventStage(watch), watch_(watch) {}
+    void OnProgress(const Progress& progress) override {
+      had_open_call = watch_.HasCallFrom(progress.time);
+      watch_.ExcuseUntil(progress.time);
+    }
+    bool had_open_call = false;
+
+   private:
+    SlowCallWatch& watch_;
+  };
+  Catalog catalog;
+  std::vector<Duration> slow;
+  SlowCallWatch watch({{Patterns({"a"})[0], 20ms}}, catalog,
+                      [&](const Span& span) { slow.push_back(span.duration); });
+  Saver saver(watch);
+  PlayScript("@1 a{ @2 a{ @3 a{ +40ms @1 } progress +5ms @2 } +30ms @3 }", catalog, saver);
+  EXPECT_TRUE(saver.had_open_call);
+  EXPECT_THAT(slow, testing::ElementsAre(40ms, 75ms));
+  EXPECT_FALSE(watch.HasCallFrom(Timestamp::max()));
 }
 
 }  // namespace

@@ -177,9 +177,10 @@ TEST(Caveats, RoutineNotesTakeTwoLinesAndWarningsStayWhole) {
                                             HasSubstr("does not mean that it was not called")));
   profile.lost_events = 7;
   profile.anomalies.push_back({Anomaly::kProbeRefused, 1, {"f"}});
-  EXPECT_THAT(BriefLines(profile),
-              ElementsAre("warning: the kernel refused a probe, so its function is not traced (f)",
-                          testing::StartsWith("warning: 7 events lost"), testing::_, testing::_));
+  EXPECT_THAT(
+      BriefLines(profile),
+      ElementsAre("warning: the kernel refused 1 probe: f; a function that lacks one is not traced",
+                  testing::StartsWith("warning: 7 events lost"), testing::_, testing::_));
 }
 
 TEST(Caveats, NeverCallAnUnwatchedFunctionUncalled) {

@@ -58,10 +58,10 @@ TEST(ReplayText, FoldsOnlyCallsThatLookTheSame) {
 TEST(ReplayText, FoldsEachThreadByItself) {
   EXPECT_EQ(TextViews(TimesOver(4, "@7 a{ @8 b{ +1us @7 } @8 }"), {.show_time = true}).replay, R"(
 #       ELAPSED   DURATION       TID   FUNCTION
-    0.000000 s    1.000 us [      7] | a();
-    0.000000 s    1.000 us [      8] | b();
-    0.000001 s    3.000 us [      7] | /* the same 3 more times, at most 1.000 us each */
-    0.000001 s    3.000 us [      8] | /* the same 3 more times, at most 1.000 us each */
+    0.000000 s    1.000 us [      7] | a(); /* thread worker */
+    0.000000 s    1.000 us [      8] | b(); /* thread worker */
+    0.000001 s    3.000 us [      7] | /* the same 3 more times, at most 1.000 us each */ /* thread worker */
+    0.000001 s    3.000 us [      8] | /* the same 3 more times, at most 1.000 us each */ /* thread worker */
 )");
 }
 

@@ -67,7 +67,7 @@ TEST_F(PartialPlans, AFileIsPlannedWholeWhileTheBoundsLast) {
 
 TEST_F(PartialPlans, OfALargeFileOnlyWhatIsPinnedIsPlannedAtOnce) {
   BuildLibrary();
-  selection_.pinned = {*ProbePattern::ParseFilter("target")};
+  selection_.pinned = {*ProbePattern::Parse("target")};
   const FilePlan plan = PlanWithin(kAllIsLarge);
   ASSERT_EQ(plan.plan.origins.size(), 1);
   EXPECT_EQ(plan.NameOf(0), "target");
@@ -80,7 +80,7 @@ TEST_F(PartialPlans, OfALargeFileOnlyWhatIsPinnedIsPlannedAtOnce) {
 
 TEST_F(PartialPlans, APinnedFunctionThatIsPlannedAloneReliesOnNoOther) {
   BuildLibrary();
-  selection_.pinned = {*ProbePattern::ParseFilter("jumper")};
+  selection_.pinned = {*ProbePattern::Parse("jumper")};
   const FilePlan together = PlanWithin(kAllIsSmall);
   EXPECT_THAT(Names(together, PinnedFunctions(together, selection_)), testing::Contains("target"));
 

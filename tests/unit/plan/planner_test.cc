@@ -115,8 +115,9 @@ class Planning : public WithFixtures {
   }
 
   std::vector<uint32_t> PinnedBy(const std::string& pattern) const {
-    return PinnedFunctions({.binary = binary_, .plan = plan_},
-                           {.pinned = {*ProbePattern::ParseFilter(pattern)}});
+    const Selection selection{.pinned = {*ProbePattern::Parse(pattern)}};
+    const auto names = std::make_shared<FunctionNames>(selection, *binary_);
+    return PinnedFunctions({.binary = binary_, .names = names, .plan = plan_}, selection);
   }
 
   std::shared_ptr<const Binary> binary_;
@@ -365,8 +366,8 @@ TEST_F(Planning, PatternsSelectByNameAliasAndModule) {
   EXPECT_THAT(Selected({"get@code"}, {}, FileRole::kSystem), ElementsAre("get"));
   EXPECT_THAT(ProbePattern::Parse("f(").error().message, HasSubstr("not a regular expression"));
   EXPECT_TRUE(ProbePattern::Parse("main.(*Server).Run")->Matches("main.(*Server).Run"));
-  EXPECT_TRUE(ProbePattern::ParseFilter("Job::operator()")->Matches("Job::operator()"));
-  EXPECT_FALSE(ProbePattern::ParseFilter("Job::operator()")->Matches("Job::operator=="));
+  EXPECT_TRUE(ProbePattern::Parse("Job::operator()")->Matches("Job::operator()"));
+  EXPECT_FALSE(ProbePattern::Parse("Job::operator()")->Matches("Job::operator=="));
   EXPECT_EQ(RoleOf("/usr/lib/x86_64-linux-gnu/libz.so.1", "/bin/curl"), FileRole::kSystem);
   EXPECT_EQ(RoleOf("/usr/lib/x86_64-linux-gnu/libcurl.so.4", "/bin/curl"), FileRole::kShipped);
   EXPECT_EQ(RoleOf("/opt/app/libstdc++.so.6", "/opt/app/run"), FileRole::kSystem);

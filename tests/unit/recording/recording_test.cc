@@ -1,13 +1,16 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <random>
 
 #include "tests/support/call_script.h"
 #include "tests/support/stream_log.h"
 #include "userspace/analysis/tee.h"
+#include "userspace/base/unique_fd.h"
 #include "userspace/recording/column.h"
 #include "userspace/recording/flight_recorder.h"
 #include "userspace/recording/messages.h"
@@ -286,6 +289,26 @@ TEST(RecordingLimits, ATimeOrWeightOutOfRangeIsDamage) {
   EXPECT_TRUE(is_damage(0, -1));
 }
 
+TEST(Recording, APipeIsReadAheadForItsNames) {
+  const std::vector<std::string> blocks = BlocksOf("early; +2s progress late; +2s progress last;");
+  ASSERT_GT(blocks.size(), 3);
+  const std::string bytes = Concatenated(blocks);
+  std::array<int, 2> ends{};
+  ASSERT_EQ(::pipe(ends.data()), 0);
+  const UniqueFd reading(ends[0]);
+  ASSERT_EQ(::write(UniqueFd(ends[1]).get(), bytes.data(), bytes.size()), bytes.size());
+  Catalog catalog;
+  StreamLog log(catalog);
+  std::string previewed;
+  const auto preview = [&](const Function& function, const Catalog& /*names*/) {
+    previewed += log.words + function.name + " ";
+    return function.name != "late";
+  };
+  ASSERT_TRUE(ReadRecording("/dev/fd/" + std::to_string(ends[0]), catalog, log, {}, preview));
+  EXPECT_EQ(previewed, "early late ");
+  EXPECT_EQ(log.words, "early; late; last;");
+}
+
 std::string Saved(FlightRecorder& recorder) {
   Output file;
   recorder.Save(file);
@@ -303,7 +326,7 @@ TEST(FlightRecorder, KeepsTheLastSecondsAndWhatStillHolds) {
   EXPECT_EQ(read.log.words, "^main{ recent; hot*9; latest; }");
   EXPECT_THAT(read.log.lines, testing::Contains(HasSubstr("mute:hot")));
   EXPECT_EQ(read.log.Noticed(Anomaly::kTargetCrashed), 1U);
-  EXPECT_EQ(read.log.Noticed(Anomaly::kCallsDropped), 1U);
+  EXPECT_EQ(read.log.Noticed(Anomaly::kOlderCallsDropped), 1U);
   EXPECT_EQ(read.log.notices.size(), 2U);
   EXPECT_EQ(read.log.outcome.exit_status, 0);
 }

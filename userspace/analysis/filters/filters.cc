@@ -69,6 +69,13 @@ class ThreadFilter final : public EventStage {
 
 }  // namespace
 
+std::vector<NamePattern> Filters::Patterns() const {
+  std::vector<NamePattern> all;
+  for (const auto* patterns : {&only, &never, &hidden, &paths_to})
+    all.insert(all.end(), patterns->begin(), patterns->end());
+  return all;
+}
+
 FilterChain::FilterChain(const Filters& filters, const Catalog& catalog, EventSink& next)
     : filters_(filters), catalog_(catalog), unseen_tids_(filters.tids), input_(&next) {
   const auto put_in_front = [&](Stage stage) {
@@ -89,17 +96,8 @@ FilterChain::FilterChain(const Filters& filters, const Catalog& catalog, EventSi
 
 std::vector<std::string> FilterChain::Unmatched() const {
   std::vector<std::string> sentences;
-  for (const auto& [flag, patterns] : {std::pair("-F", &filters_.only),
-                                       {"-N", &filters_.never},
-                                       {"-H", &filters_.hidden},
-                                       {"-C", &filters_.paths_to}}) {
-    for (const NamePattern& pattern : *patterns) {
-      if (pattern.MatchesAnyIn(catalog_)) continue;
-      sentences.push_back(fmt::format(
-          "{} {} matches no function of this trace; a plain name must match in full, and "
-          "`report` lists the names",
-          flag, pattern.text()));
-    }
+  for (const NamePattern& pattern : filters_.Patterns()) {
+    if (!pattern.MatchesAnyIn(catalog_)) sentences.push_back(pattern.WhyUnmatched(catalog_));
   }
   for (const Pid tid : unseen_tids_) {
     sentences.push_back(fmt::format("--tid {} is no thread of this trace; `info` lists them", tid));

@@ -19,6 +19,9 @@ struct Moment {
 };
 
 struct Filters {
+  // Those of -F, -N, -H and -C.
+  std::vector<NamePattern> Patterns() const;
+
   std::vector<NamePattern> only;      // -F
   std::vector<NamePattern> never;     // -N
   std::vector<NamePattern> hidden;    // -H

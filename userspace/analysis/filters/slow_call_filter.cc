@@ -72,11 +72,11 @@ class SlowCallFilter final : public MutingAwareStage {
     }
     if (call.depth > 0) return;
     if (call.is_slow && call.dropped > 0) {
-      next().OnNotice(
-          {.anomaly = Anomaly::kCallsDropped,
-           .time = exit.time,
-           .count = call.dropped,
-           .detail = "inside a slow call of " + catalog().function(call.enter.function).name});
+      next().OnNotice({.anomaly = Anomaly::kCallsDropped,
+                       .time = exit.time,
+                       .count = call.dropped,
+                       .detail = "those inside a slow call of " +
+                                 catalog().function(call.enter.function).name});
     }
     Forget(call);
     call.is_slow = false;

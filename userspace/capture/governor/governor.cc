@@ -28,6 +28,7 @@ Governor::Governor(const BudgetOptions& options, const Selection& selection,
       keys_(costs),
       probes_(*this, parts, programs, keys_, costs),
       policy_(options, probes_) {
+  pinning_options_ = PinningOptions(selection);
   planner_.emplace(selection, [this](PlanWorker::Job job) { Send(std::move(job)); });
 }
 
@@ -212,9 +213,10 @@ void Governor::ReportPinnedCost() {
   }
   if (cost == Duration() || !opened_at_) return;
   const double percent = 100 * ToSeconds(cost) / ToSeconds(Now() - *opened_at_);
-  const std::string figure = fmt::format("{}, {:.1f}% of the run", FormatDuration(cost), percent);
+  const std::string figure = fmt::format("those of {} took {}, or {:.1f}% of the run",
+                                         pinning_options_, FormatDuration(cost), percent);
   if (percent > options_.percent) return mailbox_.PostNotice(Anomaly::kOverBudget, figure);
-  LogDetail("the functions named with -F are never muted; their probes cost " + figure);
+  LogDetail("some probes are never muted: " + figure);
 }
 
 void Governor::AddTo(Progress& progress) const {

@@ -99,6 +99,7 @@ class Governor final : public StackListener, private LiveProbes::Owner {
   void PlanLater(KeyedFile& file, std::vector<FunctionKey> functions) override;
 
   const BudgetOptions options_;
+  std::string pinning_options_;
   const ProbeCosts costs_;
   SharedMaps& maps_;
   Mailbox& mailbox_;

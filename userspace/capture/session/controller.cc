@@ -129,6 +129,9 @@ Timestamp Controller::AdmitWaiting() {
 }
 
 void Controller::Handle(ProcessChange change) {
+  // The loader maps the new program's libraries during the hold. The exec's own look will find
+  // them, and an earlier one would take them for code that had run without probes.
+  if (change.kind == Kind::kMapped && !change.is_held && watcher_->HoldsAtExec(change.pid)) return;
   // By now its id may be that of a process that is no target.
   if (change.kind != Kind::kGone && !parts_.maps.HasProcess(change.pid)) {
     if (!parts_.target.all || !IsUserProcess(change.pid) || !parts_.maps.AddProcess(change.pid))

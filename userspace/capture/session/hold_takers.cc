@@ -160,8 +160,19 @@ void HoldTakers::Hold(const bg_control& request, Post& post) {
   const bool was_in_time = waits && EndSpin(request);
   LeavePost(post);
   change.is_held = was_in_time && (is_fork ? child.has_value() : hold.has_value());
-  if (change.is_held && change.kind == ProcessChange::Kind::kExeced && !hold->RunLoader()) return;
-  on_change_(change).wait();
+  if (!change.is_held || change.kind != ProcessChange::Kind::kExeced)
+    return on_change_(change).wait();
+  std::unique_lock lock(mutex_);
+  const auto entry = held_at_exec_.insert(change.pid);
+  lock.unlock();
+  if (hold->RunLoader()) on_change_(change).wait();
+  lock.lock();
+  held_at_exec_.erase(entry);
+}
+
+bool HoldTakers::HoldsAtExec(Pid pid) {
+  const std::lock_guard lock(mutex_);
+  return held_at_exec_.contains(pid);
 }
 
 }  // namespace bg

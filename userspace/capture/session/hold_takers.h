@@ -12,6 +12,7 @@
 #include <future>
 #include <list>
 #include <mutex>
+#include <set>
 
 #include "userspace/capture/session/instrument.h"
 
@@ -30,6 +31,9 @@ class HoldTakers {
   // The handlers are called from threads of its own. With only one CPU, new code is never held.
   HoldTakers(SharedMaps& maps, Handler on_change, TouchHandler on_touch, bool holds_new_code);
   ~HoldTakers();
+
+  // Whether the process is held at an exec, which the handler has yet to finish with.
+  bool HoldsAtExec(Pid pid);
 
  private:
   struct Post {
@@ -55,6 +59,7 @@ class HoldTakers {
   std::array<Post, 2> posts_;  // Whichever CPU spins, one of these is free.
   std::mutex mutex_;
   bool is_stopping_ = false;
+  std::multiset<Pid> held_at_exec_;
   std::list<std::future<void>> takers_;
 };
 

@@ -24,6 +24,8 @@ class ProcessWatcher {
   ProcessWatcher(SharedMaps& maps, Handlers handlers, Holds holds);
   ~ProcessWatcher();
 
+  bool HoldsAtExec(Pid pid) { return takers_ && takers_->HoldsAtExec(pid); }
+
  private:
   void Watch();
 

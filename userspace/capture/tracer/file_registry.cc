@@ -1,6 +1,6 @@
 #include "userspace/capture/tracer/file_registry.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <numeric>
@@ -8,34 +8,12 @@
 #include "symbolizer/target_files.h"
 #include "userspace/base/log.h"
 #include "userspace/plan/placement/go_runtime_sites.h"
+#include "userspace/plan/selection/obstacles.h"
 
 namespace bg {
 namespace {
 
 constexpr size_t kMostUnusedFiles = 8;
-
-bool MatchesAny(const ProbePattern& pattern, const FilePlan& plan) {
-  if (!pattern.AppliesTo(*plan.binary)) return false;
-  const auto matches = [&](std::string_view name) { return pattern.Matches(name); };
-  const auto matches_symbol = [&](const Symbol* symbol) {
-    return matches(plan.binary->DisplayName(*symbol)) ||
-           std::ranges::any_of(symbol->aliases, matches);
-  };
-  for (uint32_t id = 0; id < plan.plan.origins.size(); ++id) {
-    const Symbol* symbol = plan.plan.origins[id].symbol;
-    if (symbol != nullptr ? matches_symbol(symbol) : matches(plan.NameOf(id))) return true;
-  }
-  return plan.deferred && std::ranges::any_of(*plan.deferred, matches_symbol);
-}
-
-std::vector<std::string> TextsOutside(const std::set<std::string>& matched,
-                                      const std::vector<ProbePattern>& patterns) {
-  std::vector<std::string> texts;
-  for (const ProbePattern& pattern : patterns) {
-    if (!matched.contains(pattern.text())) texts.push_back(pattern.text());
-  }
-  return texts;
-}
 
 std::vector<uint32_t> AllFunctionsOf(const ProbedFile& file) {
   std::vector<uint32_t> all(file.plan()->plan.probes.functions.size());
@@ -64,6 +42,7 @@ ProbedFile* FileRegistry::Known(const MappedFile& file, const PlanOptions& optio
 Result<std::vector<ProbedFile*>> FileRegistry::Find(std::span<const MappedFile> files,
                                                     const PlanOptions& options,
                                                     std::span<ProbedFile* const> current) {
+  survey_.Add(files);
   std::vector<ProbedFile*> found;
   std::vector<std::shared_ptr<const FilePlan>> known_plans;
   std::vector<const FilePlan*> neighbours;
@@ -98,14 +77,6 @@ Result<std::vector<ProbedFile*>> FileRegistry::Find(std::span<const MappedFile> 
 }
 
 Result<ProbedFile*> FileRegistry::Add(FilePlan plan, FileRole role, const PlanOptions& options) {
-  for (const ProbePattern& pattern : parts_.selection.included) {
-    if (!matched_.contains(pattern.text()) && MatchesAny(pattern, plan))
-      matched_.insert(pattern.text());
-  }
-  for (const ProbePattern& pattern : parts_.selection.excluded) {
-    if (!matched_exclusions_.contains(pattern.text()) && MatchesIn(pattern, *plan.binary))
-      matched_exclusions_.insert(pattern.text());
-  }
   if (!plan.plan.origins.empty() || plan.deferred) {
     AddGoRuntimeSites(*plan.binary, {options.rules.may_probe_calls, refused_[plan.binary]},
                       parts_.watches_go_scheduler, plan.plan.probes);
@@ -202,25 +173,19 @@ bool FileRegistry::Has(const Binary& binary) const {
 void FileRegistry::Report(const FilePlan& plan) {
   const Binary& binary = *plan.binary;
   if (!plan.problem.empty()) {
-    first_obstacle_ = fmt::format("{}: {}", binary.name(), plan.problem);
-    return parts_.mailbox.PostNotice(Anomaly::kModuleSkipped, first_obstacle_);
+    const std::string detail = fmt::format("{}, because {}", binary.name(), plan.problem);
+    if (first_obstacle_.empty()) first_obstacle_ = " in " + detail;
+    return parts_.mailbox.PostNotice(Anomaly::kModuleSkipped, detail);
   }
   if (binary.is_stripped() && (!plan.plan.origins.empty() || plan.deferred)) {
     parts_.mailbox.PostNotice(Anomaly::kNoSymbols, std::string(binary.name()));
   }
-  std::map<std::string_view, std::pair<const Symbol*, uint64_t>> by_reason;
-  for (const Plan::Skipped& skipped : plan.plan.skipped) {
-    // Every program has an entry point, and nobody misses it.
-    if (skipped.symbol->address == binary.entry_point() && !plan.plan.origins.empty()) continue;
-    ++by_reason.try_emplace(skipped.reason, skipped.symbol, 0).first->second.second;
+  for (const Obstacle& obstacle : ObstaclesOf(plan)) {
+    if (first_obstacle_.empty()) first_obstacle_ = ", such as " + obstacle.detail;
+    parts_.mailbox.PostNotice(Anomaly::kFunctionSkipped, obstacle.detail, obstacle.functions);
   }
-  for (const auto& [reason, first] : by_reason) {
-    const std::string others =
-        first.second > 1 ? fmt::format(" and {} more", first.second - 1) : "";
-    first_obstacle_ = fmt::format("{}{} in {}: {}", binary.DisplayName(*first.first), others,
-                                  binary.name(), reason);
-    parts_.mailbox.PostNotice(Anomaly::kFunctionSkipped, first_obstacle_, first.second);
-  }
+  if (!plan.plan.origins.empty() || function_count_ > 0)
+    std::ranges::for_each(NamedButSkipped(plan, parts_.selection), LogWarning);
 }
 
 void FileRegistry::Refuse(ProbedFile& file, const std::set<Address>& instructions) {
@@ -229,7 +194,7 @@ void FileRegistry::Refuse(ProbedFile& file, const std::set<Address>& instruction
     const Symbol* symbol = file.binary().SymbolAt(address);
     parts_.mailbox.PostNotice(
         Anomaly::kProbeRefused,
-        fmt::format("{:#x} in {}", address,
+        fmt::format("the one at {:#x} in {}", address,
                     symbol != nullptr ? file.binary().DisplayName(*symbol) : ""));
   }
   Drop(std::find_if(entries_.begin(), entries_.end(),
@@ -285,27 +250,12 @@ std::vector<std::shared_ptr<const FilePlan>> FileRegistry::Plans() const {
   return plans;
 }
 
-std::vector<std::string> FileRegistry::UnmatchedPatterns() const {
-  return TextsOutside(matched_, parts_.selection.included);
-}
-
-std::vector<std::string> FileRegistry::UnmatchedExclusions() const {
-  // One may be meant for an import, or for a file that is yet to come.
-  if (parts_.selection.library_calls || entries_.empty()) return {};
-  return TextsOutside(matched_exclusions_, parts_.selection.excluded);
-}
-
-Status FileRegistry::CheckMatches() const {
-  if (function_count_ > 0) return {};
-  constexpr const char* kSeeList =
-      "`bpftrace-graph list` shows the functions, and why any is skipped";
-  if (!first_obstacle_.empty())
-    return Fail("no function can be probed: " + first_obstacle_, kSeeList);
-  const std::vector<std::string> unmatched = UnmatchedPatterns();
-  if (unmatched.empty()) return Fail("no function is selected", kSeeList);
-  return Fail(fmt::format("-P '{}' matches no function", fmt::join(unmatched, "', '")),
-              "`bpftrace-graph list` shows the names; for a system library add its name, as in "
-              "-P malloc@libc");
+Status FileRegistry::CheckMatches(CodeToCome to_come) {
+  BG_TRY(survey_.Check(to_come));
+  if (function_count_ > 0 || to_come == CodeToCome::kAny || survey_.is_waiting()) return {};
+  return Fail(first_obstacle_.empty() ? "no function is selected"
+                                      : "no function can be probed" + first_obstacle_,
+              "`bpftrace-graph list` shows the functions, and why any is skipped");
 }
 
 }  // namespace bg

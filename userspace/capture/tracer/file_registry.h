@@ -9,6 +9,7 @@
 #include "userspace/capture/tracer/by_binary.h"
 #include "userspace/decode/hit_reader.h"
 #include "userspace/plan/partial_plan.h"
+#include "userspace/plan/selection/name_survey.h"
 
 namespace bg {
 
@@ -29,7 +30,7 @@ class FileRegistry {
     bool watches_go_scheduler = false;
   };
 
-  explicit FileRegistry(Parts parts) : parts_(std::move(parts)) {}
+  explicit FileRegistry(Parts parts) : parts_(std::move(parts)), survey_(parts_.selection) {}
 
   // Those of `files` that are selected. `current` are the ones that the process has probes in.
   Result<std::vector<ProbedFile*>> Find(std::span<const MappedFile> files,
@@ -50,15 +51,12 @@ class FileRegistry {
   void Trim();
   void Clear();
 
-  // Why nothing has been probed, if nothing has.
-  Status CheckMatches() const;
+  // Once the first targets are in: fails if a pattern matches nothing, or nothing can be probed.
+  Status CheckMatches(CodeToCome to_come);
   // Drops the files that were written to since they were planned. Returns once their probes are
   // gone.
   void DropChanged();
   std::vector<std::shared_ptr<const FilePlan>> Plans() const;
-  // The texts of the -P, and of the -U, that have matched no function so far.
-  std::vector<std::string> UnmatchedPatterns() const;
-  std::vector<std::string> UnmatchedExclusions() const;
 
   // For any thread.
   uint32_t function_count() const { return function_count_; }
@@ -83,14 +81,13 @@ class FileRegistry {
   std::list<Entry>::iterator Drop(std::list<Entry>::iterator entry);
 
   Parts parts_;
+  NameSurvey survey_;
   std::list<Entry> entries_;  // Latest used first.
   ByBinary<std::set<Address>> refused_;
   std::set<uint64_t> withheld_;  // By the serials of the binaries.
   // Of those that were withheld: whether they may be armed whole when they return.
   ByBinary<std::optional<bool>> returns_armed_;
-  std::set<std::string> matched_;
-  std::set<std::string> matched_exclusions_;
-  std::string first_obstacle_;
+  std::string first_obstacle_;  // The end of the sentence that says that nothing can be probed.
   std::atomic<uint32_t> function_count_ = 0;
   std::atomic<uint32_t> site_count_ = 0;
 };

@@ -143,20 +143,7 @@ class Tracer final : public Instrument {
   }
 
   Status Start() override {
-    // What these select may be in a process or a library that is yet to come.
-    const auto& included = options_.selection.included;
-    const bool may_come =
-        parts_->target.all || parts_->target.find ||
-        std::any_of(included.begin(), included.end(), [&](const ProbePattern& pattern) {
-          return pattern.has_module() && !mapped_modules_.contains(pattern.text());
-        });
-    if (!may_come && (!is_launched() || was_launch_held_)) BG_TRY(files_->CheckMatches());
-    for (const std::string& pattern : files_->UnmatchedPatterns()) {
-      LogWarning(fmt::format("-P '{}' matches no function so far", pattern));
-    }
-    for (const std::string& pattern : files_->UnmatchedExclusions()) {
-      LogWarning(fmt::format("-U '{}' matches no function so far", pattern));
-    }
+    BG_TRY(files_->CheckMatches(ExpectedCode()));
     const std::vector<std::shared_ptr<const FilePlan>> owned = files_->Plans();
     std::vector<const FilePlan*> plans;
     std::ranges::transform(owned, std::back_inserter(plans),
@@ -237,6 +224,12 @@ class Tracer final : public Instrument {
   };
 
   bool is_launched() const { return !parts_->target.command.empty(); }
+
+  CodeToCome ExpectedCode() const {
+    if (is_launched()) return was_launch_held_ ? CodeToCome::kIfLoadable : CodeToCome::kAny;
+    const bool gains_processes = (parts_->target.all && follows_processes_) || parts_->target.find;
+    return gains_processes ? CodeToCome::kAny : CodeToCome::kIfNamed;
+  }
 
   // Until the budget has decided what is armed, no hit of a running target is recorded.
   bool HoldsBackHits() const { return governor_ && !is_launched() && !is_started_; }
@@ -355,8 +348,9 @@ class Tracer final : public Instrument {
     size_t users = std::erase(common_files_, &file);
     for (auto& [pid, process] : processes_) users += std::erase(process.files, &file);
     if (users == 0 || !file.binary().HasChanged()) return;
-    parts_->mailbox.PostNotice(Anomaly::kModuleSkipped,
-                               file.binary().path() + " was written to while it was mapped");
+    parts_->mailbox.PostNotice(
+        Anomaly::kModuleSkipped,
+        file.binary().path() + ", because it was written to while it was mapped");
   }
 
   Status ProbeNamedFilesEverywhere() {
@@ -374,9 +368,8 @@ class Tracer final : public Instrument {
         files.push_back({binary, FileRole::kSystem});
     }
     BG_TRY(ProbeEverywhere(files));
-    if (follows_processes_) return {};
-    parts_->maps.SetAllProbed();
-    return files_->CheckMatches();
+    if (!follows_processes_) parts_->maps.SetAllProbed();
+    return {};
   }
 
   Status ProbeEverywhere(std::span<const MappedFile> files) {
@@ -485,12 +478,6 @@ class Tracer final : public Instrument {
         parts_->mailbox.PostNotice(Anomaly::kModuleSkipped, sentence);
       }
     }
-    if (is_started_) return;
-    for (const ProbePattern& pattern : options_.selection.included) {
-      for (const MappedFile& file : code.files) {
-        if (pattern.AppliesTo(*file.binary)) mapped_modules_.insert(pattern.text());
-      }
-    }
   }
 
   Status AttachFiles(const ProcessCode& code, ProbeClearance::Look& look, bool& has_new_probes) {
@@ -569,7 +556,6 @@ class Tracer final : public Instrument {
   std::map<Pid, Process> processes_;
   std::set<Pid> returning_;                // They need a look, for their probes to go in again.
   std::vector<ProbedFile*> common_files_;  // With -a, those that are probed in every process.
-  std::set<std::string> mapped_modules_;   // The -P patterns whose module a first target has.
   // By the loader, and whether its calls may be probed.
   ByBinary<std::map<bool, std::vector<FileOffset>>> loader_hooks_;
   Timestamp silent_until_;

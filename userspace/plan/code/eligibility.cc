@@ -26,7 +26,7 @@ std::string_view WhyNotProbeFile(const Binary& binary) {
 std::string_view WhyNotProbeFunction(CallGraph& graph, const Symbol& symbol) {
   const Binary& binary = graph.binary();
   if (symbol.kind == SymbolKind::kIfuncResolver)
-    return "it is an ifunc resolver, run by the loader";
+    return "it is an ifunc resolver, run by the loader; --libcalls shows the ifunc's calls";
   if (symbol.address == binary.entry_point()) return "it is the entry point, which nothing calls";
   if (ReturnsTwice(symbol.name)) return "it returns twice";
   const Body& body = graph.BodyOf(symbol);

@@ -1,12 +1,13 @@
 #include "userspace/plan/selection/selection.h"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 
+#include "symbolizer/dynamic_linking.h"
 #include "userspace/base/text.h"
 #include "userspace/plan/code/known_functions.h"
+#include "userspace/plan/selection/function_names.h"
 #include "userspace/plan/values/value_selection.h"
 
 namespace bg {
@@ -59,6 +60,7 @@ bool IsRuntimeLibrary(std::string_view name) {
 }
 
 FileRole RoleOf(std::string_view path, std::string_view program_path) {
+  if (IsDynamicLoader(path)) return FileRole::kSystem;
   if (path == program_path) return FileRole::kProgram;
   const std::string_view name = BaseName(path);
   if (!path.starts_with('/') || IsRuntimeLibrary(name)) return FileRole::kSystem;
@@ -68,31 +70,11 @@ FileRole RoleOf(std::string_view path, std::string_view program_path) {
                                                                 : FileRole::kShipped;
 }
 
-Result<ProbePattern> ProbePattern::Parse(const std::string& text, NameMatcher::Syntax syntax) {
-  ProbePattern pattern;
-  BG_ASSIGN(pattern.matcher_, NameMatcher::Parse(text, syntax));
-  pattern.prefers_exact_name_ = syntax == NameMatcher::Syntax::kRegex;
-  if (struct stat status{};
-      pattern.matcher_.names_path() && stat(pattern.matcher_.module().c_str(), &status) == 0) {
-    pattern.identity_ = FileIdentity{status.st_dev, status.st_ino};
-  }
-  return pattern;
-}
-
-std::string_view ProbePattern::path() const {
-  return matcher_.names_path() ? std::string_view(matcher_.module()) : std::string_view();
-}
-
-bool ProbePattern::AppliesTo(const Binary& binary) const {
-  return matcher_.MatchesModule(binary.name(), binary.path()) || binary.identity() == identity_;
-}
-
-void ProbePattern::Mark(const std::vector<std::string>& names, std::vector<bool>& matched) const {
-  const std::string& own = matcher_.name();
-  const bool is_exact = prefers_exact_name_ && std::ranges::find(names, own) != names.end();
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (is_exact ? names[i] == own : Matches(names[i])) matched[i] = true;
-  }
+std::string PinningOptions(const Selection& selection) {
+  std::string options;
+  for (const ProbePattern& pattern : selection.pinned)
+    options += (options.empty() ? "" : " and ") + pattern.Quoted();
+  return options;
 }
 
 bool MaySelect(const Selection& selection, const Binary& binary, FileRole role) {
@@ -104,39 +86,28 @@ bool MaySelect(const Selection& selection, const Binary& binary, FileRole role) 
 
 std::vector<const Symbol*> SelectSymbols(const Selection& selection, const Binary& binary,
                                          FileRole role) {
-  std::vector<const Symbol*> candidates;
-  std::vector<std::string> names;  // A function's aliases follow its name.
-  const bool needs_names = !selection.included.empty() || !selection.excluded.empty();
-  for (const Symbol& symbol : binary.symbols()) {
-    if (symbol.kind == SymbolKind::kColdPart || symbol.kind == SymbolKind::kPltStub) continue;
-    candidates.push_back(&symbol);
-    if (!needs_names) continue;
-    names.push_back(binary.DisplayName(symbol));
-    names.insert(names.end(), symbol.aliases.begin(), symbol.aliases.end());
-    candidates.resize(names.size(), &symbol);
-  }
-  std::vector<bool> included(candidates.size());
-  std::vector<bool> excluded(candidates.size());
+  const bool takes_all = selection.included.empty() && role != FileRole::kSystem;
+  std::vector<ProbePattern> choosing;
   for (const auto* patterns : {&selection.included, &selection.pinned}) {
-    for (const ProbePattern& pattern : *patterns) {
-      if (Reaches(pattern, binary, role)) pattern.Mark(names, included);
-    }
+    std::ranges::copy_if(*patterns, std::back_inserter(choosing), [&](const ProbePattern& pattern) {
+      return Reaches(pattern, binary, role);
+    });
   }
+  for (const ProbePattern& pattern : choosing) pattern.Consider(binary);
   for (const ProbePattern& pattern : selection.excluded) {
-    if (pattern.AppliesTo(binary)) pattern.Mark(names, excluded);
+    if (Reaches(pattern, binary, role)) pattern.Consider(binary);
   }
-
+  const FunctionNames function_names(selection, binary);
   std::vector<const Symbol*> selected;
-  for (size_t i = 0; i < candidates.size();) {
-    const Symbol* symbol = candidates[i];
-    bool is_in = selection.included.empty() && role != FileRole::kSystem &&
-                 !IsLeftOutByDefault(binary, *symbol);
-    bool is_out = false;
-    for (; i < candidates.size() && candidates[i] == symbol; ++i) {
-      is_in |= included[i];
-      is_out |= excluded[i];
+  for (const Symbol& symbol : binary.symbols()) {
+    if (!CanBeNamed(symbol) || function_names.HasImplementations(symbol)) continue;
+    bool is_in = takes_all && !IsLeftOutByDefault(binary, symbol);
+    if (is_in ? !selection.excluded.empty() : !choosing.empty()) {
+      const std::vector<std::string> names = function_names.Of(symbol);
+      is_in = (is_in || AnyMatches(choosing, binary, names)) &&
+              !AnyMatches(selection.excluded, binary, names);
     }
-    if (is_in && !is_out) selected.push_back(symbol);
+    if (is_in) selected.push_back(&symbol);
   }
   return selected;
 }
@@ -145,25 +116,18 @@ std::vector<WantedFunction> WithSignatures(const Selection& selection, const Bin
                                            std::span<const Symbol* const> symbols) {
   std::vector<WantedFunction> wanted;
   wanted.reserve(symbols.size());
-  for (const Symbol* symbol : symbols)
-    wanted.push_back({symbol, SignatureOf(selection, binary, *symbol)});
+  const FunctionNames names(selection, binary);
+  for (const Symbol* symbol : symbols) {
+    wanted.push_back({symbol, selection.wants_values()
+                                  ? SignatureOf(selection, binary, *symbol, names.Of(*symbol))
+                                  : nullptr});
+  }
   return wanted;
 }
 
 std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Binary& binary,
                                             FileRole role) {
   return WithSignatures(selection, binary, SelectSymbols(selection, binary, role));
-}
-
-bool MatchesIn(const ProbePattern& pattern, const Binary& binary) {
-  return !SelectSymbols({.included = {pattern}}, binary, FileRole::kProgram).empty();
-}
-
-bool AnyMatches(const std::vector<ProbePattern>& patterns, const Binary& binary,
-                std::string_view name) {
-  return std::any_of(patterns.begin(), patterns.end(), [&](const ProbePattern& pattern) {
-    return pattern.AppliesTo(binary) && pattern.Matches(name);
-  });
 }
 
 }  // namespace bg

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "symbolizer/binary.h"
-#include "userspace/model/name_matcher.h"
 #include "userspace/plan/planner.h"
+#include "userspace/plan/selection/probe_pattern.h"
 #include "userspace/plan/values/value_syntax.h"
 
 namespace bg {
@@ -22,35 +22,6 @@ enum class FileRole : uint8_t {
 bool IsRuntimeLibrary(std::string_view name);
 FileRole RoleOf(std::string_view path, std::string_view program_path);
 
-// The functions of a file that an option means. In a file that has one of exactly its name, a -P
-// or -U means that one alone.
-class ProbePattern {
- public:
-  static Result<ProbePattern> Parse(const std::string& text) {
-    return Parse(text, NameMatcher::Syntax::kRegex);
-  }
-  static Result<ProbePattern> ParseFilter(const std::string& text) {
-    return Parse(text, NameMatcher::Syntax::kFilter);
-  }
-
-  const std::string& text() const { return matcher_.text(); }
-  bool has_module() const { return !matcher_.module().empty(); }
-  // The file that it names by its path, or nothing.
-  std::string_view path() const;
-
-  bool AppliesTo(const Binary& binary) const;
-  bool Matches(std::string_view name) const { return matcher_.MatchesName(name); }
-  // Sets `matched[i]` if it matches `names[i]`.
-  void Mark(const std::vector<std::string>& names, std::vector<bool>& matched) const;
-
- private:
-  static Result<ProbePattern> Parse(const std::string& text, NameMatcher::Syntax syntax);
-
-  NameMatcher matcher_;
-  std::optional<FileIdentity> identity_;
-  bool prefers_exact_name_ = true;
-};
-
 // One function of a -A or -R.
 struct ValueRequest {
   ProbePattern function;
@@ -63,12 +34,17 @@ struct Selection {
   std::vector<ProbePattern> excluded;  // -U
   std::vector<ProbePattern> pinned;    // -F: always probed, and never muted.
   bool keeps_only_pinned = false;      // And what runs below them.
+  std::vector<ProbePattern> filters;   // Those that only decide what is kept, such as -N.
+  bool has_kernel_frames = false;      // Which filters can match too.
   bool library_calls = false;
   std::vector<ValueRequest> values;
   bool auto_values = false;
 
   bool wants_values() const { return auto_values || !values.empty(); }
 };
+
+// The options that pin functions, as they were given: "-F 'get' and --save-on-slow 'put'".
+std::string PinningOptions(const Selection& selection);
 
 // Whether SelectFunctions could find anything in the file.
 bool MaySelect(const Selection& selection, const Binary& binary, FileRole role);
@@ -79,10 +55,5 @@ std::vector<WantedFunction> WithSignatures(const Selection& selection, const Bin
                                            std::span<const Symbol* const> symbols);
 std::vector<WantedFunction> SelectFunctions(const Selection& selection, const Binary& binary,
                                             FileRole role);
-// Whether it matches any function of the file, probed or not.
-bool MatchesIn(const ProbePattern& pattern, const Binary& binary);
-// Whether one of `patterns` matches the function of this name in `binary`.
-bool AnyMatches(const std::vector<ProbePattern>& patterns, const Binary& binary,
-                std::string_view name);
 
 }  // namespace bg

@@ -80,12 +80,6 @@ Convention ConventionOf(const Binary& binary, const Symbol& symbol) {
   return Convention::kC;
 }
 
-bool Names(const ProbePattern& pattern, const Binary& binary, const Symbol& symbol,
-           std::string_view name) {
-  const auto is_it = [&](std::string_view each) { return pattern.Matches(each); };
-  return pattern.AppliesTo(binary) && (is_it(name) || std::ranges::any_of(symbol.aliases, is_it));
-}
-
 // A value that is spelt out takes the place of the prototype's, and of an earlier one of its name.
 std::shared_ptr<const Signature> Combine(const Selection& selection, Convention convention,
                                          const std::function<bool(const ProbePattern&)>& matches,
@@ -124,28 +118,28 @@ std::shared_ptr<const Signature> Combine(const Selection& selection, Convention 
 Status AddValueRequests(const std::string& text, bool of_results, Selection& selection) {
   BG_ASSIGN(std::vector<AskedFunction> functions, ParseValueSyntax(text, of_results));
   for (AskedFunction& asked : functions) {
-    BG_ASSIGN(ProbePattern pattern,
-              ProbePattern::ParseFilter(asked.module.empty() ? asked.name
-                                                             : asked.name + "@" + asked.module));
+    BG_ASSIGN(
+        ProbePattern pattern,
+        ProbePattern::Parse(asked.module.empty() ? asked.name : asked.name + "@" + asked.module,
+                            of_results ? "-R" : "-A"));
     selection.values.push_back({std::move(pattern), of_results, std::move(asked.values)});
   }
   return {};
 }
 
 std::shared_ptr<const Signature> SignatureOf(const Selection& selection, const Binary& binary,
-                                             const Symbol& symbol) {
-  if (!selection.wants_values()) return nullptr;
-  const std::string name = binary.DisplayName(symbol);
+                                             const Symbol& symbol,
+                                             const std::vector<std::string>& names) {
   const Convention convention = ConventionOf(binary, symbol);
   const auto matches = [&](const ProbePattern& pattern) {
-    return Names(pattern, binary, symbol, name);
+    return pattern.AppliesTo(binary) && pattern.MatchesAnyOf(names);
   };
   return Combine(selection, convention, matches, [&] {
     // A thunk lies in the range of the method that it leads to, but gets another `this`.
     const bool is_thunk = symbol.name.starts_with("_ZT");
     const auto prototype = is_thunk ? std::nullopt : ReadPrototype(binary, symbol.address);
     if (prototype) return SignatureFor(*prototype, convention);
-    return binary.name().starts_with("libc.so") ? LibrarySignature(name) : Signature();
+    return binary.name().starts_with("libc.so") ? LibrarySignature(names[0]) : Signature();
   });
 }
 
@@ -169,8 +163,8 @@ std::vector<std::string> FruitlessValueOptions(const Selection& selection,
     for (const FilePlan* plan : plans) {
       for (uint32_t id = 0; id < plan->plan.origins.size() && !has_values; ++id) {
         const Symbol* symbol = plan->plan.origins[id].symbol;
-        if (symbol != nullptr ? !Names(request.function, *plan->binary, *symbol, plan->NameOf(id))
-                              : !request.function.Matches(plan->NameOf(id))) {
+        if ((symbol != nullptr && !request.function.AppliesTo(*plan->binary)) ||
+            !request.function.MatchesAnyOf(plan->NamesOf(id))) {
           continue;
         }
         has_match = true;

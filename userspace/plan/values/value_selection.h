@@ -11,9 +11,10 @@ namespace bg {
 // Adds what one -A or -R asks for.
 Status AddValueRequests(const std::string& text, bool of_results, Selection& selection);
 
-// Null if nothing is wanted of the function.
+// Null if nothing is wanted of the function, which has these names.
 std::shared_ptr<const Signature> SignatureOf(const Selection& selection, const Binary& binary,
-                                             const Symbol& symbol);
+                                             const Symbol& symbol,
+                                             const std::vector<std::string>& names);
 // The same for a library function that `caller` imports.
 std::shared_ptr<const Signature> SignatureOfImport(const Selection& selection, const Binary& caller,
                                                    std::string_view import);
