@@ -24,12 +24,11 @@ bool IsSurelyExpression(std::string_view name) {
   return !IsPlainName(name) && RE2::PartialMatch(name, kSigns);
 }
 
-// Such as "v1.(*API).query", "run(char**)::{lambda()#1}" and "fetch [resume]". As expressions they
-// are invalid, or mean something else.
+// Such as "v1.(*API).query", "run(char**)::{lambda()#1}", "fetch [resume]" and "[parked: sleep]".
+// As expressions they are invalid, or mean something else.
 bool HasSignsOfName(std::string_view name) {
-  return !IsSurelyExpression(name) &&
-         (name.find("(*") != std::string_view::npos || name.find("**") != std::string_view::npos ||
-          WithoutTag(name) != name);
+  static const RE2 kSigns(R"(\(\*|\*\*|^\[[\w: ()]{3,}\]$)", RE2::Latin1);
+  return !IsSurelyExpression(name) && (RE2::PartialMatch(name, kSigns) || WithoutTag(name) != name);
 }
 
 // The last word of the bare name, which mangling leaves as it is, unless it is an operator or a

@@ -53,6 +53,11 @@ TEST(NameMatcher, KnowsTheSpellingsOfEachLanguage) {
   EXPECT_EQ(Matching("app::fetch", names), (Names{names[4], names[5]}));
 }
 
+TEST(NameMatcher, AFrameInBracketsIsNoSetOfLetters) {
+  EXPECT_EQ(Matching("[runnable]", {"main"}), Names());
+  EXPECT_EQ(Matching("^[lm]a", {"main", "parse"}), Names{"main"});
+}
+
 TEST(NameMatcher, CopiesShareWhatOneHasSeen) {
   const NameMatcher tracer = NameMatcher::Parse("main.handle").value();
   const std::vector<NameMatcher> filters = {tracer};
