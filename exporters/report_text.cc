@@ -145,6 +145,10 @@ void WriteLatency(const Profile& profile, const FunctionProfile& function, Outpu
     output.Write("no call was seen from its start to its end\n");
     return;
   }
+  if (latency.count() == 0) {
+    output.Write("it was muted, and has had no turn to be timed; name it with -F\n");
+    return;
+  }
   output.Print("{}{}", mark, CountOf(std::llround(latency.count()), "whole call"));
   if (is_few) output.Print(" timed ({})", DescribeCalls(function.measures));
   for (const auto& [label, fraction] :

@@ -21,7 +21,7 @@ constexpr double kIdlePart = 0.08;
 // Not a round number, so that it does not keep step with the target's timers.
 constexpr Duration kShortestSamplePeriod = Duration(1s) / 997;
 constexpr double kShortWaitSeconds = 0.1;
-constexpr double kMostOwedSeconds = 0.5;
+constexpr double kMostOwedSeconds = 3;
 
 // For each way, in and out.
 constexpr Duration kCostOfLink = 45us;
@@ -89,7 +89,7 @@ Duration Accounts::Wait(Job job, Duration hits, Duration links, Timestamp now) {
   auto& [usual, debt] = waits_[static_cast<size_t>(job)];
   debt += is_settled(now) ? seconds : std::min(seconds, 2 * kShortWaitSeconds);
   const double paid =
-      std::clamp(std::max(2 * usual, kShortWaitSeconds) + debt / 3, debt - kMostOwedSeconds, debt);
+      std::clamp(std::max(2 * usual, kShortWaitSeconds) + debt / 12, debt - kMostOwedSeconds, debt);
   debt -= paid;
   usual += (paid - usual) / 4;
   return FromSeconds(paid * std::uniform_real_distribution(2.0 / 3, 4.0 / 3)(random_));
@@ -104,7 +104,7 @@ Duration Accounts::LinkCost(size_t sites, size_t processes, size_t mappers) cons
 void Accounts::NoteOpening(size_t frequent, bool has_stalled) {
   const double most = has_stalled ? std::min(most_frequent_, static_cast<double>(frequent)) * 0.6
                                   : most_frequent_ * 1.02;
-  most_frequent_ = std::clamp<double>(most, 2, CountingSlice::kMostFunctions);
+  most_frequent_ = std::clamp<double>(most, kFewestFrequent, CountingSlice::kMostFunctions);
 }
 
 void Accounts::NoteLinkCost(Duration predicted, Duration measured) {

@@ -70,10 +70,15 @@ class Accounts {
   // milliseconds. So where opening one has stalled, the next have fewer functions that run often.
   size_t most_frequent_in_slice() const { return static_cast<size_t>(most_frequent_); }
   void NoteOpening(size_t frequent, bool has_stalled);
+  // Stalls are to be expected from the start.
+  void NoteCrowding() { most_frequent_ = kFewestFrequent; }
+  bool do_links_stall() const { return most_frequent_ < 4 * kFewestFrequent; }
 
   std::mt19937& random() { return random_; }
 
  private:
+  static constexpr double kFewestFrequent = 2;
+
   struct Waits {
     double usual_seconds = 0;
     double owed_seconds = 0;

@@ -17,6 +17,7 @@ constexpr uint32_t kFewestHitsToMute = 3;
 constexpr int kWidestHeat = 30;
 constexpr size_t kMassMuting = 16;
 constexpr Duration kLongestLullInBurst = 300ms;
+constexpr Duration kPatienceWithThinHeat = 1s;
 constexpr Duration kFirstCoolingTime = 1s;
 constexpr Duration kLongestCoolingTime = 60s;
 constexpr Duration kArmingCheckPeriod = 100ms;
@@ -163,6 +164,9 @@ void ArmedFunctions::Shed(Timestamp now, Duration cost, bool is_partial) {
   const double own_seconds = std::max(seconds - ToSeconds(cost), seconds / 20);
   const double affordable = own_seconds * accounts_.ArmedShare(true, now) / (is_partial ? 2 : 4);
   const bool is_spread_thin = rare > all / 2;
+  // One request that passes through many functions costs less than muting them all would.
+  if (is_spread_thin && now - std::exchange(spread_thin_at_, now) > kPatienceWithThinHeat)
+    return hits_.Refill(accounts_.Burst(true));
 
   if (now - std::exchange(shed_at_, now) > kLongestLullInBurst) ++burst_;
   std::vector<FunctionKey> hot;

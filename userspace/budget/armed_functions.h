@@ -47,6 +47,7 @@ class ArmedFunctions {
   Duration cost_at_mark_;
   Timestamp marked_at_;
   Timestamp shed_at_;
+  Timestamp spread_thin_at_;  // When the allowance was last spent on functions with few hits each.
   uint32_t burst_ = 0;
   double share_used_ = 0;  // By hits, in the time before the mark.
   FadingSum new_processes_;

@@ -228,6 +228,12 @@ bool CallEstimator::is_steady() const {
   return std::sqrt(chain_.mean_square_step / 2) * chain_.work_seen < chain_.calls_seen / 2;
 }
 
+bool CallEstimator::has_fixed_ratio() const {
+  constexpr double kMostSpread = 0.2;
+  return chain_.turns >= 2 && std::sqrt(chain_.mean_square_step / 2) * chain_.work_seen <
+                                  kMostSpread * chain_.calls_seen;
+}
+
 std::optional<double> CallEstimator::RatioTo(const WorkClock& clock) const {
   if (!GoesBy(clock) || chain_.work_seen < kWorkThatMakesARatio) return std::nullopt;
   return chain_.recent_calls / chain_.recent_work;

@@ -58,6 +58,8 @@ class CallEstimator {
   // known.
   double unevenness() const;
   bool is_steady() const;  // As far as is known.
+  // Several turns have given nearly the same ratio.
+  bool has_fixed_ratio() const;
   // Its calls of late for each unit of that clock's work, once enough of them have been seen.
   std::optional<double> RatioTo(const WorkClock& clock) const;
   // The factor by which that may be off.

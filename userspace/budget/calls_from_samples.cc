@@ -8,9 +8,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kNearTurn = 25ms;
+constexpr Duration kNearTurn = 35ms;
 // By then the samples near it have been read.
 constexpr Duration kAgeOfRipeTurn = 100ms;
+// By then the clock has learnt what it will of the rate near it.
+constexpr Duration kAgeOfSettledTurn = 2500ms;
 constexpr double kFewestTurns = 1.5;
 constexpr double kFewestSightings = 30;
 constexpr double kKeptOfOlderTurns = 0.99;
@@ -49,13 +51,17 @@ void CallsFromSamples::Restart() {
 }
 
 void CallsFromSamples::Sums::Add(const Turn& turn, const WorkClock& clock) {
-  const double own_calls =
-      turn.ratio * (clock.At(turn.time + kNearTurn).work - clock.At(turn.time - kNearTurn).work);
+  const double own_work = clock.WorkNear(turn.time, kNearTurn);
+  const double own_calls = turn.ratio * own_work;
+  const double filled = clock.WorkBetween(turn.time - kNearTurn, turn.time + kNearTurn);
   const auto add = [](double& sum, double value) { sum = sum * kKeptOfOlderTurns + value; };
   add(turns, 1);
   add(sightings, turn.sightings);
   add(ratio, turn.ratio);
   add(ratio_ratio, turn.ratio * turn.ratio);
+  add(work, own_work);
+  add(filled_work, filled);
+  add(filled_calls, turn.ratio * filled);
   add(calls, own_calls);
   add(cpu, turn.cpu_seconds);
   add(calls_calls, own_calls * own_calls);
@@ -65,7 +71,7 @@ void CallsFromSamples::Sums::Add(const Turn& turn, const WorkClock& clock) {
 
 void CallsFromSamples::AddTurn(const WorkClock& clock, Timestamp time, double ratio) {
   std::erase_if(turns_, [&](const Turn& turn) {
-    if (time - turn.time < kAgeOfRipeTurn) return false;
+    if (time - turn.time < kAgeOfSettledTurn) return false;
     sums_.Add(turn, clock);
     return true;
   });
@@ -103,16 +109,18 @@ UncertainCalls CallsFromSamples::Blend(UncertainCalls by_turns, const WorkClock&
     if (time - turn.time >= kAgeOfRipeTurn) sums.Add(turn, clock);
   }
   if (sums.turns < kFewestTurns || sightings_ < kFewestSightings || sums.cpu <= 0 ||
-      sums.calls <= 0) {
+      sums.calls <= 0 || sums.filled_calls <= 0) {
     return by_turns;
   }
+  // A turn is as likely in a slow phase as in a fast one, but stands for less work there.
+  by_turns.calls *= sums.calls / sums.work / (sums.filled_calls / sums.filled_work);
   const double rate = sums.calls / sums.cpu;
   const double calls = rate * cpu_seconds_;
   const double residuals =
       std::max(sums.calls_calls - 2 * rate * sums.calls_cpu + rate * rate * sums.cpu_cpu, 0.0) *
       sums.turns / (sums.turns - 1) / (sums.calls * sums.calls);
   const double variance =
-      calls * calls * (std::max(residuals, 1 / sums.sightings) + 1 / sightings_);
+      calls * calls * (std::max(residuals, 2 / sums.sightings) + 1 / sightings_);
   // A few turns may all have fallen in one phase. If they have a fixed ratio, though, it is the
   // length of the calls that varies.
   if (sums.ratio_ratio * sums.turns > (1 + kVarianceOfFixedRatio) * sums.ratio * sums.ratio) {

@@ -43,6 +43,10 @@ class CallsFromSamples {
     double sightings = 0;
     double ratio = 0;
     double ratio_ratio = 0;
+    double work = 0;
+    // These two are by the rate that the clock has filled in.
+    double filled_work = 0;
+    double filled_calls = 0;
     double calls = 0;
     double cpu = 0;
     double calls_calls = 0;
@@ -64,7 +68,7 @@ class CallsFromSamples {
   double turn_count_ = 0;
   double sightings_near_turns_ = 0;
   std::vector<std::pair<Timestamp, double>> latest_;  // Those that a new turn may be near.
-  std::vector<Turn> turns_;                           // Those whose samples are still coming in.
+  std::vector<Turn> turns_;                           // Those that are not in `sums_` yet.
   Sums sums_;
 };
 

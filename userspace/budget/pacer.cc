@@ -197,6 +197,9 @@ double Pacer::Read() {
   const double seconds = ToSeconds(counts.until - since);
   // What a process or two did with next to no samples says nothing of the others.
   if (seconds <= 0 || (watching_->way == Way::kInSomeProcesses && own.paced_samples < 10)) return 0;
+  // The loop may have had no CPU just then. Taken for its rate, that would make the probe seem
+  // cheap enough to stay in.
+  if (calls == 0 && is_brief_ && !own.has_clock()) return 0;
   const double watched = TakeWatchedPart(counts.until);
 
   Duration others = probes_.TimingCost();

@@ -21,6 +21,8 @@ constexpr Duration kSurveySlice = 4ms;
 constexpr Duration kMostSpentOnSurvey = 20ms;
 // A timing slice keeps counting slices waiting, and those come first.
 constexpr Duration kTimeBeforeTiming = 300ms;
+// Where links stall, a slice must not hold many hot functions, and samples tell which those are.
+constexpr Duration kTimeForFirstSamples = 120ms;
 constexpr Duration kReviewPeriod = 50ms;
 constexpr Duration kReportPeriod = 1s;
 
@@ -189,24 +191,33 @@ std::vector<FunctionKey> Policy::Survey(const std::vector<FunctionKey>& function
   return cool;
 }
 
-void Policy::Open(double busy_cpus) {
+void Policy::Open(const TargetLoad& load) {
   if (options_.only_below_pinned) FindScope();
   TakeStock();
   std::vector<FunctionKey> functions;
   for (FunctionKey key = 0; key < roster_.size(); ++key) {
     if (roster_[key].watch == Watch::kMuted && roster_[key].is_in_scope) functions.push_back(key);
   }
-  if (busy_cpus > kQuietCpus) functions = Survey(functions);
+  if (load.is_crowded) {
+    // The survey's links would stall half made, and the hottest probes stay in meanwhile.
+    functions.clear();
+    accounts_.NoteCrowding();
+  } else if (load.busy_cpus > kQuietCpus) {
+    functions = Survey(functions);
+  }
   roster_.Restart(probes_.Now());
   accounts_.Restart(probes_.Now());
   if (!functions.empty()) armed_.ArmAtStart(functions);
-  accounts_.AddCpuTime(probes_.Now(), FromSeconds(busy_cpus * 0.05));
+  accounts_.AddCpuTime(probes_.Now(), FromSeconds(load.busy_cpus * 0.05));
   for (SliceCounter& counter : counters_) counter.Hurry();
   timer_.WaitUntil(probes_.Now() + kTimeBeforeTiming);
   next_report_ = probes_.Now() + kReportPeriod;
   is_open_ = true;
   counted_changes_.reset();
   TakeStock();
+  for (SliceCounter& counter : counters_) {
+    if (load.is_crowded) counter.WaitUntil(probes_.Now() + kTimeForFirstSamples);
+  }
 }
 
 void Policy::TakeStock() {
@@ -286,6 +297,7 @@ void Policy::AssignPacers(Timestamp now) {
 void Policy::ReportEstimates(bool is_last) {
   armed_.LookBack(is_last);
   const Timestamp now = probes_.Now();
+  roster_.ReviewSteadyTimes();
   if (!options_.wants_estimates) return;
   std::vector<CallIncrement> increments;
   const auto report = [&](FunctionKey key, const CallInterval& all) {

@@ -20,6 +20,12 @@ struct BudgetOptions {
   bool wants_estimates = true;     // Or else only whole calls are kept, as by --slower-than.
 };
 
+// How hard the targets work when the run begins.
+struct TargetLoad {
+  double busy_cpus = 0;
+  bool is_crowded = false;  // Threads that share an address space are waiting for CPUs.
+};
+
 class Policy {
  public:
   Policy(const BudgetOptions& options, Probes& probes);
@@ -46,8 +52,8 @@ class Policy {
   void AddCallSample(Timestamp time, Pid pid, std::span<const FunctionKey> stack, bool is_whole);
 
   // Once the first targets are known, and before the run begins: arms what can be exact from the
-  // start. `busy_cpus` is how hard the targets work.
-  void Open(double busy_cpus);
+  // start.
+  void Open(const TargetLoad& load);
   // Returns when to call it next, unless the alarm is raised or a slice is over before.
   Timestamp Step();
   // Ends the slices, and reports the last estimates.

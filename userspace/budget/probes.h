@@ -61,6 +61,8 @@ struct CountingSlice {
   Duration limit = Duration::max();   // At this cost it is cut, whatever cycle is open.
   bool times_cycles = false;          // Those of its first function, in each thread.
   bool may_last = false;              // For more than a fraction of a second.
+  // The most frequent function has a link of its own, which is made last and closed first.
+  bool has_separate_link = false;
 };
 
 // The cycles that began and ended in a slice.

@@ -9,6 +9,7 @@ namespace {
 constexpr size_t kRecentProcesses = 256;
 constexpr Duration kLongestPauseInWork = std::chrono::milliseconds(100);
 constexpr int kMostCallersFollowed = 40;
+constexpr size_t kMostWrappers = 8;
 
 }  // namespace
 
@@ -49,7 +50,11 @@ void Roster::Learn(FunctionKey key, FunctionFacts facts, Watch watch) {
   function.facts = std::move(facts);
   function.watch = watch;
   if (watch == Watch::kPinned) Raise(key, Activity::kOnStack);
-  if (function.activity >= Activity::kOnStack) RaiseCallees(key);
+  if (function.activity >= Activity::kOnStack) RaiseNeighbours(key);
+  if (!function.facts.has_unknown_callers || function.facts.callees.size() != 1) return;
+  const FunctionKey wrapped = function.facts.callees[0];
+  functions_[wrapped].wrappers.push_back(key);
+  if (functions_[wrapped].activity >= Activity::kOnStack) RaiseNeighbours(wrapped);
 }
 
 void Roster::RemoveFile(FileKey file) {
@@ -84,10 +89,10 @@ void Roster::Raise(FunctionKey key, Activity activity) {
   const Activity before = std::exchange(function.activity, std::max(function.activity, activity));
   if (before >= Activity::kOnStack || activity < Activity::kOnStack) return;
   running_.push_back(key);
-  RaiseCallees(key);
+  RaiseNeighbours(key);
 }
 
-void Roster::RaiseCallees(FunctionKey key) {
+void Roster::RaiseNeighbours(FunctionKey key) {
   const WatchedFunction& function = functions_[key];
   for (const FunctionKey callee_key : function.facts.callees) {
     WatchedFunction& callee = functions_[callee_key];
@@ -95,6 +100,21 @@ void Roster::RaiseCallees(FunctionKey key) {
     callee.is_in_scope |= function.is_in_scope;
     callee.loop.Guess(function.loop.key());
     callee.caller.Guess(key);
+  }
+  // A caller that does not name it has called a pointer, which may lead to a wrapper.
+  const FunctionKey caller = function.caller.key();
+  if (caller == kNoFunction || function.wrappers.size() > kMostWrappers ||
+      std::ranges::count(functions_[caller].facts.callees, key) > 0) {
+    return;
+  }
+  for (const FunctionKey wrapper_key : function.wrappers) {
+    WatchedFunction& wrapper = functions_[wrapper_key];
+    if (wrapper.activity >= Activity::kOnStack) continue;
+    wrapper.is_in_scope |= function.is_in_scope;
+    wrapper.loop.Guess(function.loop.key());
+    wrapper.caller.Guess(caller);
+    wrapper.activity = Activity::kOnStack;
+    running_.push_back(wrapper_key);
   }
 }
 
@@ -133,6 +153,7 @@ void Roster::AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> sta
   loop.last_seen = time;
   // Call samples come only from the processes that have slices.
   if (!is_call) ++loop.samples;
+  if (!is_call && loop.clock) loop.clock->steady_time().AddSample(time, stack.back(), seconds);
   if (std::ranges::binary_search(distinct, loop.reference)) {
     loop.reference_seen_at = time;
     loop.reference_seen_by = loop.samples;
@@ -191,6 +212,16 @@ FunctionKey Roster::ReferenceFor(FunctionKey key, const Loop& loop) const {
   const CallEstimator& estimator = functions_[leader].estimator;
   const bool is_steady = estimator.RatioTo(*loop.clock) && estimator.is_steady();
   return leader != key && is_steady ? leader : loop.reference;
+}
+
+void Roster::ReviewSteadyTimes() {
+  for (auto& [root, loop] : loops_) {
+    if (!loop.clock) continue;
+    loop.clock->steady_time().Review([&, &clock = *loop.clock](FunctionKey key) {
+      const CallEstimator& estimator = functions_[key].estimator;
+      return estimator.GoesBy(clock) && estimator.has_fixed_ratio();
+    });
+  }
 }
 
 double Roster::PartOfTime(FunctionKey key, Timestamp now) const {

@@ -67,7 +67,7 @@ enum class Watch : uint8_t {
 enum class Activity : uint8_t {
   kUnknown,
   kCallerRuns,
-  kOnStack,  // A sample has found it, but it may be one that is never left, as main is.
+  kOnStack,  // A sample has found it or what it wraps, but it may never be left, as main is not.
   kCalled,
 };
 
@@ -87,6 +87,8 @@ struct WatchedFunction {
   FileKey file = 0;
   FunctionFacts facts;
   std::vector<FunctionKey> dependents;  // Those that rely on it.
+  // Those that are called through pointers and call only it. If by a jump, no stack shows them.
+  std::vector<FunctionKey> wrappers;
 
   Majority loop;  // That in which it mostly runs.
   Majority caller;
@@ -205,6 +207,8 @@ class Roster {
   // What its calls are counted beside: its leader, once that has a steady ratio to the reference.
   FunctionKey ReferenceFor(FunctionKey key, const Loop& loop) const;
 
+  void ReviewSteadyTimes();
+
   // Of late, against the CPU time of all. Its callees' is included.
   double PartOfTime(FunctionKey key, Timestamp now) const;
   // How much a turn of this function is worth, against the others'.
@@ -215,7 +219,7 @@ class Roster {
                                  std::mt19937& random);
 
  private:
-  void RaiseCallees(FunctionKey key);
+  void RaiseNeighbours(FunctionKey key);
   template <typename Edges>
   std::vector<FunctionKey> Closure(std::span<const FunctionKey> keys, Edges edges) const;
 

@@ -22,6 +22,8 @@ constexpr double kLeastMajorPart = 0.005;
 // A major function that is this much less overdue than the first would only make a brief slice
 // dearer. A long one has room, and whatever it leaves out goes unwatched for that long.
 constexpr double kWidestMajorRanks = 5;
+// Of the major job, while a function has yet to have its first turn.
+constexpr double kWeightWithNewcomers = 1.8;
 constexpr Duration kScoutingSlice = 30ms;
 constexpr Duration kNothingToDoPeriod = 20ms;
 constexpr double kDoubtOfCutSlice = 12;
@@ -90,13 +92,21 @@ void SliceCounter::FillQueue(Timestamp now, double widest_ranks) {
   queued_at_ = now;
 }
 
-// A function that has not been seen yet most likely belongs to the busiest loop.
+// A function that has not been seen yet most likely belongs to the busiest loop. So does one that
+// is called often, if that loop does nearly all the work.
 const Loop* SliceCounter::LoopFor(FunctionKey key, Timestamp now) {
+  // With no reference to pay for, a slice can last long enough to show that it is cheap to arm.
+  if (roster_[key].turns > 0 && roster_[key].activity < Activity::kOnStack) return nullptr;
   const Loop* loop = roster_.LoopOf(key);
-  if (loop == nullptr && roster_[key].activity != Activity::kCalled) {
+  if (loop == nullptr) {
+    double all_seconds = 0;
     for (const auto& [root, other] : roster_.loops()) {
+      all_seconds += other.cpu_seconds.At(now);
       if (loop == nullptr || other.cpu_seconds.At(now) > loop->cpu_seconds.At(now)) loop = &other;
     }
+    const bool is_likely = loop != nullptr && roster_[key].rate() > kFrequentRate &&
+                           loop->cpu_seconds.At(now) > 0.9 * all_seconds;
+    if (roster_[key].activity == Activity::kCalled && !is_likely) return nullptr;
   }
   return loop != nullptr && loop->has_clock() && loop->clock->rate() > 0 ? loop : nullptr;
 }
@@ -228,6 +238,7 @@ bool SliceCounter::Open(CountingSlice slice, const Loop* loop, Duration expected
   if (slice.processes.empty()) return false;
   for (CountingSlice::Counted& counted : slice.functions)
     counted.likely_rate = roster_[counted.function].rate();
+  slice.has_separate_link = accounts_.do_links_stall() && slice.processes.size() == 1;
   opened_at_ = probes_.Now();
   is_brief_ = expected < kBriefSlice;
   if (is_brief_) probes_.PauseSamples(true);
@@ -253,6 +264,7 @@ bool SliceCounter::Open(CountingSlice slice, const Loop* loop, Duration expected
 void SliceCounter::OpenIfDue() {
   const Timestamp now = probes_.Now();
   if (open_ || now < next_turn_) return;
+  may_compare_ = true;
   // Ranking all functions takes a while, so a long queue serves several slices.
   const bool is_major = job_ == Job::kCountingMajor;
   const size_t ranked = job_ == Job::kScouting ? roster_.size() : roster_.running().size();
@@ -261,12 +273,10 @@ void SliceCounter::OpenIfDue() {
   if (is_stale || queue_.empty())
     FillQueue(now, is_major && was_brief_ ? kWidestMajorRanks : HUGE_VAL);
   // Until a function has had one turn, nothing at all is known of its calls.
-  const bool has_backlog =
-      queue_.size() > kQueueLength / 2 && roster_[queue_[kQueueLength / 2]].turns == 0;
   const bool has_newcomer = !queue_.empty() && roster_[queue_.front()].turns == 0;
-  const double weight = is_major                 ? (has_newcomer ? 1.8 : 0.6)
+  const double weight = is_major                 ? (has_newcomer ? kWeightWithNewcomers : 0.6)
                         : job_ == Job::kScouting ? 0.1
-                                                 : (has_backlog ? 0.6 : 0.25);
+                                                 : (has_newcomer ? 0.6 : 0.25);
   accounts_.SetWeight(job_, queue_.empty() ? 0 : weight);
   next_turn_ = now + kNothingToDoPeriod * static_cast<int>(1 + ranked / kQueueLength);
   if (queue_.empty()) return;
@@ -315,6 +325,7 @@ std::optional<SliceCounter::Result> SliceCounter::CountNow(std::span<const Funct
                                                            std::vector<Pid> processes,
                                                            Duration length, int times_usual_hits) {
   Close();
+  if (job_ == Job::kCountingMajor) accounts_.SetWeight(job_, kWeightWithNewcomers);
   CountingSlice slice{.processes = std::move(processes),
                       .length = length,
                       .enough = times_usual_hits * kEnoughHits,
@@ -327,7 +338,7 @@ std::optional<SliceCounter::Result> SliceCounter::CountFewNow(const Loop& loop,
                                                               std::vector<Pid> processes,
                                                               Duration length) {
   const Timestamp now = probes_.Now();
-  if (open_ || paid_until_ > now + kFurthestAhead) return std::nullopt;
+  if (open_ || !may_compare_ || paid_until_ > now + kFurthestAhead) return std::nullopt;
   FillQueue(now, HUGE_VAL);
   const FunctionFacts& reference = roster_[loop.reference].facts;
   expected_cycles_ = 0;
@@ -349,6 +360,7 @@ std::optional<SliceCounter::Result> SliceCounter::CountFewNow(const Loop& loop,
     }
   }
   if (added < 0.8) return std::nullopt;
+  may_compare_ = false;
   return Open(std::move(slice), &loop, {}, length) ? RunToEnd() : std::nullopt;
 }
 

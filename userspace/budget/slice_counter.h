@@ -29,6 +29,7 @@ class SliceCounter {
   void OpenIfDue();
   Timestamp next_time() const { return open_ ? deadline_ : next_turn_; }
   void Hurry() { next_turn_ = paid_until_ = {}, queue_.clear(); }
+  void WaitUntil(Timestamp time) { next_turn_ = time; }
   void Close();
   void ForgetQueue() { queue_.clear(); }
 
@@ -69,6 +70,8 @@ class SliceCounter {
   double expected_cycles_ = 0;
   bool is_brief_ = false;
   bool was_brief_ = false;  // The last one that had a reference.
+  // Comparisons push its turn back, and must not keep it from ever coming.
+  bool may_compare_ = true;
   Timestamp opened_at_;
   Timestamp deadline_;
   Timestamp paid_until_;  // A slice that is run before this, out of turn, pushes it further.

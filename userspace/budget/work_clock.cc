@@ -18,7 +18,10 @@ constexpr double kSiteCostDoubt = 0.1;
 constexpr double kCalibrationDoubt = 0.4;
 // Against that of each further one, which finds the kernel's trap code in the caches. It is
 // not taken to exceed its calibration on that account.
-constexpr double kCostOfFirstProbe = 1.25;
+constexpr double kCostOfFirstProbe = 1.1;
+// The work within this time of a moment is shared out by the steady time, if there is enough.
+constexpr Duration kReachOfSharing = std::chrono::seconds(1);
+constexpr double kLeastSteadySeconds = 0.1;
 
 double Square(double value) { return value * value; }
 
@@ -75,6 +78,7 @@ void WorkClock::Add(const Count& count) {
   if (!points_.empty()) {
     step = rate - previous;
     const double gap = std::max(ToSeconds(count.since - points_.back().time), 0.0);
+    has_gaps_ = gap > seconds;
     const double elasticity = count.load > 0 ? (1 - correction_.own_part) / count.load : 0;
     const double kept = std::max(1 - elasticity * count.other_load, 0.5);
     const double filled = (rate + previous) / 2 * gap * kept;
@@ -106,6 +110,16 @@ void WorkClock::Add(const Count& count) {
 double WorkClock::unevenness() const {
   return counts_ >= kFirstCounts && mean_rate_ > 0 ? std::sqrt(mean_square_step_ / 2) / mean_rate_
                                                    : 1;
+}
+
+double WorkClock::WorkNear(Timestamp time, Duration reach) const {
+  const Timestamp from = std::max({time - kReachOfSharing, steady_time_.since(), begin_});
+  const Timestamp to =
+      std::min({time + kReachOfSharing, steady_time_.until(), end_.value_or(Timestamp::max())});
+  const double all = steady_time_.SecondsBetween(from, to);
+  if (!has_gaps_ || all < kLeastSteadySeconds || time - reach < from || time + reach > to)
+    return WorkBetween(time - reach, time + reach);
+  return WorkBetween(from, to) * steady_time_.SecondsBetween(time - reach, time + reach) / all;
 }
 
 WorkClock::Reading WorkClock::At(Timestamp time) const {

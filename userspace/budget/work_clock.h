@@ -10,7 +10,7 @@
 #include <memory>
 #include <optional>
 
-#include "userspace/budget/probes.h"
+#include "userspace/budget/steady_time.h"
 
 namespace bg {
 
@@ -45,7 +45,12 @@ class WorkClock {
   void Begin(Timestamp time) { begin_ = time; }
   void End(Timestamp time) { end_ = time; }
 
+  SteadyTime& steady_time() { return steady_time_; }
+
   Reading At(Timestamp time) const;
+  double WorkBetween(Timestamp from, Timestamp to) const { return At(to).work - At(from).work; }
+  // The same for a short time, in which a rate that is filled in may be far from the true one.
+  double WorkNear(Timestamp time, Duration reach) const;
   bool follows_time() const { return follows_time_; }
   bool has_counts() const { return counts_ > 0; }
   std::optional<Timestamp> end() const { return end_; }
@@ -74,6 +79,8 @@ class WorkClock {
   Timestamp begin_ = Timestamp::min();
   std::optional<Timestamp> end_;
   std::deque<Point> points_;
+  bool has_gaps_ = false;  // Of late, its reference was counted for less than half of the time.
+  SteadyTime steady_time_;
   // What each comparison found a probe to add to a cycle, against its calibrated cost: about 1 for
   // a saturated loop and 0 for a paced one, whatever the length of a cycle.
   std::deque<double> elasticities_;

@@ -14,6 +14,8 @@ class CpuMeter {
 
   // How many CPUs they have kept busy since then.
   double BusyCpus() const;
+  // Whether one of them has several threads at work just now, on a machine with too few CPUs.
+  bool AreThreadsCrowded() const;
 
  private:
   Timestamp start_;

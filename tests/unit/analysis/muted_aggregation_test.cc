@@ -224,6 +224,12 @@ TEST(EstimatedCalls, CallsInSlicesStandForTheMutedOnesInPercentiles) {
   EXPECT_EQ(latency.max(), 1ms);
 }
 
+TEST(EstimatedCalls, AFewCallsFromBeforeTheMutingGiveNoPercentiles) {
+  const std::string before = Repeated(5, "f{ +1ms }") + "mute:f +1s ";
+  EXPECT_EQ(SampledRun(before + "estimate:f=1000").FindRow("f")->latency.count(), 0);
+  EXPECT_EQ(SampledRun(before + "estimate:f=10").FindRow("f")->latency.count(), 5);
+}
+
 const std::string kThreeCallers = "mute:f +1s sample:c/f" + Repeated(6, "called:a/f*10") +
                                   Repeated(3, "called:b/f*10") + "called:c/f*10 estimate:f=1000";
 

@@ -54,6 +54,20 @@ TEST(PolicyArming, ABurstMutesTheHotFunctionAloneAndIsDelayedOnlyALittle) {
   }
 }
 
+// Each report calls 2,000 functions once, and their probes cost a little more than a burst may.
+TEST(PolicyArming, OneRequestThroughManyFunctionsMutesNoneButASteadyStreamDoes) {
+  for (const Duration length : {50ms, 3000ms}) {
+    Target target = Server(10);
+    const FunctionKey report = target.AddLoop("reporter", 0);
+    for (int part = 0; part < 2000; ++part) target.Add({std::to_string(part), report, 1, 100ns});
+    Simulation run(target);
+    run.ChangeAt(1s, [](Target& changed) { changed.loops[1].rate = 30; });
+    run.ChangeAt(1s + length, [](Target& changed) { changed.loops[1].rate = 0; });
+    run.RunUntil(1s + length + 100ms);
+    EXPECT_EQ(run.policy().is_exact(), length == 50ms);
+  }
+}
+
 TEST(PolicyArming, AFunctionThatHasCooledIsArmedAgainAndSamplingStops) {
   Simulation run(ServerWithScan());
   Scan(run, 1s, 2s);

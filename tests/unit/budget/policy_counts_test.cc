@@ -82,6 +82,30 @@ TEST(PolicyCounts, AMixThatFlipsIsFollowed) {
 }
 
 // Probes in the one slow only that one, so its ratio to the other would be wrong.
+// Turns are as likely while it stores as while it does not, but it then serves half as many.
+TEST(PolicyCounts, ASlowPhaseStandsForFewerRequests) {
+  for (uint32_t seed = 1; seed <= 5; ++seed) {
+    SCOPED_TRACE(seed);
+    Target target = Server(kFlatOut, 200ns);
+    target.Add({"store", target.KeyOf("handle"), 0, 5us});
+    Simulation run(target, seed);
+    FlipMix(run, 300ms, 8s).FinishAt(8s);
+    ExpectCountsWithin(run, 0.15, std::array{"execute", "store"});
+  }
+}
+
+TEST(PolicyCounts, OnACrowdedMachineSamplesComeBeforeAnyProbeAndAllAreStillCounted) {
+  Target target = Server(kFlatOut, 200ns);
+  target.loops[0].threads = 8;
+  target.is_crowded = true;
+  Simulation run(target);
+  run.RunUntil(20ms);
+  EXPECT_EQ(run.world().totals().hit_seconds, 0);
+  run.FinishAt(4s);
+  ExpectCountsWithin(run, 0.1);
+  EXPECT_TRUE(run.IsArmed("fail"));
+}
+
 TEST(PolicyCounts, LoopsThatDoUnrelatedWorkEachHaveTheirOwnReference) {
   Target target = Server(10'000);
   const FunctionKey block = target.Add({"block", target.AddLoop("compactor", kFlatOut), 1, 4us});

@@ -24,5 +24,19 @@ TEST(Roster, AProcessThatCanNowBeProbedIsSoonTakenToDoAllItsWorkInSight) {
   EXPECT_GT(work(300ms, 1200ms), 0.99);
 }
 
+TEST(Roster, AWrapperThatNoStackShowsIsTakenToRunIfItsFunctionWasReachedByAPointer) {
+  enum : FunctionKey { kDispatch, kGet, kGetAny, kFree, kRelease };
+  const Timestamp start(100s);
+  Roster roster(start);
+  for (FunctionKey key = kDispatch; key <= kRelease; ++key) roster.Add(key, 0);
+  roster.Learn(kDispatch, {.callees = {kFree}, .calls_unknown_code = true}, Watch::kMuted);
+  roster.Learn(kGet, {.callees = {kGetAny}, .has_unknown_callers = true}, Watch::kMuted);
+  roster.Learn(kRelease, {.callees = {kFree}, .has_unknown_callers = true}, Watch::kMuted);
+  roster.AddSample(start, 1, std::array<FunctionKey, 2>{kDispatch, kGetAny}, true, 1ms);
+  roster.AddSample(start, 1, std::array<FunctionKey, 2>{kDispatch, kFree}, true, 1ms);
+  EXPECT_EQ(roster[kGet].activity, Activity::kOnStack);
+  EXPECT_EQ(roster[kRelease].activity, Activity::kUnknown);
+}
+
 }  // namespace
 }  // namespace bg

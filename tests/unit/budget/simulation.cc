@@ -38,7 +38,7 @@ Simulation::Simulation(Target target, uint32_t seed, BudgetOptions options)
     if (own.functions[key].is_pinned || !own.large_files.contains(own.functions[key].file))
       Learn(key);
   }
-  policy_.Open(world_.traffic().BusyCpus());
+  policy_.Open({world_.traffic().BusyCpus(), own.is_crowded});
   world_.ForgetCalls();
   start_ = next_step_ = world_.Now();
   cost_of_attaching_ = world_.totals().seconds();

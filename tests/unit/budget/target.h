@@ -55,6 +55,7 @@ struct Target {
   int processes = 1;              // Their ids start at 1, and each maps all files.
   std::set<FileKey> large_files;  // They are planned in parts.
   bool links_fail = false;
+  bool is_crowded = false;  // The policy is told so. Links do not really stall.
 };
 
 }  // namespace bg

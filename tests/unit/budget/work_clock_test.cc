@@ -85,6 +85,25 @@ TEST(WorkClock, UnevennessIsHowMuchSuccessiveCountsDiffer) {
   EXPECT_NEAR(uneven.rate(), 100, 5);
 }
 
+TEST(WorkClock, BetweenItsCountsTheWorkIsWhereTheSteadyTimeIs) {
+  enum : FunctionKey { kParse, kStore };
+  const Timestamp start(100s);
+  WorkClock clock;
+  for (Duration time = 0s; time <= 10s; time += 1s)
+    clock.Add({start + time, start + time + 1ms, 3});
+  // In the second half of each second, half of its time goes into storing.
+  for (Duration time = 0s; time < 10s; time += 1ms) {
+    const bool stores = time % 1s >= 500ms && time % 2ms == 0ms;
+    clock.steady_time().AddSample(start + time, stores ? kStore : kParse, 0.001);
+    if (time % 1s == 999ms)
+      clock.steady_time().Review([](FunctionKey key) { return key == kParse; });
+  }
+  for (const Duration second : {2s, 8s}) {
+    EXPECT_NEAR(clock.WorkNear(start + second + 250ms, 50ms), 400, 1);
+    EXPECT_NEAR(clock.WorkNear(start + second + 750ms, 50ms), 200, 1);
+  }
+}
+
 TEST(WorkClock, OneThatFollowsTimeCountsSeconds) {
   EXPECT_DOUBLE_EQ(WorkBetween(*WorkClock::OfTime(), 1s, 3500ms), 2.5);
 }

@@ -150,6 +150,8 @@ class ProfileMaker {
   static Histogram LatencyOf(const FunctionSums& sums) {
     Histogram latency = sums.latency;
     const double muted_calls = sums.estimate ? sums.estimate->calls : 0;
+    // The calls from just before it was muted ran among other probes, and stand for no others.
+    if (sums.latency_in_slices.count() == 0 && muted_calls > 100 * latency.count()) return {};
     const double timed = std::max(sums.latency_in_slices.count(), 1.0);
     latency.Merge(sums.latency_in_slices, std::max(muted_calls / timed, 1.0));
     return latency;

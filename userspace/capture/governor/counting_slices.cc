@@ -71,7 +71,8 @@ std::vector<FunctionKey> CountingSlices::Open(uint32_t slot, const CountingSlice
   Close(slot);
   programs_.RenewSlice(slot);
   volatile bg_slice& shared = programs_.slice(slot);
-  std::map<const KeyedFile*, FileProbes> files;
+  // By whether they are the separate ones, and by their file.
+  std::map<std::pair<bool, const KeyedFile*>, FileProbes> links;
   uint32_t places = 0;
   std::vector<uint16_t> counters(slice.functions.size());
   std::iota(counters.begin(), counters.end(), 0);
@@ -82,7 +83,9 @@ std::vector<FunctionKey> CountingSlices::Open(uint32_t slot, const CountingSlice
     shared.counters[counter].calls_in_cycles = 0;
     shared.counters[counter].draw_period = counted.draw_period;
     shared.counters[counter].draws_first = counted.draws_first ? 1 : 0;
-    Describe(slot, counter, counted.function, files[keys_[counted.function].file], places);
+    const bool is_separate = slice.has_separate_link && counter == counters.back();
+    Describe(slot, counter, counted.function, links[{is_separate, keys_[counted.function].file}],
+             places);
   }
   const size_t listed = slice.processes.size() <= BG_SLICE_PROCESSES ? slice.processes.size() : 0;
   for (size_t index = 0; index < BG_SLICE_PROCESSES; ++index)
@@ -100,8 +103,8 @@ std::vector<FunctionKey> CountingSlices::Open(uint32_t slot, const CountingSlice
   shared.until = 0;
 
   std::vector<FunctionKey> failed;
-  for (const auto& [file, probes] : files) {
-    const Status status = Link(slot, *file->probed, probes.probes, slice.processes);
+  for (const auto& [key, probes] : links) {
+    const Status status = Link(slot, *key.second->probed, probes.probes, slice.processes);
     if (status) continue;
     failed.insert(failed.end(), probes.functions.begin(), probes.functions.end());
     if (status.error().code != ESRCH) error = status.error();
@@ -142,8 +145,8 @@ SliceCounts CountingSlices::Read(uint32_t slot) const {
 
 void CountingSlices::Close(uint32_t slot) {
   programs_.slice(slot).state = BG_SLICE_CLOSED;
-  for (std::unique_ptr<ProbeLink>& link : std::exchange(slots_[slot].links, {}))
-    programs_.closer().Close(std::move(link));
+  for (auto& links = slots_[slot].links; !links.empty(); links.pop_back())
+    programs_.closer().Close(std::move(links.back()));
 }
 
 }  // namespace bg

@@ -123,7 +123,11 @@ void Governor::Handle(ProcessesChanged& message) {
 void Governor::Handle(Opening& message) {
   for (const KeyedFile& file : keys_.files())
     policy_.SetProcesses(file.key, file.probed->processes());
-  policy_.Open(message.busy_cpus);
+  if (message.load.is_crowded) {
+    const std::lock_guard lock(mutex_);
+    RaisePriority(RealTime::kLowest);
+  }
+  policy_.Open(message.load);
   opened_at_ = Now();
 }
 

@@ -34,7 +34,7 @@ class Governor final : public StackListener, private LiveProbes::Owner {
   // These have ended before they could be given any probes.
   void OnProcessesMissed(uint32_t count) { Send(ProcessesMissed{count}); }
   // Returns when all is armed that is to be exact from the start.
-  void Open(double busy_cpus) { SendAndWait(Opening{busy_cpus}); }
+  void Open(const TargetLoad& load) { SendAndWait(Opening{load}); }
   void Finish();
 
   void OnStack(SeenStack stack) override;
@@ -67,7 +67,7 @@ class Governor final : public StackListener, private LiveProbes::Owner {
     uint32_t count = 0;
   };
   struct Opening {
-    double busy_cpus = 0;
+    TargetLoad load;
   };
   using Content = std::variant<FileAdded, FileRemoved, FileUnmapped, FunctionsWithheld,
                                ProcessesChanged, ProcessesMissed, Opening, PlanWorker::Job>;

@@ -151,7 +151,7 @@ class Tracer final : public Instrument {
     for (const std::string& sentence : FruitlessValueOptions(options_.selection, plans))
       LogWarning(sentence);
     if (sampler_) BG_TRY(sampler_->Start());
-    if (governor_) governor_->Open(activity_->BusyCpus());
+    if (governor_) governor_->Open({activity_->BusyCpus(), activity_->AreThreadsCrowded()});
     const bool were_held_back = HoldsBackHits();
     is_started_ = true;
     if (were_held_back) silent_until_ = Now();
