@@ -98,20 +98,11 @@ static __always_inline bool is_held(struct task_struct* task, const struct bg_sh
   return task->ptrace && process_id_of((__u64)BPF_CORE_READ(task, parent)) == state->own_pid;
 }
 
-/* As tell_tracer. If the tracer has only this CPU, it preempts the task and there is no spin. */
 static __noinline void ask_for_guard(struct bg_control* request, struct bg_shared* state) {
   /* A target's life may depend on this wait, so it is longer than that for new code. */
   enum { LONGEST_SPIN_NS = 500000000 };
   request->tid = current_thread_id();
-  const bool is_preempted = state->only_cpu == bpf_get_smp_processor_id();
-  request->hold = is_preempted ? 0 : __sync_fetch_and_add(&state->holds, 1) + 1;
-  const bool spins = !is_preempted && state->unanswered_holds < BG_MAX_UNANSWERED_HOLDS;
-  if (!is_preempted && !spins) state->released[request->hold % BG_HOLD_SLOTS] = ~request->hold;
-  if (bpf_ringbuf_output(&hold_requests, request, sizeof *request, BPF_RB_FORCE_WAKEUP) != 0) {
-    __sync_fetch_and_add(&state->lost_controls, 1);
-  } else if (spins) {
-    spin_until_held(state, request->hold, LONGEST_SPIN_NS);
-  }
+  ask_for_hold(request, state, LONGEST_SPIN_NS);
 }
 
 __noinline int touches(__u32 owner, __u64 start, __u64 size, int only_withdrawn) {

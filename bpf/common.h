@@ -269,35 +269,63 @@ static __always_inline void spin_until_held(struct bg_shared* state, __u32 numbe
   state->released[number % BG_HOLD_SLOTS] = ~number;
 }
 
-/* Wakes the tracer. If it `waits`, the current task stays here until the tracer has a hold
- * on it (process/task_hold.h), or `hold_ns` is over. It waits by spinning, as these programs cannot
- * sleep, and a stop signal would show to the process and its parent. */
-static __noinline __attribute__((unused)) void tell_tracer(__u32 kind, __u32 pid, __u32 parent,
-                                                           bool waits) {
+static __always_inline bool is_at_post(const struct bg_shared* state) {
+  const __u32 cpu = bpf_get_smp_processor_id();
+  return state->post_count &&
+         (state->posts[0] == cpu || state->posts[1] == cpu || state->posts[2] == cpu);
+}
+
+/* The current task stays here until the tracer has a hold on it (process/task_hold.h), or
+ * `longest_ns` is over. It waits by spinning, as these programs cannot sleep, and a stop signal
+ * would show to the process and its parent. The tracer needs a CPU for that, though, so the last
+ * one is left to it: it then preempts the task before that is back in user space. */
+static __noinline __attribute__((unused)) void ask_for_hold(struct bg_control* request,
+                                                            struct bg_shared* state,
+                                                            __u64 longest_ns) {
+  const bool takes_post = is_at_post(state);
+  const bool is_last =
+      takes_post && __sync_fetch_and_add(&state->spinning_posts, 1) + 1 >= state->post_count;
+  const __u32 hold = is_last ? 0 : __sync_fetch_and_add(&state->holds, 1) + 1;
+  const bool spins = hold && state->unanswered_holds < BG_MAX_UNANSWERED_HOLDS;
+  if (hold && !spins) state->released[hold % BG_HOLD_SLOTS] = ~hold;
+  request->hold = hold;
+  if (bpf_ringbuf_output(&hold_requests, request, sizeof *request, BPF_RB_FORCE_WAKEUP) != 0) {
+    __sync_fetch_and_add(&state->lost_controls, 1);
+  } else if (spins) {
+    spin_until_held(state, hold, longest_ns);
+  }
+  if (takes_post) __sync_fetch_and_add(&state->spinning_posts, -1);
+}
+
+/* Wakes the tracer. */
+static __noinline __attribute__((unused)) void tell_tracer(__u32 kind, __u32 pid, __u32 parent) {
   struct bg_shared* state = shared_state();
   if (!state) return;
-  const bool may_wait =
-      waits && state->hold_ns && state->unanswered_holds < BG_MAX_UNANSWERED_HOLDS;
-  struct bg_control* message = may_wait ? bpf_ringbuf_reserve(&hold_requests, sizeof *message, 0)
-                                        : bpf_ringbuf_reserve(&control, sizeof *message, 0);
+  struct bg_control* message = bpf_ringbuf_reserve(&control, sizeof *message, 0);
   if (!message) {
     __sync_fetch_and_add(&state->lost_controls, 1);
     return;
   }
-  const __u32 hold = may_wait ? __sync_fetch_and_add(&state->holds, 1) + 1 : 0;
-  message->kind = kind;
-  message->pid = pid;
-  message->parent = parent;
-  message->tid = visible_id(bpf_get_current_task_btf(), state->pid_namespace);
-  message->hold = hold;
+  *message = (struct bg_control){.kind = kind, .pid = pid, .parent = parent};
   bpf_ringbuf_submit(message, BPF_RB_FORCE_WAKEUP);
-  if (hold) spin_until_held(state, hold, state->hold_ns);
+}
+
+/* The same, but in a launched command the task waits until the tracer has dealt with it. */
+static __noinline __attribute__((unused)) void tell_tracer_and_wait(__u32 kind, __u32 pid,
+                                                                    __u32 parent) {
+  struct bg_control request = {.kind = kind, .pid = pid, .parent = parent};
+  struct bg_shared* state = shared_state();
+  if (!state || !state->hold_ns || state->unanswered_holds >= BG_MAX_UNANSWERED_HOLDS) {
+    tell_tracer(kind, pid, parent);
+    return;
+  }
+  request.tid = visible_id(bpf_get_current_task_btf(), state->pid_namespace);
+  ask_for_hold(&request, state, state->hold_ns);
 }
 
 static __always_inline void raise_alarm(void) {
   enum { FIRST_ORDINARY_PRIORITY = 100 };
-  tell_tracer(BG_CONTROL_ALARM, 0, bpf_get_current_task_btf()->prio < FIRST_ORDINARY_PRIORITY,
-              false);
+  tell_tracer(BG_CONTROL_ALARM, 0, bpf_get_current_task_btf()->prio < FIRST_ORDINARY_PRIORITY);
 }
 
 /* Adds what the thread's hits have cost to the shared bill. */

@@ -14,7 +14,7 @@ int BPF_PROG(on_fork, struct task_struct* parent, struct task_struct* child) {
     // A process may be put into our namespace from outside.
     if (state->running && follows(state, pid, 0) && child->mm &&
         visible_id(parent->group_leader, state->pid_namespace) == 0) {
-      tell_tracer(BG_CONTROL_FORK, pid, 0, false);
+      tell_tracer(BG_CONTROL_FORK, pid, 0);
     }
     return 0;
   }
@@ -38,7 +38,11 @@ int BPF_PROG(on_fork, struct task_struct* parent, struct task_struct* child) {
   // memory can only exec or exit.
   if (child->mm == parent->mm) return 0;
   guard_child(thread->pid, pid);
-  tell_tracer(BG_CONTROL_FORK, pid, thread->pid, !inherits);
+  if (inherits) {
+    tell_tracer(BG_CONTROL_FORK, pid, thread->pid);
+  } else {
+    tell_tracer_and_wait(BG_CONTROL_FORK, pid, thread->pid);
+  }
   return 0;
 }
 
@@ -54,7 +58,7 @@ int BPF_PROG(on_exec, struct task_struct* task) {
   struct bg_process* process = bpf_map_lookup_elem(&processes, &pid);
   if (process) process->has_probes = process->children_inherit;
   __builtin_memset(thread, 0, sizeof *thread);
-  if (!guard_exec(task, pid, state)) tell_tracer(BG_CONTROL_EXEC, pid, 0, true);
+  if (!guard_exec(task, pid, state)) tell_tracer_and_wait(BG_CONTROL_EXEC, pid, 0);
   return 0;
 }
 
@@ -87,10 +91,10 @@ int BPF_PROG(on_exit, struct task_struct* task) {
       __sync_fetch_and_add(&state->unprobed_exits, 1);
     }
     bpf_map_delete_elem(&guarded, &pid);
-    tell_tracer(BG_CONTROL_EXIT, pid, 0, false);
+    tell_tracer(BG_CONTROL_EXIT, pid, 0);
   } else if (task->pid == task->tgid && !(task->signal->flags & SIGNAL_GROUP_EXIT) &&
              !task->signal->group_exec_task) {
-    tell_tracer(BG_CONTROL_MAIN_THREAD_EXIT, pid, 0, false);
+    tell_tracer(BG_CONTROL_MAIN_THREAD_EXIT, pid, 0);
   }
   return 0;
 }

@@ -11,6 +11,7 @@ enum {
   BG_MAX_SITES = 1 << 20,
   BG_MAX_PROCESSES = 1 << 15,
   BG_HOLD_SLOTS = 64,
+  BG_MAX_POSTS = 3,
   BG_MAX_UNANSWERED_HOLDS = 2, /* Then the tracer is taken to be stopped. */
   BG_NAME_SIZE = 16,
   BG_REGISTER_COUNT = 17,
@@ -26,7 +27,9 @@ struct bg_shared {
   __u8 running;
   __u8 follows_all; /* Every process of the namespace is a target. */
   __u8 counts_hits;
-  __u32 only_cpu;       /* That the tracer may run on; all ones if it has several. */
+  /* If the tracer has a real-time thread waiting for holds on each CPU that it may use: those. */
+  __u32 post_count;
+  __u32 posts[BG_MAX_POSTS];
   __u32 timed_pid;      /* The process in which sites with BG_SITE_TIMED are recorded. */
   __u64 hold_ns;        /* How long a process may spin until the tracer has stopped it. */
   __u64 alarm_at;       /* A value of `spent_ns`. */
@@ -40,6 +43,7 @@ struct bg_shared {
   __u64 lost_records;
   __u32 holds;
   __u32 lost_controls;
+  __u32 spinning_posts;
   __u32 unprobed_exits;   /* Targets that ended without `has_probes`. */
   __u32 unanswered_holds; /* The tracer clears it whenever it reads a control message. */
 };

@@ -67,7 +67,7 @@ static __noinline bool takes_return_probe(const struct bg_thread* thread, __u64 
       would_drop_pending_return(task, slot)) {
     verdicts->declined = 1;
     /* The tracer looks at the verdicts whenever it has looked at a process. */
-    tell_tracer(BG_CONTROL_LOADER, thread->pid, 0, false);
+    tell_tracer(BG_CONTROL_LOADER, thread->pid, 0);
     return false;
   }
   if (verdicts->taken < BG_TRIAL_RETURNS) __sync_fetch_and_add(&verdicts->taken, 1);

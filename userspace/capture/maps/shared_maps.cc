@@ -60,7 +60,6 @@ Result<std::unique_ptr<SharedMaps>> SharedMaps::Create(std::optional<uint64_t> r
   maps->state().pid_namespace = pid_namespace.st_ino;
   maps->state().own_pid = getpid();
   maps->state().alarm_at = UINT64_MAX;
-  maps->state().only_cpu = UINT32_MAX;
   maps->RaiseEpoch();
   if (const int error = lifecycle_bpf::attach(&skeleton); error != 0) {
     return FailBpf(-error, "cannot attach to the scheduler's tracepoints");

@@ -12,13 +12,19 @@ namespace bg {
 namespace {
 
 constexpr Duration kLongestSpin = std::chrono::milliseconds(50);
-// So that one hold at a time needs no new thread.
-constexpr int kTakersAtPost = 2;
+// A post gets another taker before its last one is needed, as starting a thread takes locks.
+constexpr int kFewestTakersAtPost = 2;
+constexpr int kFirstTakersAtPost = 4;
+constexpr int kMostTakersAtPost = 8;
 
 cpu_set_t AllowedCpus() {
   cpu_set_t allowed{};
   sched_getaffinity(getpid(), sizeof allowed, &allowed);
   return allowed;
+}
+
+volatile uint32_t* SlotOf(SharedMaps& maps, const bg_control& request) {
+  return &maps.state().released[request.hold % BG_HOLD_SLOTS];
 }
 
 ProcessChange::Kind ChangeKindOf(uint32_t control_kind) {
@@ -49,14 +55,17 @@ HoldTakers::HoldTakers(SharedMaps& maps, Handler on_change, TouchHandler on_touc
       on_touch_(std::move(on_touch)),
       stop_(eventfd(0, EFD_CLOEXEC)) {
   const cpu_set_t allowed = AllowedCpus();
-  const bool has_one_cpu = CPU_COUNT(&allowed) == 1;
-  int cpu = 0;
-  for (Post& post : std::span(posts_).first(has_one_cpu ? 1 : posts_.size())) {
-    while (!CPU_ISSET(cpu, &allowed)) ++cpu;
-    post.cpu = cpu++;
-    for (int count = 0; count < kTakersAtPost; ++count) AddTaker(post);
+  const auto cpus = static_cast<uint32_t>(CPU_COUNT(&allowed));
+  const bool has_one_cpu = cpus == 1;
+  if (cpus <= posts_.size()) posts_on_all_cpus_ = cpus;
+  int cpu = -1;
+  for (uint32_t index = 0; index < posts_.size(); ++index) {
+    for (cpu += index < cpus ? 1 : 0; !CPU_ISSET(cpu, &allowed);) ++cpu;
+    maps_.state().posts[index] = posts_[index].cpu = cpu;
+    for (int count = 0; count < kFirstTakersAtPost && index < cpus; ++count)
+      AddTaker(posts_[index]);
   }
-  maps_.state().only_cpu = has_one_cpu ? posts_[0].cpu : UINT32_MAX;
+  if (has_one_cpu) maps_.state().post_count = 1;
   if (holds_new_code && !has_one_cpu) maps_.state().hold_ns = kLongestSpin.count();
 }
 
@@ -87,21 +96,30 @@ void HoldTakers::AddTaker(Post& post) {
 }
 
 void HoldTakers::Work(Post& post) {
-  while (const std::optional<bg_control> request = WaitForRequest(post)) {
-    maps_.state().unanswered_holds = 0;
+  GoToPost(post);
+  while (const std::optional<bg_control> request = WaitForRequest()) {
+    __atomic_store_n(&maps_.state().unanswered_holds, 0, __ATOMIC_RELAXED);
     request->kind >= BG_CONTROL_DEBUGGER ? HoldAtTouch(*request, post) : Hold(*request, post);
-    if (post.waiting++ >= kTakersAtPost) break;
+    // It counts as waiting only once it cannot be kept from its CPU.
+    GoToPost(post);
+    if (post.waiting++ >= kMostTakersAtPost) break;
   }
   --post.waiting;
 }
 
-std::optional<bg_control> HoldTakers::WaitForRequest(const Post& post) {
+void HoldTakers::GoToPost(const Post& post) {
   cpu_set_t only{};
   CPU_SET(post.cpu, &only);
   SetThreadPriority(Priority::kUrgent);
   // Or a second process could preempt it, and spin, when it has claimed the request of a first.
   MakeThreadRealTime(pthread_self(), RealTime::kHighest);
   sched_setaffinity(0, sizeof only, &only);
+  // Only a real-time thread is sure to preempt a task that does not spin.
+  if (sched_getscheduler(0) == SCHED_FIFO)
+    __atomic_store_n(&maps_.state().post_count, posts_on_all_cpus_, __ATOMIC_RELAXED);
+}
+
+std::optional<bg_control> HoldTakers::WaitForRequest() {
   bg_control request{};
   while (maps_.hold_requests().Wait(stop_.get())) {
     if (maps_.hold_requests().Claim(&request, sizeof request)) return request;
@@ -109,25 +127,26 @@ std::optional<bg_control> HoldTakers::WaitForRequest(const Post& post) {
   return std::nullopt;
 }
 
-// A thread that does not spin shares our only CPU, and has been preempted by this one.
+// A thread that does not spin has left us the last free CPU, and has been preempted there.
 bool HoldTakers::Waits(const bg_control& request) const {
   if (request.hold == 0) return true;
   // After so many more, its slot tells of another.
-  return maps_.state().holds - request.hold < BG_HOLD_SLOTS &&
-         maps_.state().released[request.hold % BG_HOLD_SLOTS] != ~request.hold;
+  return __atomic_load_n(&maps_.state().holds, __ATOMIC_RELAXED) - request.hold < BG_HOLD_SLOTS &&
+         __atomic_load_n(SlotOf(maps_, request), __ATOMIC_SEQ_CST) != ~request.hold;
 }
 
 bool HoldTakers::EndSpin(const bg_control& request) {
   if (request.hold == 0) return true;
-  volatile uint32_t& released = maps_.state().released[request.hold % BG_HOLD_SLOTS];
-  return __atomic_exchange_n(&released, request.hold, __ATOMIC_SEQ_CST) != ~request.hold;
+  return __atomic_exchange_n(SlotOf(maps_, request), request.hold, __ATOMIC_SEQ_CST) !=
+         ~request.hold;
 }
 
 void HoldTakers::LeavePost(Post& post) {
+  // First, so that the new one starts at the post, and not behind a process that spins elsewhere.
+  if (--post.waiting < kFewestTakersAtPost) AddTaker(post);
   const cpu_set_t allowed = AllowedCpus();
   sched_setaffinity(0, sizeof allowed, &allowed);
   SetThreadPriority(Priority::kUrgent);
-  if (--post.waiting == 0) AddTaker(post);
 }
 
 void HoldTakers::HoldAtTouch(const bg_control& request, Post& post) {
@@ -149,7 +168,6 @@ void HoldTakers::HoldAtTouch(const bg_control& request, Post& post) {
 }
 
 void HoldTakers::Hold(const bg_control& request, Post& post) {
-  __atomic_store_n(&maps_.state().unanswered_holds, 0, __ATOMIC_RELAXED);
   ProcessChange change = ChangeOf(request);
   const bool waits = Waits(request);
   std::optional<TaskHold> hold =

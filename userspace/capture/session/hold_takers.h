@@ -2,7 +2,7 @@
 //
 // The process spins in BPF, where its CPU can run nothing else and no uprobe can be attached, since
 // that waits for an RCU grace period. Any thread of ours may have been preempted on that CPU, with
-// any lock. So the takers wait on two CPUs, and on their way to the stop they take no lock,
+// any lock. So the takers wait on a few CPUs, and on their way to the stop they take no lock,
 // allocate nothing and start no thread.
 #pragma once
 
@@ -43,7 +43,8 @@ class HoldTakers {
 
   void AddTaker(Post& post);
   void Work(Post& post);
-  std::optional<bg_control> WaitForRequest(const Post& post);
+  void GoToPost(const Post& post);
+  std::optional<bg_control> WaitForRequest();
   void Hold(const bg_control& request, Post& post);
   void HoldAtTouch(const bg_control& request, Post& post);
   void LeavePost(Post& post);
@@ -56,7 +57,8 @@ class HoldTakers {
   const Handler on_change_;
   const TouchHandler on_touch_;
   UniqueFd stop_;
-  std::array<Post, 2> posts_;  // Whichever CPU spins, one of these is free.
+  std::array<Post, BG_MAX_POSTS> posts_;
+  uint32_t posts_on_all_cpus_ = 0;  // Their number, if we may use no other CPU.
   std::mutex mutex_;
   bool is_stopping_ = false;
   std::multiset<Pid> held_at_exec_;
