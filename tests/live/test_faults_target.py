@@ -102,7 +102,7 @@ def test_it_loads_libraries_faster_than_they_are_looked_at(processes, worker, wo
     worker.check_unharmed()
 
 
-def test_without_a_main_thread_it_is_not_probed(processes, worker_program):
+def test_without_a_main_thread_it_has_only_samples(processes, worker_program):
     worker, bystander = (Worker.start(processes, worker_program) for _ in range(2))
     recorder = processes.attach("record", "-p", worker.pid)
     worker.leave_main_thread()
@@ -110,11 +110,10 @@ def test_without_a_main_thread_it_is_not_probed(processes, worker_program):
     assert changed_code(bystander.pid) == []
     interrupt(recorder)
     assert re.search("warning: .*main thread", recorder.log.read_text())
-    refusal = tracer("record", "-p", worker.pid, status=1).stderr
-    assert "main thread" in refusal and "`profile`" in refusal
+    assert "main thread" in tracer("record", "--exact", "-p", worker.pid, status=1).stderr
     worker.tell("load 2")
-    tracer("profile", "-p", worker.pid, "--duration", "1s", "--frequency", 999)
-    assert "step" in functions()
+    assert "main thread" in tracer("record", "-p", worker.pid, "--duration", "1s").stderr
+    assert functions()["step"]["time_from"] == "samples"
     worker.check_unharmed()
 
 

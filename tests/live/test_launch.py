@@ -1,5 +1,6 @@
 """Tracing a command that the tracer starts, and all that the command starts."""
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -99,6 +100,30 @@ def test_duration_ends_the_tracing_and_not_the_command(obedient, processes):
     tell(recording, "work 9")
     recording.communicate()
     assert recording.returncode == 0 and "step" not in functions()
+
+
+@pytest.mark.parametrize("end", ["by_itself", "interrupted"])
+def test_a_daemon_is_followed_when_the_command_has_ended(obedient, processes, end):
+    with open("log", "w") as log:
+        recording = processes.start(TRACER, "record", "--exact", "--", obedient, stderr=log)
+    tell(recording, "daemon")
+    wait_until(lambda: re.search(r"waiting for pid \d+ \(obedient\)", Path("log").read_text()),
+               "it says what it waits for")
+    tell(recording, "work 9")
+    if end == "interrupted":
+        recording.send_signal(signal.SIGINT)
+        recording.wait()
+        tell(recording, "work 1")
+    recording.communicate()
+    assert recording.returncode == 0 and functions()["step"]["calls"] == 9
+    assert ("has ended before pid" in Path("log").read_text()) == (end == "interrupted")
+
+
+def test_no_process_of_a_parallel_build_is_lost(obedient):
+    shutil.copy(shutil.which("make"), "own_make")
+    Path("Makefile").write_text(f"all: $(shell seq 24)\n$(shell seq 24):\n\t@{obedient} 'work 1'\n")
+    tracer("record", "--exact", "--", "./own_make", "-j4", env={"PATH": os.environ["PATH"]})
+    assert functions()["step"]["calls"] == 24
 
 
 def test_under_sudo_the_command_and_the_file_are_the_users(obedient):

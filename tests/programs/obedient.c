@@ -4,6 +4,7 @@
 //   fork N          a child calls step        spawn FILE    runs FILE with "work 3"
 //   nap MS          sleeps in nap             exec FILE     becomes FILE
 //   id              prints its user id        abort         aborts
+//   daemon          goes on as an orphan
 //
 // Its arguments, if it has any, are such lines too.
 #include <dlfcn.h>
@@ -47,6 +48,7 @@ TRACED void obey(const char* line) {
     _exit(0);
   }
   if (strncmp(line, "id", 2) == 0) printf("%d\n", getuid());
+  if (strncmp(line, "daemon", 6) == 0 && daemon(1, 1) != 0) abort();
   if (strncmp(line, "abort", 5) == 0) abort();
   wait(NULL);
   puts("done");

@@ -25,6 +25,9 @@ constexpr Duration kStatusPeriod = 250ms;
 // How long an interrupted command has to end, so that its last calls and its status are recorded.
 constexpr Duration kTimeToEnd = 1s;
 
+// What a command leaves running for less than this is not worth a line.
+constexpr Duration kPatienceWithSurvivors = 100ms;
+
 std::atomic<bool> was_interrupted = false;
 std::atomic<bool> was_asked_to_suspend = false;
 std::atomic<Pid> command_to_signal = 0;
@@ -98,6 +101,13 @@ class CostReporter final : public EventStage {
   Timestamp next_status_;
 };
 
+std::string DescribeSurvivors(std::vector<Pid> pids) {
+  constexpr size_t kMostNamed = 3;
+  const size_t others = pids.size() - std::min(pids.size(), kMostNamed);
+  pids.resize(pids.size() - others);
+  return DescribeTarget({.pids = pids}) + (others > 0 ? fmt::format(" and {} more", others) : "");
+}
+
 void Announce(const Session& session) {
   const Run& run = session.run();
   const std::string what =
@@ -130,6 +140,19 @@ Result<std::unique_ptr<LiveRun>> LiveRun::Open(LiveRequest request, Catalog& cat
 
 bool LiveRun::IsInterrupted() const { return request_.is_interactive && was_interrupted; }
 
+void LiveRun::TendSurvivors() {
+  if (!tell_of_survivors_at_ && session_->WaitForCommand({})) {
+    command_to_signal = 0;  // Its pid is free again.
+    tell_of_survivors_at_ = Now() + kPatienceWithSurvivors;
+  }
+  if (Now() < tell_of_survivors_at_.value_or(Timestamp::max()) || IsInterrupted()) return;
+  const std::vector<Pid> survivors = session_->Survivors();
+  if (survivors.empty()) return;
+  tell_of_survivors_at_ = Timestamp::max();
+  LogInfo(fmt::format("the command has ended; waiting for {}, which it started; Ctrl-C to stop",
+                      DescribeSurvivors(survivors)));
+}
+
 Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_stop) {
   const bool is_launched = session_->launched() != 0;
   const FilterChain chain(request_.filters, catalog_, sink);
@@ -147,8 +170,10 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
 
   Timestamp deadline = request_.duration ? Now() + *request_.duration : Timestamp::max();
   while (!session_->HasEnded() && Now() < deadline) {
+    const bool command_runs = is_launched && !tell_of_survivors_at_;
     if (IsInterrupted())
-      deadline = std::min(deadline, Now() + (is_launched ? kTimeToEnd : Duration()));
+      deadline = std::min(deadline, Now() + (command_runs ? kTimeToEnd : Duration()));
+    if (is_launched && request_.is_interactive) TendSurvivors();
     if (was_asked_to_suspend.exchange(false))
       LogWarning("Ctrl-Z is ignored, as nothing would keep the probes within their budget");
     const Progress progress = session_->progress();
@@ -162,6 +187,7 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
 
   Outcome outcome{.totals = session_->progress(), .exit_status = session_->WaitForCommand({})};
   if (is_launched && outcome.exit_status) command_to_signal = 0;  // Its pid is free again.
+  const std::vector<Pid> survivors = session_->Survivors();
   session_->Stop();
   DeliverInOrder(session_->queues(), Now(), builder);
   session_->Drain(sample_sink, true);
@@ -171,6 +197,7 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   unmatched_ = chain.Unmatched();
   if (request_.is_interactive) {
     WarnOfUnmatched();
+    if (!survivors.empty()) LogInfo("tracing has ended before " + DescribeSurvivors(survivors));
     const bool is_news = !is_launched || outcome.totals.muted_functions > 0;
     if (run.traces_calls) (is_news ? LogInfo : LogDetail)(reporter.Cost(outcome.totals));
   }

@@ -40,11 +40,14 @@ class LiveRun {
       : request_(std::move(request)), catalog_(catalog) {}
 
   bool IsInterrupted() const;
+  void TendSurvivors();
 
   LiveRequest request_;
   Catalog& catalog_;
   std::unique_ptr<Session> session_;
   std::vector<std::string> unmatched_;
+  // Unset until a launched command has ended.
+  std::optional<Timestamp> tell_of_survivors_at_;
 };
 
 // For a command whose LiveRun::Open has failed. If the fault is a launched command's, this prints

@@ -157,9 +157,21 @@ class LiveSession final : public Session {
   }
 
   bool HasEnded() override {
-    if (launcher_) return launcher_->Wait({}).has_value();
+    if (launcher_) {
+      if (!launcher_->Wait({})) return false;
+      // One that is gone by the time we look may have forked meanwhile, as a daemon does.
+      const std::vector<Pid> listed = maps_->Processes();
+      return std::ranges::none_of(listed, IsUserProcess) && maps_->Processes() == listed;
+    }
     return !pidfds_.empty() && std::all_of(pidfds_.begin(), pidfds_.end(),
                                            [](const UniqueFd& each) { return bg::HasEnded(each); });
+  }
+
+  std::vector<Pid> Survivors() override {
+    std::vector<Pid> pids = WaitForCommand({}) ? maps_->Processes() : std::vector<Pid>();
+    std::erase_if(pids, std::not_fn(IsUserProcess));
+    std::ranges::sort(pids);
+    return pids;
   }
 
   void Stop() override { controller_->Stop(); }

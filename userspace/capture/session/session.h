@@ -35,8 +35,11 @@ class Session {
   // Along with the queues: see Instrument::Drain.
   virtual void Drain(EventSink& sink, bool is_last) = 0;
   virtual Progress progress() const = 0;
-  // Whether the launched command, or all the processes that were named, have ended.
+  // Whether all the processes that were named have ended, or the launched command and all that it
+  // has started.
   virtual bool HasEnded() = 0;
+  // The processes that a launched command has left running, if it has ended.
+  virtual std::vector<Pid> Survivors() = 0;
   // Detaches. What is in the queues can still be read.
   virtual void Stop() = 0;
   virtual uint32_t processes_met() const = 0;

@@ -93,7 +93,14 @@ void ProbeClearance::Check(const Look& look, const std::shared_ptr<const Binary>
 
 void ProbeClearance::Judge(const Look& look, const std::shared_ptr<const Binary>& binary) {
   Process& process = processes_[look.pid];
-  if (process.debugger == Debugger::kNone) {
+  if (!look.has_main_thread) {
+    if (process.altered.insert(binary).second) {
+      parts_.mailbox.PostNotice(
+          Anomaly::kModuleSkipped,
+          fmt::format("{} has only samples, as the main thread of process {} has exited",
+                      binary->name(), look.pid));
+    }
+  } else if (process.debugger == Debugger::kNone) {
     Check(look, binary, was_probed_[binary]);
   } else {
     process.debugged.insert(binary);

@@ -1,8 +1,8 @@
 // Decides whether a process's files may have probes, and takes them out when that ends.
 //
-// A file has none, in any target, while one target has altered its code or is under a debugger.
-// The kernel knows a probe only by its file and offset: it would swallow a debugger's breakpoint at
-// that place in any process, and remove it along with the probe.
+// A file has none, in any target, while one target has altered its code, has lost its main thread
+// or is under a debugger. The kernel knows a probe only by its file and offset: it would swallow a
+// debugger's breakpoint at that place in any process, and remove it along with the probe.
 #pragma once
 
 #include "userspace/budget/allowance.h"
@@ -28,6 +28,8 @@ class ProbeClearance {
     Pid pid = 0;
     bool is_held = false;
     bool is_first = false;  // At a process that was running already.
+    // The kernel's pid filter asks whether a memory is the main thread's, which may have none.
+    bool has_main_thread = true;
     CodeLayout layout;
   };
 

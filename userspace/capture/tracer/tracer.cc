@@ -401,6 +401,7 @@ class Tracer final : public Instrument {
     was_launch_held_ |= change.is_held;
     Process& process = processes_[change.pid];
     process.has_main_thread &= code.has_main_thread && !change.lost_main_thread;
+    look.has_main_thread = process.has_main_thread;
     // First, so that a library that comes while we work is not missed.
     if (process.has_main_thread && !process.loader && WantsLoaderHook() &&
         WatchLoader(code, look, process) && !change.is_held) {
@@ -418,7 +419,7 @@ class Tracer final : public Instrument {
     const std::vector<ProbedFile*> before = process.files;
     bool has_new_probes = false;
     Status status;
-    if (!process.has_main_thread) status = CheckWithoutMainThread(code, change.pid);
+    if (!process.has_main_thread && !sampler_) status = CheckWithoutMainThread(code, change.pid);
     if (status) status = AttachFiles(code, look, has_new_probes);
     if (!status) {
       Forget(change.pid);
@@ -436,7 +437,6 @@ class Tracer final : public Instrument {
     return {};
   }
 
-  // The kernel's pid filter asks whether a memory is the main thread's, which then has none.
   Status CheckWithoutMainThread(const ProcessCode& code, Pid pid) const {
     const auto is_selected = [&](const MappedFile& file) {
       return MaySelect(options_.selection, *file.binary, file.role);
@@ -445,7 +445,7 @@ class Tracer final : public Instrument {
     return Fail(fmt::format("the main thread of process {} has exited, so it cannot be probed "
                             "without touching other processes",
                             pid),
-                "sample it with `profile`");
+                "leave out --exact to see it by samples");
   }
 
   // Samples can still name the functions of a file whose code was moved to anonymous memory.
