@@ -36,8 +36,33 @@ void PlanRequests::NoteAnswer() {
   const bool is_crowded = ToSeconds(now - asked_at_) > 1.25 * seconds + 0.005;
   const double share = std::max(accounts_.ArmingShare() / 2, is_crowded ? 0 : kShareOfIdleCpu);
   // The first round was chosen from only a few samples.
-  const double haste = ++rounds_ == 1 && !is_crowded ? 8 : 1;
+  const double haste = next_round_ == Timestamp() && !is_crowded ? 8 : 1;
   next_round_ = now + std::max(kShortestPause, FromSeconds(seconds / share / haste));
+}
+
+bool PlanRequests::NeedsPlan(FunctionKey key) const {
+  const WatchedFunction& function = roster_[key];
+  return function.watch == Watch::kUnplanned && function.is_in_scope &&
+         function.activity != Activity::kUnknown;
+}
+
+std::vector<FunctionKey> PlanRequests::ForUrgentRound(Timestamp now) const {
+  std::vector<FunctionKey> wanted;
+  double largest_part = 0;
+  for (const FunctionKey key : roster_.running()) {
+    const double part = NeedsPlan(key) ? roster_.PartOfTime(key, now) : 0;
+    if (part >= kPartTakenAlong) wanted.push_back(key);
+    largest_part = std::max(largest_part, part);
+  }
+  return largest_part >= kUrgentPart ? wanted : std::vector<FunctionKey>();
+}
+
+std::vector<FunctionKey> PlanRequests::ForOrdinaryRound() const {
+  std::vector<FunctionKey> wanted;
+  for (FunctionKey key = 0; key < roster_.size(); ++key) {
+    if (NeedsPlan(key)) wanted.push_back(key);
+  }
+  return wanted;
 }
 
 void PlanRequests::AskIfDue(Timestamp now) {
@@ -46,18 +71,10 @@ void PlanRequests::AskIfDue(Timestamp now) {
   is_urgent_ = now < next_round_;
   if (is_urgent_ && urgent_.level() <= Duration()) return;
   std::vector<std::pair<double, FunctionKey>> ranked;
-  const auto rank = [&](FunctionKey key) {
-    const WatchedFunction& function = roster_[key];
-    if (function.watch == Watch::kUnplanned && function.is_in_scope &&
-        function.activity != Activity::kUnknown &&
-        (!is_urgent_ || roster_.PartOfTime(key, now) >= kPartTakenAlong))
-      ranked.emplace_back(-roster_.Importance(key, now), key);
-  };
-  if (is_urgent_) std::ranges::for_each(roster_.running(), rank);
-  for (FunctionKey key = 0; !is_urgent_ && key < roster_.size(); ++key) rank(key);
+  for (const FunctionKey key : is_urgent_ ? ForUrgentRound(now) : ForOrdinaryRound())
+    ranked.emplace_back(-roster_.Importance(key, now), key);
+  if (ranked.empty()) return;
   std::sort(ranked.begin(), ranked.end());
-  if (ranked.empty() || (is_urgent_ && roster_.PartOfTime(ranked[0].second, now) < kUrgentPart))
-    return;
   std::vector<FunctionKey> wanted;
   for (size_t index = 0; index < std::min(ranked.size(), kPlannedTogether); ++index)
     roster_[wanted.emplace_back(ranked[index].second)].watch = Watch::kBeingPlanned;

@@ -15,6 +15,10 @@ class PlanRequests {
   void NoteAnswer();
 
  private:
+  bool NeedsPlan(FunctionKey key) const;
+  std::vector<FunctionKey> ForUrgentRound(Timestamp now) const;
+  std::vector<FunctionKey> ForOrdinaryRound() const;
+
   Probes& probes_;
   Roster& roster_;
   const Accounts& accounts_;
@@ -25,7 +29,6 @@ class PlanRequests {
   size_t unanswered_ = 0;
   Timestamp asked_at_;
   Duration paid_{};
-  uint32_t rounds_ = 0;
   Timestamp next_round_;
 };
 

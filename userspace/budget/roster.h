@@ -67,7 +67,7 @@ enum class Watch : uint8_t {
 enum class Activity : uint8_t {
   kUnknown,
   kCallerRuns,
-  kOnStack,  // A sample has found it or what it wraps, but it may never be left, as main is not.
+  kOnStack,  // A sample has found it, or what it wraps. Like main, it may never be called.
   kCalled,
 };
 

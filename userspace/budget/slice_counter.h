@@ -1,9 +1,7 @@
-// Gives muted functions their turns in counting slices, and hands the counts to their estimators.
+// Runs counting slices as the budget pays for them, and hands the counts to their estimators.
 #pragma once
 
-#include <deque>
-
-#include "userspace/budget/accounts.h"
+#include "userspace/budget/slice_queue.h"
 
 namespace bg {
 
@@ -21,7 +19,12 @@ class SliceCounter {
 
   // `job` says which functions are its own.
   SliceCounter(Job job, uint32_t slot, Probes& probes, Roster& roster, Accounts& accounts)
-      : job_(job), slot_(slot), probes_(probes), roster_(roster), accounts_(accounts) {}
+      : job_(job),
+        slot_(slot),
+        probes_(probes),
+        roster_(roster),
+        accounts_(accounts),
+        queue_(job, roster, accounts) {}
 
   // Ends the open slice if it is over.
   void Tend();
@@ -43,15 +46,6 @@ class SliceCounter {
   std::optional<Result> CountFewNow(const Loop& loop, std::vector<Pid> processes, Duration length);
 
  private:
-  Job JobFor(FunctionKey key, Timestamp now) const;
-  bool Wants(FunctionKey key, Timestamp now);
-  // With those whose ranks are within this factor of the first's.
-  void FillQueue(Timestamp now, double widest_ranks);
-  const Loop* LoopFor(FunctionKey key, Timestamp now);
-  bool IsFrequent(FunctionKey key) const;
-  double CallsInCycle(FunctionKey key, const Loop* loop) const;
-  CountingSlice Compose(Timestamp now);
-  void Draw(CountingSlice& slice, const Loop* loop, double cycles);
   bool Open(CountingSlice slice, const Loop* loop, Duration expected, Duration patience);
   Result Finish();
   std::optional<Result> RunToEnd();
@@ -63,8 +57,7 @@ class SliceCounter {
   Roster& roster_;
   Accounts& accounts_;
 
-  std::deque<FunctionKey> queue_;  // The most overdue first.
-  Timestamp queued_at_;
+  SliceQueue queue_;
   std::optional<Result> open_;
   std::shared_ptr<const WorkClock> clock_;  // That of the open slice's reference.
   double expected_cycles_ = 0;

@@ -76,7 +76,7 @@ bool Ring::Claim(void* record, size_t size) {
       return false;
     }
     std::memcpy(record, header + kHeaderSize, size);
-    const uint64_t next = position + ((size + kHeaderSize + 7) & ~uint64_t{7});
+    const uint64_t next = position + StrideOf(size);
     if (__atomic_compare_exchange_n(consumer, &position, next, false, __ATOMIC_ACQ_REL,
                                     __ATOMIC_ACQUIRE)) {
       return true;

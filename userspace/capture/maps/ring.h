@@ -23,7 +23,7 @@ class Ring {
   State Peek();
   // After Peek has given kReady.
   Bytes front() const { return {data_ + (position_ & mask_) + kHeaderSize, length_}; }
-  void Pop() { position_ += (length_ + kHeaderSize + 7) & ~uint64_t{7}; }
+  void Pop() { position_ += StrideOf(length_); }
 
   // These two are for a ring of records of one size, and in place of the three above. Any number of
   // threads may use them, and none ever waits for another.
@@ -34,6 +34,7 @@ class Ring {
 
  private:
   static constexpr size_t kHeaderSize = 8;
+  static uint64_t StrideOf(uint64_t length) { return (length + kHeaderSize + 7) & ~uint64_t{7}; }
 
   void GiveBack();
 
