@@ -14,7 +14,7 @@
 /* Offsets in Go's runtime.g and runtime.m, the same in every release from 1.16 on. A runtime.g
  * starts with the bounds of its stack. */
 enum { GO_G_THREAD = 48, GO_G_SAVED_POINTER = 56, GO_G_SAVED_PC = 64, GO_M_SYSTEM_G = 0 };
-/* From Go 1.25 on, runtime.m has its fields from `procid` on one word earlier. */
+/* Go 1.26 has the fields of runtime.m from `procid` on one word earlier than Go 1.19. */
 enum { GO_OLD_M_PROCID = 72, GO_OLD_M_USER_G = 192, GO_M_USER_G = 184 };
 /* With no thread-local variables of C, it is the first word below the thread pointer. */
 enum { GO_PLAIN_TLS_OFFSET = -8, GO_TLS_WORDS_SEARCHED = 1 << 14 };

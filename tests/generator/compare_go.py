@@ -105,7 +105,8 @@ def count(calls: list[Call]) -> int:
     return sum(1 + count(call.callees) for call in calls)
 
 
-def check(seed: int, compilers: list[str], tracer: str, folder: Path) -> tuple[int, list[str]]:
+def check(seed: int, compilers: list[str], modes: list[str], tracer: str,
+          folder: Path) -> tuple[int, list[str]]:
     """Return how many calls were compared, and the faults."""
     program = generate(seed)
     how = [compilers[seed % len(compilers)], "build", *BUILDS[seed % len(BUILDS)]]
@@ -117,7 +118,8 @@ def check(seed: int, compilers: list[str], tracer: str, folder: Path) -> tuple[i
     selection = [*SELECTIONS[seed % len(SELECTIONS)],
                  *(f"--no-probe=main.{name}" for name in program.untraced)]
     compared, faults = 0, []
-    for name, mode in MODES.items():
+    for name in modes:
+        mode = MODES[name]
         output = run([tracer, "record", *mode, *selection, "--buffer-size=8MB", "-o",
                       f"{name}.data", "--", "./program"], folder)
         exported = run([tracer, "export", "-i", f"{name}.data", "--format=chrome"], folder)
@@ -137,13 +139,15 @@ def main() -> int:
     parser = make_parser(__doc__)
     parser.add_argument("--go", action="append", help="a go command to build with; seeds take "
                         "turns (default: the one on PATH, and that of build/conda)")
+    parser.add_argument("--mode", action="append", choices=MODES, help="only this way to trace")
     arguments = parser.parse_args()
+    modes = arguments.mode or list(MODES)
     compilers = [os.path.abspath(each) if "/" in each else each
                  for each in arguments.go or ["go", "build/conda/bin/go"]]
     os.environ.pop("GOROOT", None)
     os.environ.update(CGO_ENABLED="0", GOTOOLCHAIN="local")
     return check_seeds(
-        arguments, lambda seed, tracer, folder: check(seed, compilers, tracer, folder))
+        arguments, lambda seed, tracer, folder: check(seed, compilers, modes, tracer, folder))
 
 
 if __name__ == "__main__":

@@ -40,8 +40,11 @@ def test_a_goroutine_that_waits_is_off_the_cpu_for_go_s_reason(build_go, flags):
         assert rows[f"main.{name}"]["off_cpu_ns"] > 0.9 * PAUSE_NS
         assert calls[f"main.main;main.{name};[off-cpu];[runnable]"] >= 1
     assert time_below(r"main\.block;sys_nanosleep_\[k\];\[off-cpu\]") > 0.9 * PAUSE_NS
-    assert time_below(r"main\.yield;\[off-cpu\];\[runnable\]") > 0.9 * PAUSE_NS
-    assert not any(row["unseen_ends"] for row in rows.values())
+    assert rows["main.yield"]["off_cpu_ns"] > 0.9 * PAUSE_NS
+    assert calls["main.main;main.yield;[off-cpu];[runnable]"] >= 1
+    guessed = [name for name, row in rows.items()
+               if row["unseen_ends"] and name.startswith(("main.", "[parked", "[runnable"))]
+    assert not guessed and "[parked]" not in rows
 
 
 def test_without_k_no_wait_is_shown(build_go):

@@ -11,6 +11,10 @@ namespace {
 // Code that is compiled at run time calls from ever new addresses.
 constexpr size_t kMostReturnPlaces = 256 << 10;
 
+bool IsInGo(const Location& location) {
+  return location.binary->is_go() && !location.binary->HasUnwindInfo(location.address);
+}
+
 Snapshot::Entry EntrySeenFrom(const ProbePlan& plan, uint32_t function, Address address) {
   if (function >= ProbeSet::kUnplanned) return Snapshot::Entry::kBehind;
   const PlannedFunction& planned = plan.functions[function];
@@ -139,6 +143,8 @@ void HitReader::ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitS
   for (const UnwoundFrame& frame : unwound.frames) {
     // Beyond what was copied, or on another stack, a slot has no position.
     if (frame.return_slot - copy.start >= stack.size()) break;
+    // A new thread of Go's has its parent's frame pointer, which leads to a goroutine's stack.
+    if (record.goroutine == 0 && frame.location && IsInGo(*frame.location)) break;
     const auto function = frame.location ? FunctionAt(process, *frame.location) : std::nullopt;
     if (frames_.empty() && function && (flags & BG_AT_FAULT) != 0) {
       snapshot.entry =

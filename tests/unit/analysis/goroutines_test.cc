@@ -123,6 +123,17 @@ TEST_F(Goroutines, AWaitHasItsReasonAndIsSplitAtTheWakeUp) {
   EXPECT_EQ(CallsOfGoroutine(), "f{[off-cpu]{[parked: sleep]{}30 [runnable]{}8 }38 }45 ");
 }
 
+TEST_F(Goroutines, APreemptionOnTheWayToAWaitKeepsItsReason) {
+  Fire(10us, 1, GoProbes::kEnterF, kInF);
+  Fire(11us, 1, GoProbes::kPark, kBelowF, {1});
+  SetStatus(12us, 1, kRunnable);
+  SetStatus(13us, 1, kRunning);
+  SetStatus(14us, 1, kWaiting);
+  SetStatus(20us, 1, kRunning);
+  EXPECT_EQ(CallsOfGoroutine(),
+            "f{[off-cpu]{[runnable]{}1 }1 [off-cpu]{[parked: sleep]{}6 }6 }10 ");
+}
+
 TEST_F(Goroutines, AReasonThatIsNotInTheTableIsLeftOut) {
   Fire(10us, 1, GoProbes::kEnterF, kInF);
   Fire(11us, 1, GoProbes::kPark, kBelowF, {200});

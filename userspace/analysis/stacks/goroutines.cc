@@ -83,7 +83,9 @@ void StackBuilder::ChangeStatus(Thread& thread, Timestamp time, uint64_t gorouti
   if (stack != nullptr) stack->Advance(time);
   // Advancing may have ended its last call.
   stack = ActiveStackOf(process.goroutines, goroutine);
-  const std::optional<FunctionId> parked = std::exchange(process.schedules[goroutine].parked, {});
+  // It may be preempted between asking to wait and waiting.
+  std::optional<FunctionId> parked;
+  if (status == kGoWaiting) parked.swap(process.schedules[goroutine].parked);
   if (status == kGoRunning) {
     NoteGoroutine(thread, time, goroutine);
     if (IsWaiting(stack, catalog_)) stack->EndWait(Ending::kReturned);
