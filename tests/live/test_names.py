@@ -74,6 +74,11 @@ def test_an_ifunc_is_probed_in_its_implementations(flags):
     assert "warning" not in result.stderr
 
 
+def test_an_implementation_for_another_cpu_that_is_skipped_gets_no_warning():
+    result = record("-P", "compare", "-P", "memcpy@libc", "--", build("names/ifuncs.c"))
+    assert "warning" not in result.stderr
+
+
 def test_an_ifunc_that_leads_to_the_vdso_points_to_libcalls():
     result = record("-P", "compare", "-P", "time@libc", "--", build("names/ifuncs.c"))
     assert re.search(r"warning: -P 'time@libc' means time, .*--libcalls", result.stderr)
@@ -121,6 +126,16 @@ def test_a_pattern_waits_for_code_that_may_come(obedient, library, processes):
     target = processes.start(obedient)
     tell(target, "work 1")
     assert "NAME@MODULE" in record("-F", "library_work", "-p", target.pid, status=1).stderr
+
+
+def test_the_reason_for_probing_nothing_is_that_of_the_functions_and_not_the_entry_point():
+    program = Path("traps").resolve()
+    run("gcc", "-nostdlib", "-static", "-x", "assembler", "-", "-o", program, stdin=None, input="""
+        .globl _start; .type _start, @function; .type setjmp, @function
+        _start: call setjmp; mov $60, %eax; syscall; .size _start, . - _start
+        setjmp: ret; .size setjmp, . - setjmp
+        """)
+    assert "setjmp in traps, because it returns twice" in record("--", program, status=125).stderr
 
 
 def test_the_loader_is_not_the_program():

@@ -94,7 +94,7 @@ recording::BlockScanner::Source FileSource(int fd) {
 
 // Returns a source that starts from the beginning again. What was read of a pipe is kept for that.
 recording::BlockScanner::Source AfterPreview(int fd, const NamePreview& preview) {
-  const recording::BlockScanner::Source file = FileSource(fd);
+  recording::BlockScanner::Source file = FileSource(fd);
   if (const off_t start = ::lseek(fd, 0, SEEK_CUR); start >= 0) {
     PreviewNames(file, preview);
     ::lseek(fd, start, SEEK_SET);

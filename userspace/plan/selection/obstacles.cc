@@ -39,14 +39,16 @@ std::vector<std::string> NamedButSkipped(const FilePlan& file, const Selection& 
     for (const ProbePattern& pattern : *patterns) {
       if (pattern.matcher().best_fit() <= NameFit::kExpression || !pattern.AppliesTo(*file.binary))
         continue;
-      for (const Plan::Skipped& skipped : file.plan.skipped) {
-        const std::vector<std::string> names = file.names->Of(*skipped.symbol);
-        if (!pattern.MatchesAnyOf(names)) continue;
-        const std::string own = file.binary->DisplayName(*skipped.symbol);
-        sentences.push_back(fmt::format("{} means {}, which cannot be probed because {}",
-                                        pattern.Quoted(), own, skipped.reason));
-        break;
-      }
+      const auto is_meant = [&](const auto& function) {
+        return function.symbol != nullptr && pattern.MatchesAnyOf(file.names->Of(*function.symbol));
+      };
+      const auto skipped = std::ranges::find_if(file.plan.skipped, is_meant);
+      // An ifunc has implementations for other CPUs, which nobody misses.
+      if (skipped == file.plan.skipped.end() || std::ranges::any_of(file.plan.origins, is_meant))
+        continue;
+      sentences.push_back(fmt::format("{} means {}, which cannot be probed because {}",
+                                      pattern.Quoted(), file.binary->DisplayName(*skipped->symbol),
+                                      skipped->reason));
     }
   }
   return sentences;

@@ -16,7 +16,7 @@ struct Obstacle {
 // One for each reason, the commonest first.
 std::vector<Obstacle> ObstaclesOf(const FilePlan& file);
 
-// A sentence for each skipped function that an option asks for by its name.
+// A sentence for each option that asks for functions by their name, and finds all of them skipped.
 std::vector<std::string> NamedButSkipped(const FilePlan& file, const Selection& selection);
 
 }  // namespace bg
