@@ -63,6 +63,7 @@ enum system_call {
 
 enum {
   PROT_WRITE = 2,
+  PROT_EXEC = 4,
   MAP_FIXED = 0x10,
   MAP_ANONYMOUS = 0x20,
   MREMAP_FIXED = 2,
@@ -236,6 +237,25 @@ static __noinline void guard_write(struct task_struct* task, __u64 owner, struct
     ask_for_guard(&request, state);
 }
 
+static long note_if_anonymous(struct task_struct* task, struct vm_area_struct* area, void* found) {
+  *(__u64*)found = !BPF_CORE_READ(area, vm_file);
+  return 0;
+}
+
+/* For a call of mmap or mprotect that asks for memory to run. No probe can go there. */
+__noinline int note_generated_code(void) {
+  struct bg_shared* state = shared_state();
+  if (!state || state->generates_code) return 0;
+  struct task_struct* task = bpf_get_current_task_btf();
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  __u64 is_anonymous = registers->orig_ax == SYS_MMAP && registers->r10 & MAP_ANONYMOUS;
+  if (registers->orig_ax != SYS_MMAP)
+    bpf_find_vma(task, registers->di, note_if_anonymous, &is_anonymous, 0);
+  const __u32 pid = is_anonymous ? process_id_of(bpf_get_current_task()) : 0;
+  if (pid && bpf_map_lookup_elem(&processes, &pid)) state->generates_code = pid;
+  return 0;
+}
+
 SEC("tp_btf/mmap_lock_start_locking")
 int BPF_PROG(on_memory_lock, struct mm_struct* memory) {
   struct task_struct* task = bpf_get_current_task_btf();
@@ -249,6 +269,8 @@ int BPF_PROG(on_memory_lock, struct mm_struct* memory) {
                       call == SYS_PWRITEV || call == SYS_PWRITEV2;
   const bool reads =
       call == SYS_READ || call == SYS_PREAD || call == SYS_PTRACE || call == SYS_PROCESS_VM_READV;
+  const bool protects = call == SYS_MMAP || call == SYS_MPROTECT || call == SYS_PKEY_MPROTECT;
+  if (protects && is_own && registers->dx & PROT_EXEC) note_generated_code();
   if (!writes && !(is_own ? maps : reads)) return 0;
   if (maps && call != SYS_MREMAP && !may_be_guarded(registers->di, registers->si)) return 0;
   struct bg_shared* state = shared_state();

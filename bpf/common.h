@@ -21,7 +21,8 @@ struct bg_thread {
   __u64 goroutine;      /* That of its last hit. */
   __u64 user_goroutine; /* That which it worked for then, even if on the runtime's stack. */
   __u64 last_cookie;
-  __u64 last_trap; /* When a probe of ours last ran in it, under a budget. */
+  __u64 last_trap;      /* When a probe of ours last ran in it, under a budget. */
+  __u64 return_address; /* Of the frame that the hit in hand enters, or 0. */
   struct bg_call_draw draw;
   __u32 last_site; /* That of `last_cookie`. */
   __u32 pid;       /* Zero until it is known. */
@@ -35,7 +36,8 @@ struct bg_thread {
   __u8 is_known;     /* A thread record has been written. */
   __u8 is_announced; /* And it is up to date. */
   __u8 has_snapshot;
-  __u8 is_in_probe; /* A program that interrupts it must not write a record for it. */
+  __u8 is_unchecked; /* As BG_UNCHECKED, of the hit in hand. */
+  __u8 is_in_probe;  /* A program that interrupts it must not write a record for it. */
   __u32 unbilled_ns;
   __s32 go_tls_offset; /* See bpf/goroutine.h. Zero until it is known. */
   struct bg_kernel_state kernel;
@@ -48,11 +50,27 @@ struct bg_cycle {
   __u64 sleeps;
 };
 
+struct bg_bounds {
+  __u64 start;
+  __u64 size;
+};
+
+/* See bpf/doubts.h. */
+struct bg_doubts {
+  struct bg_bounds code; /* A mapping in which the thread has had a hit. */
+  __u64 last_position;   /* Of its last recorded hit, as is `last_site`. */
+  __u64 last_foreign_pointer;
+  __u64 callers_paid_at;
+  __u64 stacks_paid_at;
+  __u32 last_site;
+};
+
 /* What is stored for a task. The first part is small enough for a program's stack. */
 struct bg_task {
   struct bg_thread thread;
   struct bg_absence absence;
   struct bg_cycle cycle;
+  struct bg_doubts doubts;
 };
 
 struct {

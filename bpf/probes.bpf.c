@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // What runs at a probe site. It reports where the thread is and leaves the meaning to user space.
+#include "bpf/doubts.h"
 #include "bpf/return_probes.h"
 #include "bpf/slices.h"
 #include "bpf/tracefs_cookie.h"
@@ -53,11 +54,8 @@ static __always_inline void write_hit_with_room(
   record->head.subject = thread->last_site;
   record->position = registers->sp - place->bias;
   record->goroutine = place->goroutine;
-  record->return_address = site->flags & BG_SITE_CALLS ? registers->ip + site->return_depth : 0;
-  if (site->flags & BG_SITE_ENTERS) {
-    bpf_probe_read_user(&record->return_address, sizeof record->return_address,
-                        (void*)(registers->sp + site->return_depth));
-  }
+  record->return_address = thread->return_address;
+  if (thread->is_unchecked) record->head.flags |= BG_UNCHECKED;
   if (room) fetch_values(record, list, room);
   end_record(record);
 }
@@ -106,6 +104,16 @@ static __noinline void bill_timing(const struct bg_site* site, struct bg_shared*
   if (before < alarm_at && before + amount >= alarm_at) raise_alarm();
 }
 
+static __always_inline void read_return_address(const struct pt_regs* registers,
+                                                struct bg_thread* thread,
+                                                const struct bg_site* site) {
+  thread->return_address = site->flags & BG_SITE_CALLS ? registers->ip + site->return_depth : 0;
+  if (site->flags & BG_SITE_ENTERS) {
+    bpf_probe_read_user(&thread->return_address, sizeof thread->return_address,
+                        (void*)(registers->sp + site->return_depth));
+  }
+}
+
 static __noinline void report_hit(const struct pt_regs* registers, struct bg_thread* thread,
                                   const struct bg_site* site, struct bg_shared* state) {
   struct task_struct* task = bpf_get_current_task_btf();
@@ -118,7 +126,16 @@ static __noinline void report_hit(const struct pt_regs* registers, struct bg_thr
   } else {
     flags = find_native_stack(task, registers->sp, &place);
   }
-  if (!thread->has_snapshot || (thread->is_partial && site->flags & BG_SITE_NEEDS_CALLERS)) {
+  read_return_address(registers, thread, site);
+  thread->is_unchecked = false;
+  const bool needs_snapshot =
+      !thread->has_snapshot || (thread->is_partial && site->flags & BG_SITE_NEEDS_CALLERS);
+  if (!needs_snapshot && !place.bias && !(site->flags & BG_SITE_GOROUTINE) &&
+      is_in_doubt(registers, thread, site)) {
+    flags |= BG_CHECK_ONLY;
+  }
+  note_step(thread, registers->sp - place.bias);
+  if (needs_snapshot || flags & BG_CHECK_ONLY) {
     // Without its snapshot the hit would have no place, so the two are lost together.
     if (!write_snapshot(thread, &place, flags)) return;
     thread->has_snapshot = true;

@@ -46,6 +46,7 @@ struct bg_shared {
   __u32 spinning_posts;
   __u32 unprobed_exits;   /* Targets that ended without `has_probes`. */
   __u32 unanswered_holds; /* The tracer clears it whenever it reads a control message. */
+  __u32 generates_code;   /* The first target that has made anonymous memory executable. */
 };
 
 /* The values of the map `processes`: the targets. */
@@ -74,8 +75,9 @@ enum { BG_SITE_BITS = 23, BG_TAG_BITS = 40 };
 /* The elements of the map `sites`, which the tracer has mapped. */
 struct bg_site {
   __u32 hits;
-  __s32 return_depth;
-  __u64 first_tag : BG_TAG_BITS; /* Earlier links belong to the index's previous owner. */
+  __s32 return_depth : 31;
+  __u32 has_untraced_callers : 1; /* In its own file. */
+  __u64 first_tag : BG_TAG_BITS;  /* Earlier links belong to the index's previous owner. */
   __u64 flags : 8;
   __u64 cost_ns : 16; /* Zero if the budget does not pay for it. */
 };
@@ -108,6 +110,8 @@ enum bg_record_flag {
   BG_AT_FAULT = 8,
   BG_CALL_SAMPLE = 16,     /* Snapshot: it was drawn in a counting slice, and no hit follows. */
   BG_GO_SYSTEM_STACK = 32, /* A thread of Go's is not on the stack of a user's goroutine. */
+  BG_CHECK_ONLY = 64,      /* Snapshot: it was taken to settle a doubt. See bpf/doubts.h. */
+  BG_UNCHECKED = 64,       /* Hit: it was to have such a snapshot. */
 };
 
 /* Positions on a goroutine's stack count down from here. */

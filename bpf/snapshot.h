@@ -52,6 +52,13 @@ static __always_inline bool write_snapshot_of_size(struct bg_thread* thread,
   return true;
 }
 
+/* How much a snapshot with BG_CHECK_ONLY copies. */
+static __always_inline __u64 size_of_check(const struct bg_thread* thread, __u64 pointer) {
+  if (!is_on_own_stack(thread, pointer)) return BG_PAGE_SIZE;
+  const __u64 size = thread->stack_high + 8 - pointer + BG_RED_ZONE;
+  return size < INNERMOST_FRAMES_SIZE ? size : INNERMOST_FRAMES_SIZE;
+}
+
 /* Of the current thread, as it left user space. */
 static __noinline bool write_snapshot(struct bg_thread* thread, const struct bg_place* place,
                                       __u8 flags) {
@@ -63,6 +70,7 @@ static __noinline bool write_snapshot(struct bg_thread* thread, const struct bg_
   const bool needs_only_innermost =
       flags & BG_AT_FAULT && thread->has_snapshot && !thread->is_partial;
   if (needs_only_innermost && size > INNERMOST_FRAMES_SIZE) size = INNERMOST_FRAMES_SIZE;
+  if (flags & BG_CHECK_ONLY) size = size_of_check(thread, pointer);
 #define WRITE_SNAPSHOT(capacity) write_snapshot_of_size(thread, place, flags, size, capacity)
   return WITH_STACK_CAPACITY(size, WRITE_SNAPSHOT);
 #undef WRITE_SNAPSHOT

@@ -22,11 +22,15 @@ static __always_inline bool is_on_signal_stack(struct task_struct* task, __u64 p
   return pointer - task->sas_ss_sp - 1 < task->sas_ss_size;
 }
 
+static __always_inline bool is_on_own_stack(const struct bg_thread* thread, __u64 pointer) {
+  return pointer >= thread->stack_low && pointer <= thread->stack_high;
+}
+
 /* The address above the stack that `pointer` is on. */
 static __always_inline __u64 stack_top(struct task_struct* task, const struct bg_thread* thread,
                                        __u64 pointer) {
   if (is_on_signal_stack(task, pointer)) return task->sas_ss_sp + task->sas_ss_size;
-  if (pointer >= thread->stack_low && pointer <= thread->stack_high) return thread->stack_high + 8;
+  if (is_on_own_stack(thread, pointer)) return thread->stack_high + 8;
   return pointer + BG_UNKNOWN_STACK_SIZE - BG_RED_ZONE;
 }
 

@@ -59,6 +59,7 @@ struct Binary::Parts {
   Lazy<std::vector<std::string_view>> imports;
   Lazy<RustInstances> rust_instances;
   Lazy<bool> enables_shadow_stack;
+  Lazy<std::vector<Address>> exception_tables;  // Sorted.
 
   std::span<const Relocation> GetImportSlots() const {
     return import_slots.Get([&] { return ReadImportSlots(*file); });
@@ -72,6 +73,20 @@ struct Binary::Parts {
   // Only if there is a DwarfFile().
   const ElfFile* SharedDwarfFile() const {
     return shared_dwarf_file.Get([&] { return finder->FindSharedDwarf(*DwarfFile()); }).get();
+  }
+  // The table of a basic-block section claims to run on through those of the sections after it.
+  Bytes ExceptionTableAt(Address address) const {
+    const Bytes bytes = file->BytesAt(address);
+    if (!HasOwnLandingPadBase(bytes)) return bytes;
+    const std::vector<Address>& all = exception_tables.Get([&] {
+      std::vector<Address> found;
+      for (const EhFrame::Fde& fde : tables->UnwindTable().fdes())
+        found.push_back(tables->UnwindTable().LsdaOf(fde).value_or(0));
+      std::ranges::sort(found);
+      return found;
+    });
+    const auto next = std::ranges::upper_bound(all, address);
+    return next != all.end() ? bytes.first(std::min(bytes.size(), *next - address)) : bytes;
   }
   const MergedSymbols& GetSymbolTable() const {
     return symbol_table.Get([&] {
@@ -215,6 +230,17 @@ std::span<const std::string_view> Binary::imports() const {
   });
 }
 
+std::vector<std::string_view> Binary::ImportedFunctions() const {
+  std::vector<std::string_view> names;
+  const ElfSymbols symbols = parts_->file->DynamicSymbols();
+  for (size_t i = 0; i < std::min(symbols.size(), kMaxSymbolCount); ++i) {
+    const Elf64_Sym symbol = symbols.At(i);
+    if (symbol.st_shndx == SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
+      names.push_back(symbols.NameOf(symbol));
+  }
+  return names;
+}
+
 std::string_view Binary::ImportAt(Address address) const {
   const MergedSymbols& table = parts_->GetSymbolTable();
   const auto stub = std::ranges::lower_bound(table.stubs, address, {}, &PltStub::address);
@@ -292,7 +318,8 @@ std::optional<std::vector<Address>> Binary::LandingPads(const Symbol& symbol,
     const std::optional<Address> lsda = table.LsdaOf(*fde);
     if (!lsda) return std::nullopt;
     if (*lsda == 0) continue;
-    const auto found = ParseLandingPads(BytesAt(*lsda), *lsda, fde->start, only_catches);
+    const auto found =
+        ParseLandingPads(parts_->ExceptionTableAt(*lsda), *lsda, fde->start, only_catches);
     if (!found) return std::nullopt;
     pads.insert(pads.end(), found->begin(), found->end());
   }

@@ -23,7 +23,7 @@ class GoTable;
 
 enum class SymbolKind : uint8_t {
   kFunction,       // Entered by a call, as far as the file tells.
-  kColdPart,       // Split off a function, and entered by a jump from it.
+  kColdPart,       // Split off a function, as a basic-block section is too. Entered by a jump.
   kIfuncResolver,  // Runs inside the dynamic loader.
   kPltStub,        // Named for what it leads to: "memcpy@plt".
 };
@@ -37,6 +37,7 @@ struct Symbol {
   std::vector<std::string_view> aliases;
   SymbolKind kind = SymbolKind::kFunction;
   bool exported = false;  // In .dynsym, so that other modules can call it.
+  Address owner = 0;      // Of a cold part: its function, if the names tell which that is.
 };
 
 // A section that is loaded, or a whole segment if the file has no section headers.
@@ -129,6 +130,8 @@ class Binary {
 
   // The undefined dynamic symbols, without versions.
   std::span<const std::string_view> imports() const;
+  // Those among them that are typed as functions.
+  std::vector<std::string_view> ImportedFunctions() const;
   // The symbol that the PLT stub or GOT slot at `address` leads to, or empty. For an IRELATIVE
   // slot, that is the name of the ifunc.
   std::string_view ImportAt(Address address) const;

@@ -16,9 +16,9 @@
 namespace bg {
 namespace {
 
-constexpr std::array<std::string_view, 14> kCloneSuffixes = {
-    "cold",  "isra",   "constprop", "part",        "lto_priv", "llvm",    "localalias",
-    "clone", "__uniq", "__part",    "specialized", "argprom",  "argelim", "retelim"};
+constexpr std::array<std::string_view, 15> kCloneSuffixes = {
+    "cold",   "isra",   "constprop",   "part",    "lto_priv", "llvm",    "localalias", "clone",
+    "__uniq", "__part", "specialized", "argprom", "argelim",  "retelim", "eh"};
 // libiberty works on the stack, and itself turns down a longer C++ symbol.
 constexpr size_t kLongestCxxSymbol = 1024;
 constexpr size_t kMostNameParts = 4 * kMaxSymbolNameLength;
@@ -191,9 +191,13 @@ bool IsSplitPartName(std::string_view symbol) {
 }
 
 bool IsColdPartName(std::string_view symbol) {
-  // "__part" marks a basic-block section of LLVM's.
-  constexpr std::array<std::string_view, 2> kWords = {"cold", "__part"};
-  return FindDottedWord(symbol, kWords) != std::string_view::npos;
+  return OwnerOfColdPart(symbol).size() != symbol.size();
+}
+
+std::string_view OwnerOfColdPart(std::string_view symbol) {
+  // "__part" marks a basic-block section of LLVM's, and "eh" the one with the landing pads.
+  constexpr std::array<std::string_view, 3> kWords = {"cold", "__part", "eh"};
+  return symbol.substr(0, FindDottedWord(symbol, kWords));
 }
 
 }  // namespace bg

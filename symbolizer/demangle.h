@@ -18,6 +18,8 @@ std::string WithRustDetail(std::string name, std::string_view dwarf_name);
 
 // Whether the compiler named it as a part split off a function: "parse.cold", "parse.cold.3".
 bool IsColdPartName(std::string_view symbol);
+// The symbol of the function that it is a part of, or else `symbol` itself.
+std::string_view OwnerOfColdPart(std::string_view symbol);
 
 // "f" for "f.isra.0", "f.part.1" and "f" itself. What tells static functions apart is kept.
 std::string_view OriginalOfClone(std::string_view symbol);

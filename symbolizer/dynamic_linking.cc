@@ -78,6 +78,7 @@ void AddPackedRelocations(const ElfFile& file, Bytes table, std::vector<Relocati
 }
 
 // Every linker's stub is `jmp *slot(%rip)`, after some of: endbr64, mold's `mov $n, %r11d`, bnd.
+// Only lld's with `-z retpolineplt` is `mov slot(%rip), %r11`, and then a way to a retpoline.
 std::optional<Address> SlotOfPltJump(Bytes code, Address address) {
   ByteReader reader(code);
   const auto skip = [&](std::string_view opcode, size_t operand_size = 0) {
@@ -89,7 +90,7 @@ std::optional<Address> SlotOfPltJump(Bytes code, Address address) {
   skip("\xf3\x0f\x1e\xfa");
   skip("\x41\xbb", 4);
   skip("\xf2");
-  if (!skip("\xff\x25")) return std::nullopt;
+  if (!skip("\xff\x25") && !skip("\x4c\x8b\x1d")) return std::nullopt;
   const auto distance = reader.Read<int32_t>();
   return reader.ok() ? std::optional(address + reader.position() + distance) : std::nullopt;
 }

@@ -184,6 +184,8 @@ std::optional<Address> EhFrame::LsdaOf(const Fde& fde) const {
   return parsed ? parsed->lsda : std::nullopt;
 }
 
+bool HasOwnLandingPadBase(Bytes lsda) { return !lsda.empty() && lsda[0] != DW_EH_PE_omit; }
+
 std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address, Address function,
                                                      bool only_catches) {
   ByteReader header(lsda);
@@ -193,10 +195,15 @@ std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address
   }
   if (header.Read<uint8_t>() != DW_EH_PE_omit) header.Uleb();  // Where the type table is.
   const auto encoding = header.Read<uint8_t>();
-  ByteReader calls(header.Take(header.Uleb()));
+  // A basic-block section's entries end where `lsda` does, but for padding that is shorter than
+  // one.
+  const bool may_be_section = HasOwnLandingPadBase(lsda);
+  const size_t most_padding = may_be_section ? 3 : 0;
+  const uint64_t size = header.Uleb();
+  ByteReader calls(header.Take(may_be_section ? std::min(size, header.remaining()) : size));
   if (calls.remaining() > kMaxUnwindRecordSize) return std::nullopt;
   std::vector<Address> pads;
-  while (!calls.at_end()) {
+  while (calls.ok() && calls.remaining() > most_padding) {
     ReadEncodedNumber(calls, encoding);  // The start and the length of a range of calls.
     ReadEncodedNumber(calls, encoding);
     const uint64_t pad = ReadEncodedNumber(calls, encoding);

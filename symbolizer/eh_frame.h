@@ -61,6 +61,9 @@ class EhFrame {
   std::vector<Fde> fdes_;
 };
 
+// Whether the LSDA says where its landing pads are, as they lie in another part of the function.
+bool HasOwnLandingPadBase(Bytes lsda);
+
 // The landing pads in the LSDA at `address`, for the FDE that begins at `function`.
 // `only_catches` leaves out those that just clean up.
 std::optional<std::vector<Address>> ParseLandingPads(Bytes lsda, Address address, Address function,

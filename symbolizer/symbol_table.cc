@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <unordered_map>
 
 #include "symbolizer/bounds_check.h"
 #include "symbolizer/demangle.h"
@@ -13,6 +14,8 @@ namespace {
 
 // Assembly may give a function further entry points inside it, each with a size of its own.
 constexpr int kMaxNestedSymbols = 8;
+// Each cold part is held against all the functions that have its owner's name.
+constexpr size_t kMaxNamesakes = 1024;
 // Each stub's name is a copy, and any number of stubs may lead to one long name.
 constexpr size_t kMaxStubNameBytes = 64 << 20;
 
@@ -23,6 +26,7 @@ struct NameCandidate {
   uint8_t binding = STB_LOCAL;
   bool is_ifunc = false;
   bool exported = false;
+  uint32_t source_file = 0;  // Tells apart the local symbols of different files. 0 for the others.
 
   // Among aliases the least is the best: `puts` is weak and `_IO_puts` is global, so leading
   // underscores count for more than that difference does.
@@ -42,6 +46,7 @@ class SymbolTableBuilder {
     table_.has_local_names = !candidates_.empty() || sources_.go;
     Collect(sources_.dynamic, true);
     MergeAliases();
+    FindOwners();
     if (sources_.go) AddSorted(GoFunctions(*sources_.go));
     AddSorted(UnnamedFunctions());
     MarkResolvers();
@@ -60,21 +65,59 @@ class SymbolTableBuilder {
       LogWarning("ignoring all but the first " + FormatCount(kMaxSymbolCount) + " symbols of " +
                  sources_.file.path());
     }
+    uint32_t source_file = 0;
     for (size_t i = 0; i < std::min(symbols.size(), kMaxSymbolCount); ++i) {
       const Elf64_Sym symbol = symbols.At(i);
+      const int type = ELF64_ST_TYPE(symbol.st_info);
+      if (type == STT_FILE) ++source_file;
       if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS) continue;
       const uint64_t room = RoomAt(symbol.st_value);
       if (room == 0) continue;
-      const int type = ELF64_ST_TYPE(symbol.st_info);
-      if (type == STT_OBJECT || type == STT_NOTYPE) {
-        table_.labels_in_code.push_back(symbol.st_value);
+      if (type != STT_FUNC && type != STT_GNU_IFUNC && !IsBlockSection(symbols, symbol)) {
+        if (type == STT_OBJECT || type == STT_NOTYPE)
+          table_.labels_in_code.push_back(symbol.st_value);
+        continue;
       }
-      if (type != STT_FUNC && type != STT_GNU_IFUNC) continue;
       const std::string_view name = symbols.NameOf(symbol);
       if (name.empty()) continue;
-      candidates_.push_back({symbol.st_value, std::min(symbol.st_size, room), name,
-                             static_cast<uint8_t>(ELF64_ST_BIND(symbol.st_info)),
-                             type == STT_GNU_IFUNC, exported});
+      const auto binding = static_cast<uint8_t>(ELF64_ST_BIND(symbol.st_info));
+      candidates_.push_back({symbol.st_value, std::min(symbol.st_size, room), name, binding,
+                             type == STT_GNU_IFUNC, exported,
+                             binding == STB_LOCAL ? source_file : 0});
+    }
+  }
+
+  // LLVM gives the symbols of a function's sections a size, but no type.
+  static bool IsBlockSection(const ElfSymbols& symbols, const Elf64_Sym& symbol) {
+    return ELF64_ST_TYPE(symbol.st_info) == STT_NOTYPE && symbol.st_size != 0 &&
+           IsColdPartName(symbols.NameOf(symbol));
+  }
+
+  // Static functions of several source files may share a name. A part then belongs to the one of
+  // its own file.
+  void FindOwners() {
+    std::vector<std::pair<Symbol*, uint32_t>> parts;  // With their source files.
+    std::unordered_map<std::string_view, std::vector<const NameCandidate*>> namesakes;
+    for (Symbol& symbol : table_.symbols) {
+      if (symbol.kind != SymbolKind::kColdPart) continue;
+      const auto own =
+          std::ranges::lower_bound(candidates_, symbol.address, {}, &NameCandidate::address);
+      parts.emplace_back(&symbol, own->source_file);
+      namesakes.try_emplace(OwnerOfColdPart(symbol.name));
+    }
+    if (parts.empty()) return;
+    for (const NameCandidate& candidate : candidates_) {
+      const auto found = namesakes.find(candidate.name);
+      if (found == namesakes.end() || found->second.size() >= kMaxNamesakes) continue;
+      if (found->second.empty() || found->second.back()->address != candidate.address)
+        found->second.push_back(&candidate);
+    }
+    for (const auto& [part, source_file] : parts) {
+      const std::vector<const NameCandidate*>& all = namesakes[OwnerOfColdPart(part->name)];
+      auto owner = std::ranges::find(all, source_file, &NameCandidate::source_file);
+      if (owner == all.end()) owner = std::ranges::find(all, 0U, &NameCandidate::source_file);
+      if (all.size() == 1) owner = all.begin();
+      if (owner != all.end()) part->owner = (*owner)->address;
     }
   }
 

@@ -7,8 +7,6 @@ Those runs, and one under the default budget, must also print what the program p
 
 A program with blind spots has functions that get no probes. There a call that leaves by a tail jump
 may be marked "no return seen", and is then no longer shown above what follows.
-So may the call into a plugin: its caller was planned before the plugin was known, and is not
-watching for its return.
 A program that remaps its code loses its probes, so its calls are compared only up to there.
 """
 import json
@@ -121,14 +119,8 @@ def traced_calls(chrome_json: str) -> Calls:
 def first_difference(logged: Calls, traced: Calls, has_blind_spots: bool) -> str | None:
     twins: dict[Call, Call] = {}
 
-    def enters_plugin(found: Call) -> bool:
-        caller = found.caller
-        return caller is not None and (
-            caller.name.startswith("use_plugin") and found.name.startswith("p")
-            or caller.ending.startswith("unseen") and enters_plugin(caller))
-
     def is_out_of_sight(found: Call) -> bool:
-        return found.ending.startswith("unseen") and (has_blind_spots or enters_plugin(found))
+        return found.ending.startswith("unseen") and has_blind_spots
 
     def agree(wanted: Call, found: Call) -> bool:
         twins[wanted] = found

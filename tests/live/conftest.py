@@ -8,6 +8,7 @@ import pytest
 from breaches import breaches  # noqa: F401 (a fixture of every test)
 from faults import Worker, build_worker
 from harness import Processes, build, run
+from recorded import record  # noqa: F401
 
 # A shell starts a background job with SIGINT ignored, which the tracer would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)

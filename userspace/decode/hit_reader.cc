@@ -4,6 +4,9 @@
 
 #include "userspace/decode/record_head.h"
 #include "userspace/decode/value_records.h"
+#include "userspace/plan/code/known_functions.h"
+#include "userspace/plan/code/stack_switches.h"
+#include "userspace/plan/selection/selection.h"
 
 namespace bg {
 namespace {
@@ -28,6 +31,18 @@ Snapshot::Entry EntrySeenFrom(const ProbePlan& plan, uint32_t function, Address 
     }
   }
   return Snapshot::Entry::kBehind;
+}
+
+// Whether the frame is what it seems, and so is the step to its caller. A signal may have come
+// between a return and the probe that tells of it, so what lies beyond one is not.
+bool IsSure(const UnwoundFrame& frame, bool is_traced) {
+  if (!frame.location || frame.is_signal_frame) return false;
+  const auto [binary, address] = *frame.location;
+  if (!binary->HasUnwindInfo(address)) return false;
+  if (is_traced || IsRuntimeLibrary(binary->name())) return true;
+  // A cold part may be of a traced function that has no direct jump to it.
+  const Symbol* symbol = binary->SymbolAt(address);
+  return symbol == nullptr || symbol->kind != SymbolKind::kColdPart || symbol->owner != 0;
 }
 
 }  // namespace
@@ -83,9 +98,24 @@ const ReturnPlace& HitReader::Describe(Pid pid, Address return_address) {
     place.watchers_set = file;
   }
   std::array<uint8_t, 8> before{};
-  place.starts_stack = location->binary->ReadAt(location->address + 1 - before.size(), before) &&
-                       !EndsInCall(before);
+  const Binary& binary = *location->binary;
+  place.is_in_runtime = IsRuntimeLibrary(binary.name());
+  if (!binary.ReadAt(location->address + 1 - before.size(), before)) return place;
+  const std::optional<Instruction> call = CallAtEnd(before, location->address + 1);
+  place.starts_stack = !call;
+  place.has_one_callee =
+      call && call->target != 0 && !place.is_in_runtime &&
+      (FunctionAt(process, {&binary, call->target}) || !ImportedName(binary, *call).empty());
   return place;
+}
+
+bool HitReader::SwitchesStack(Pid pid, Address return_address) {
+  Process& process = ProcessOf(pid);
+  if (process.switches_stack.size() >= kMostReturnPlaces) process.switches_stack.clear();
+  const auto [entry, is_new] = process.switches_stack.try_emplace(return_address);
+  const auto location = is_new ? process.space.Locate(return_address - 1) : std::nullopt;
+  if (location) entry->second = CallsOnAnotherStack(*location->binary, location->address + 1);
+  return entry->second;
 }
 
 std::string HitReader::FunctionNameAt(Pid pid, Address address) {
@@ -109,7 +139,8 @@ void HitReader::Read(const bg_head& head, Bytes record, HitSink& sink) {
                               .at = PointOf(head, hit.position, hit.goroutine),
                               .return_address = hit.return_address,
                               .flags = static_cast<uint8_t>(head.detail),
-                              .readings = readings_});
+                              .readings = readings_,
+                              .lacks_snapshot = (head.flags & BG_UNCHECKED) != 0});
   } else if (head.kind == BG_RECORD_SNAPSHOT) {
     const auto& snapshot = reinterpret_cast<const bg_snapshot_record&>(head);
     const Bytes stack = record.subspan(sizeof snapshot);
@@ -137,9 +168,11 @@ void HitReader::ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitS
   Snapshot snapshot{.at = {copy.registers.values[Registers::kStackPointer] - record.position_bias,
                            record.goroutine, (flags & BG_SIGNAL_STACK) != 0},
                     .complete = unwound.complete,
+                    .is_check = (flags & BG_CHECK_ONLY) != 0,
                     .stands_alone = (flags & BG_STANDS_ALONE) != 0};
 
   frames_.clear();
+  bool is_sure = true;
   for (const UnwoundFrame& frame : unwound.frames) {
     // Beyond what was copied, or on another stack, a slot has no position.
     if (frame.return_slot - copy.start >= stack.size()) break;
@@ -151,6 +184,8 @@ void HitReader::ReadSnapshot(const bg_snapshot_record& record, Bytes stack, HitS
           EntrySeenFrom(function->set->plan(), function->index, frame.location->address);
     }
     frames_.push_back({frame.return_slot - record.position_bias, frame.return_address, function});
+    is_sure = is_sure && IsSure(frame, function.has_value());
+    if (is_sure) snapshot.sure_until = frames_.back().slot;
   }
   snapshot.frames = frames_;
   sink.OnSnapshot(HeadOf(record.head), snapshot);

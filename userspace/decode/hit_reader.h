@@ -30,6 +30,7 @@ class HitReader final : public CodeMap {
 
   void Read(const bg_head& head, Bytes record, HitSink& sink);
   const ReturnPlace& Describe(Pid pid, Address return_address) override;
+  bool SwitchesStack(Pid pid, Address return_address) override;
   std::string FunctionNameAt(Pid pid, Address address) override;
   std::string ConstantsAt(Pid pid, Address address, size_t size) override;
 
@@ -38,6 +39,7 @@ class HitReader final : public CodeMap {
     AddressSpace space;
     Files files;
     absl::flat_hash_map<Address, ReturnPlace> places;
+    absl::flat_hash_map<Address, bool> switches_stack;  // By the return address.
   };
 
   Process& ProcessOf(Pid pid);

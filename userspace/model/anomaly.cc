@@ -69,6 +69,22 @@ constexpr AnomalyInfo kAnomalies[] = {
      "code is shared by several functions in {}; their calls cannot be told apart, and count under "
      "one name",
      "place"},
+    {"landing_unseen", Severity::kNote,
+     "an exception or a longjmp that left {} landed in code with no probes; the time of such a "
+     "call "
+     "runs on until its thread's next hit",
+     "function"},
+    {"parent_in_doubt", Severity::kWarning,
+     "calls from untraced code could not all be checked on {}, so some may be shown below a call "
+     "that had ended unseen; trace their callers too with -P",
+     "stack"},
+    {"library_calls_unseen", Severity::kWarning,
+     "calls of {} may be missing, as they go through a pointer or a stub that cannot be followed; "
+     "probe such a function in its library, as in -P puts@libc",
+     "library function"},
+    {"generated_code", Severity::kNote,
+     "a target has code that is in no file, as a JIT compiler's is; its calls are not shown, but "
+     "`bpftrace-graph profile` samples it"},
 };
 
 constexpr AnomalyInfo kUnknownAnomaly = {"unknown", Severity::kWarning,

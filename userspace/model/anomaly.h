@@ -35,6 +35,10 @@ enum class Anomaly : uint8_t {
   kOlderCallsDropped = 23,
   kAlsoInlined = 24,
   kSharedCode = 25,
+  kLandingUnseen = 26,
+  kParentInDoubt = 27,
+  kLibraryCallsUnseen = 28,
+  kGeneratedCode = 29,
 };
 
 enum class Severity : uint8_t {

@@ -84,6 +84,7 @@ struct Hit {
   Address return_address = 0;         // Of the frame that the site enters, if it enters one.
   uint8_t flags = 0;                  // The condition flags, packed for a Condition.
   std::span<const Reading> readings;  // For the site's fetches, or the first of them.
+  bool lacks_snapshot = false;        // Its callers were to be checked, but too many have been.
 };
 
 struct FoundFrame {
@@ -97,6 +98,10 @@ struct Snapshot {
   StackPoint at;
   std::span<const FoundFrame> frames;  // Innermost first.
   bool complete = false;
+  // Up to this slot, unwind tables gave every step, so no frame has been passed over.
+  StackPosition sure_until = 0;
+  // It was taken to settle a doubt (bpf/doubts.h), and no hit has been missed.
+  bool is_check = false;
   // It was taken at a fault, or for some other reason that no Hit follows, so it applies at once.
   bool stands_alone = false;
   // Where the entry probe of the innermost frame's function lies, seen from the fault.
@@ -151,13 +156,17 @@ struct ReturnPlace {
   std::optional<TracedFunction> function;  // That it lies in.
   std::span<const WatchedReturn> watchers;
   const ProbeSet* watchers_set = nullptr;
-  bool starts_stack = false;  // No call leads here, so somebody made the frame by hand.
+  bool starts_stack = false;    // No call leads here, so somebody made the frame by hand.
+  bool has_one_callee = false;  // The call names a traced function, or an import.
+  bool is_in_runtime = false;   // In the C or C++ library, or one like them.
 };
 
 class CodeMap {
  public:
   virtual ~CodeMap() = default;
   virtual const ReturnPlace& Describe(Pid pid, Address return_address) = 0;
+  // Whether the call that returns there is made on another stack than its function was entered on.
+  virtual bool SwitchesStack(Pid /*pid*/, Address /*return_address*/) { return false; }
   // Empty unless a function starts there.
   virtual std::string FunctionNameAt(Pid /*pid*/, Address /*address*/) { return {}; }
   // Up to `size` bytes, if they are among the constants of a file.
@@ -190,6 +199,8 @@ class HitSink {
   // Its new functions are muted.
   virtual void OnProbesExtended(const ProbeSet& set) = 0;
   virtual void OnProbesRemoved(const ProbeSet& set) = 0;
+  // Its probes are about to go into a process, or out of one, that may be running its code.
+  virtual void OnProbesUnsteady(const ProbeSet& set) = 0;
   // All its probes have gone from these processes, which go on running its code.
   virtual void OnProbesWithdrawn(const ProbeSet& set, std::span<const Pid> processes,
                                  Timestamp time) = 0;

@@ -68,6 +68,8 @@ struct Site {
   SiteKind kind = SiteKind::kEmulated;
   uint8_t length = 0;         // Of the instruction.
   bool on_goroutine = false;  // Go code, whose stack may move.
+  // It enters a function that may be called by one of the same file that has no probes.
+  bool has_untraced_callers = false;
   GoEvent go_event = GoEvent::kNone;
   std::vector<Action> actions;  // There may be none if it has a `go_event`.
   std::vector<Fetch> fetches;
@@ -90,6 +92,13 @@ struct PlannedFunction {
   // With kInCallers: a kArrive follows each of its returns, so any other ending is an unwinding.
   bool always_arrives = false;
   bool jumps_away = false;  // It has tail calls.
+  bool is_main = false;
+  // No call or jump names it, and no other file can: only a pointer leads to it.
+  bool is_only_pointed_at = false;
+  // It is the part of a C++ coroutine that is resumed, and may be so by a jump from another.
+  bool is_coroutine = false;
+  // Where its stack is nearly full, it goes on in a new segment, as under -fsplit-stack.
+  bool splits_stack = false;
   // It is the rest of a function whose first few lines the compiler wanted to inline.
   bool is_split_off = false;
   // A tail call may lead to code with no probes, whose return only its callers can see.

@@ -84,6 +84,7 @@ void MergeInto(Plan& plan, Plan part) {
     std::sort(shared.actions.begin(), shared.actions.end());
     shared.actions.erase(std::unique(shared.actions.begin(), shared.actions.end()),
                          shared.actions.end());
+    shared.has_untraced_callers |= site.has_untraced_callers;
     // Readings that are on their way follow the order of the fetches.
     for (const Fetch& fetch : site.fetches) {
       if (std::ranges::count(shared.fetches, fetch) == 0) shared.fetches.push_back(fetch);
@@ -103,6 +104,7 @@ void MergeInto(Plan& plan, Plan part) {
   std::sort(probes.ranges.begin(), probes.ranges.end());
   std::ranges::move(part.origins, std::back_inserter(plan.origins));
   plan.skipped.insert(plan.skipped.end(), part.skipped.begin(), part.skipped.end());
+  std::ranges::move(part.unseen_imports, std::back_inserter(plan.unseen_imports));
 }
 
 std::vector<FilePlan> PlanWithinBounds(std::vector<MappedFile> files,

@@ -6,6 +6,7 @@ namespace bg {
 
 std::optional<uint32_t> DeferredFunctionAround(const FilePlan& file, Address address) {
   const Symbol* symbol = file.deferred ? file.binary->SymbolAt(address) : nullptr;
+  if (symbol != nullptr && symbol->owner != 0) symbol = file.binary->SymbolAt(symbol->owner);
   if (symbol == nullptr) return std::nullopt;
   const auto found = std::ranges::lower_bound(*file.deferred, symbol);
   if (found == file.deferred->end() || *found != symbol) return std::nullopt;

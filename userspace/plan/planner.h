@@ -40,6 +40,8 @@ struct PlanOptions {
 // What the other files of the process mean for this one.
 struct PlanContext {
   SymbolNames escaping_imports;  // Traced functions whose return only their callers can see.
+  // Whether a pointer may lead to a traced function of another file, or of one that is yet to come.
+  bool has_traced_neighbours = false;
   // Which imports to trace where they are called. May be empty.
   std::function<bool(std::string_view)> traces_import;
   // What to read of those. May be empty.
@@ -64,6 +66,8 @@ struct Plan {
   ProbePlan probes;
   std::vector<Origin> origins;  // One for each of `probes.functions`.
   std::vector<Skipped> skipped;
+  // Imports that were to be traced where they are called, and may be called elsewhere too.
+  std::vector<std::string_view> unseen_imports;
 };
 
 class Subjects;

@@ -40,6 +40,10 @@ std::string_view ProgramAmong(const std::vector<Mapping>& mappings, std::string_
   return program != mappings.end() ? program->path : executable;
 }
 
+bool FindsCodeAtRunTime(std::string_view import) {
+  return import == "dlopen" || import == "dlmopen" || import == "dlsym" || import == "dlvsym";
+}
+
 }  // namespace
 
 Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
@@ -53,6 +57,7 @@ Result<ProcessCode> ReadProcessCode(Pid pid, BinaryCache& cache) {
   code.has_main_thread = folder == fmt::format("/proc/{}", pid);
   code.has_shadow_stack = status.Field("x86_Thread_features").find("shstk") != std::string::npos;
   for (const Mapping& mapping : mappings) {
+    code.has_generated_code |= mapping.path.empty() || mapping.path.starts_with("[anon:");
     if (!mapping.is_file()) continue;
     const FileRole role = RoleOf(mapping.path, program);
     auto binary = cache.Open(pid, mapping);
@@ -122,6 +127,9 @@ std::vector<FilePlan> PlanFiles(std::span<const MappedFile> files,
         return SignatureOfImport(selection, *plans[i].binary, import);
       };
     }
+    context.has_traced_neighbours =
+        plans.size() + neighbours.size() > 1 ||
+        std::ranges::any_of(plans[i].binary->imports(), FindsCodeAtRunTime);
     plans[i].plan = std::move(*planners[i]).Finish(context);
     planners[i].reset();
   }

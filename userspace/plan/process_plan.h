@@ -24,6 +24,7 @@ struct MappedFile {
 struct ProcessCode {
   std::vector<MappedFile> files;        // The program first.
   std::vector<std::string> unreadable;  // A sentence for each file that could not be opened.
+  bool has_generated_code = false;      // Some of its anonymous memory is executable.
   bool has_shadow_stack = false;
   bool has_main_thread = true;
   bool may_probe_calls = true;  // See shadow_stack.h.

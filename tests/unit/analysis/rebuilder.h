@@ -13,12 +13,14 @@ inline constexpr size_t kActionKinds = static_cast<size_t>(ActionKind::kExit) + 
 
 // Functions are letters, each with one site for every kind of action, which sees the slot.
 // Capitals are split off from the small letter. 'r' has a uretprobe, 'w' is watched by its callers,
-// 'x' may jump to code with no probes, and 'l' starts with a loop. Those from 'y' on
-// have no plan at first. A function's address is its letter.
+// 'x' may jump to code with no probes, and 'l' starts with a loop. 'u' and 'v' are coroutines, and
+// digits jump on and are reached only by pointers. Those from 'y' on have no plan at first.
+// A function's address is its letter.
 class LetterProbes final : public ProbeSet, public CodeMap {
  public:
   static constexpr uint32_t kLetters = 128;
   static constexpr const char* kPath = "/letters";
+  static constexpr Address kInStackSwitcher = 0x5000;
 
   LetterProbes() { PlanUpTo('y'); }
 
@@ -31,7 +33,10 @@ class LetterProbes final : public ProbeSet, public CodeMap {
                                       : ExitMethod::kInside;
       function.entry_repeats = letter == 'l';
       function.always_arrives = letter == 'w';
-      function.jumps_away = letter == 't' || letter == 'x';
+      function.is_coroutine = letter == 'u' || letter == 'v';
+      function.is_only_pointed_at = std::isdigit(static_cast<int>(letter)) != 0;
+      function.jumps_away =
+          letter == 't' || letter == 'x' || function.is_coroutine || function.is_only_pointed_at;
       function.escapes = letter == 'x';
       function.is_split_off = std::isupper(static_cast<int>(letter)) != 0;
       for (size_t kind = 0; kind < kActionKinds; ++kind) {
@@ -53,6 +58,10 @@ class LetterProbes final : public ProbeSet, public CodeMap {
     return catalog.Intern(Function{std::string(1, static_cast<char>(letter))});
   }
   const ReturnPlace& Describe(Pid /*pid*/, Address /*return_address*/) override { return place_; }
+
+  bool SwitchesStack(Pid /*pid*/, Address return_address) override {
+    return return_address == kInStackSwitcher;
+  }
 
  private:
   ProbePlan plan_;

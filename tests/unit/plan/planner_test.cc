@@ -8,6 +8,7 @@
 
 #include "tests/support/plan_rules.h"
 #include "tests/unit/symbolizer/fixtures.h"
+#include "userspace/plan/code/computed_imports.h"
 #include "userspace/plan/partial_plan.h"
 #include "userspace/plan/placement/catchers.h"
 #include "userspace/plan/selection/selection.h"
@@ -474,6 +475,68 @@ TEST_P(PlanOfSqlite, MutingNeverTakesASiteThatAnArmedFunctionActsAt) {
 }
 
 INSTANTIATE_TEST_SUITE_P(SharedOrNot, PlanOfSqlite, testing::Bool());
+
+TEST_F(Planning, ARetpolineIsWhatItStandsForAndHasNoProbeInside) {
+  Assemble(R"(
+    .macro trap; call 8f; 7: pause; lfence; jmp 7b; 8: ; .endm
+    open inlined; save rbx; call rdi; restore rbx; trap; lea rsp, [rsp + 8]; ret; end inlined
+    open apart; save rbx; call __x86_indirect_thunk_rax; restore rbx; jmp __x86_return_thunk
+    end apart
+    fn __x86_indirect_thunk_rax; trap; mov [rsp], rax; ret; end __x86_indirect_thunk_rax
+    fn __x86_return_thunk; trap; lea rsp, [rsp + 8]; ret; end __x86_return_thunk)");
+  EXPECT_THAT(Probes("inlined"), ElementsAre("push: enter 0", "call: exit 0"));
+  EXPECT_THAT(Probes("apart"), ElementsAre("push: enter 0", "jmp: exit 0"));
+  EXPECT_EQ(plan_.origins.size(), 2);
+  Replan({.rules = {.may_probe_calls = false}});
+  EXPECT_THAT(Probes("inlined"), ElementsAre("push: enter 0", "pop: exit 8"));
+}
+
+TEST_F(Planning, ACallThroughARegisterIsOfAnImportOnlyIfItIsOnEveryPath) {
+  Assemble(R"(
+    .macro slot register, name; mov \register, [rip + \name@GOTPCREL]; .endm
+    open looped; save rbx; slot rbx, first; 1: call rbx; dec eax; jnz 1b; ud2; end looped
+    open either; save rbx; slot rbx, first; jz 1f; slot rbx, second; 1: call rbx; ud2; end either
+    open clobbered; save rbx; slot rcx, first; call rdi; call rcx; ud2; end clobbered
+    open spilled; save rbx; slot rax, second; mov [rsp], rax; call rdi; call [rsp]; ud2
+    end spilled)");
+  CallGraph graph(*binary_, {});
+  const auto imports_of = [&](std::string_view name) {
+    std::vector<std::string_view> names;
+    for (const auto& [index, import] :
+         ComputedImports(*binary_, graph.BodyOf(*plan_.origins[Id(name)].symbol))) {
+      names.push_back(import);
+    }
+    return names;
+  };
+  EXPECT_THAT(imports_of("looped"), ElementsAre("first"));
+  EXPECT_THAT(imports_of("either"), IsEmpty());
+  EXPECT_THAT(imports_of("clobbered"), IsEmpty());
+  EXPECT_THAT(imports_of("spilled"), ElementsAre("second"));
+}
+
+TEST_F(Planning, AJumpAfterAnEpilogueThatTheUnwindTableLeavesOutMayBeATailCall) {
+  Assemble("open untold; save rbp; call rsi; pop rbp; jmp rdi; end untold");
+  EXPECT_TRUE(Planned("untold").escapes);
+}
+
+TEST_F(Planning, TheInstructionThatMorestackReadsHasNoProbe) {
+  Assemble(R"(
+    open split; cmp rsp, fs:[0x70]; jae 1f; call __morestack_non_split; ret
+    lea r11, [rbp + 24]; 1: ret; end split)");
+  EXPECT_TRUE(Planned("split").splits_stack);
+  EXPECT_THAT(Probes("split"), testing::Each(testing::Not(testing::StartsWith("lea"))));
+}
+
+TEST_F(Planning, ABasicBlockSectionIsAPartOfItsFunctionEvenIfOnlyFallenInto) {
+  Assemble(R"(
+    .macro part name; \name: .cfi_startproc; .endm
+    open whole; test edi, edi; jz whole.__part.2; end whole
+    part whole.__part.1; dec edi; jmp whole.__part.2; end whole.__part.1
+    part whole.__part.2; ret; end whole.__part.2)");
+  EXPECT_EQ(plan_.origins.size(), 1);
+  EXPECT_EQ(plan_.probes.ranges.size(), 3);
+  EXPECT_FALSE(Planned("whole").jumps_away);
+}
 
 }  // namespace
 }  // namespace bg

@@ -5,8 +5,6 @@
 namespace bg {
 namespace {
 
-// Tail calls take no stack, so an interpreter can chain them without end.
-constexpr uint32_t kMostTailCalls = 10'000;
 constexpr StackPosition kAboveAllFrames = ~StackPosition{0};
 
 bool Applies(const Action& action, const Hit& hit) { return (action.when >> hit.flags & 1) != 0; }
@@ -32,12 +30,12 @@ bool HasResults(const CallStack::Frame& frame) {
 
 }  // namespace
 
-void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
-                      const Snapshot* snapshot) {
+void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry, const Snapshot* snapshot,
+                      const Step& step) {
   const Site& site = *entry.site;
   values_ = HitValues(site, hit, pid_, probes_.code());
   // Go repeats an entry to grow its stack, and then puts the arguments back.
-  is_first_sight_ = snapshot != nullptr && !site.on_goroutine;
+  is_first_sight_ = snapshot != nullptr && !snapshot->is_check && !site.on_goroutine;
   const Action* action = site.actions.data();
   const Action* const end = action + site.actions.size();
   if (action->kind != ActionKind::kEnter && action->kind != ActionKind::kEnterNext)
@@ -53,8 +51,11 @@ void CallStack::Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry,
     EndBelow(limit, evidence);
   }
   const bool enters = action != end && action->kind == ActionKind::kEnter;
-  if (snapshot != nullptr) {
-    EndBelow(hit.at.pointer, Evidence::kNone);
+  if (snapshot != nullptr) EndBelow(hit.at.pointer, Evidence::kNone);
+  // The slot that is being entered may be that of a function that has just jumped here.
+  if (const Action* entered = hit.return_address != 0 ? site.FirstEntry() : nullptr)
+    CheckCallers(hit, snapshot, SlotOf(*entered, hit) + 1, step);
+  if (snapshot != nullptr && !snapshot->is_check) {
     const bool is_muted = enters && entry.functions[action->function].is_muted();
     Reconcile(*snapshot, enters && !is_muted ? SlotOf(*action, hit) + 1 : hit.at.pointer);
   }
@@ -133,22 +134,13 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
       return;
     }
     if (top.return_address != 0) frame.return_address = top.return_address;
-    frame.tail_calls = top.tail_calls + 1;
     // A library function is probed at the jump to it, so it is as far gone as the jumper.
     if (function.planned->address == 0) {
       frame.has_left = top.has_left;
       frame.left_at = now_;
     }
     top.has_left = false;
-    if (frame.tail_calls > kMostTailCalls) {
-      if (!std::exchange(told_of_long_chain_, true)) {
-        sink_.OnNotice({.anomaly = Anomaly::kStackTooDeep,
-                        .time = now_,
-                        .detail = "a chain of tail calls goes on side by side"});
-      }
-      Pop(Ending::kReturned, now_);
-      --frame.tail_calls;
-    }
+    JoinChain(frame);
   } else {
     EndBelow(slot + 1, Evidence::kNone);
   }
@@ -158,23 +150,6 @@ void CallStack::Enter(const Hit& hit, const Action& action, FunctionState& funct
   }
   // The first that is seen of a loop through the entry may be a later lap.
   Push(frame, is_first_sight_ && function.planned->entry_repeats ? nullptr : &action);
-}
-
-bool CallStack::ContinuesFrame(const Frame& top, const FunctionState& function,
-                               Address return_address) const {
-  if (top.function == nullptr || top.is_returning) return false;
-  if (top.return_address != return_address && top.return_address != 0) return false;
-  if (top.function == &function && (top.awaits_entry || function.planned->entry_repeats)) {
-    return !top.has_left;
-  }
-  if (!top.function->planned->jumps_away) return false;
-  if (!top.may_have_left) return true;
-  // It may have returned unseen, and its caller have made another call from the same place.
-  if (top.has_left && top.destination != 0) {
-    const std::vector<uint32_t>& names = function.planned->name_hashes;
-    return std::find(names.begin(), names.end(), top.destination) != names.end();
-  }
-  return frames_[frames_.size() - 1 - top.tail_calls].function != &function;
 }
 
 void CallStack::Leave(const Hit& hit, const Action& action, const FunctionState& function) {
@@ -261,10 +236,21 @@ void CallStack::EndDeadFrames(StackPosition limit, Evidence evidence) {
     // What arrived is the return of the outermost; it says nothing of the others.
     if (evidence == Evidence::kArrival) evidence = Evidence::kNone;
   }
+  const auto unwound = std::ranges::find(endings_, Ending::kUnwound);
+  if (unwound != endings_.end() && of_outermost != Evidence::kUnwinding) {
+    if (FunctionState* function = frames_[first + (unwound - endings_.begin())].function)
+      TellOfUnseenLanding(*function);
+  }
   for (; !endings_.empty(); endings_.pop_back()) {
     Pop(endings_.back(), now_,
         frames_.back().slot == outermost_slot ? of_outermost : Evidence::kNone);
   }
+}
+
+void CallStack::TellOfUnseenLanding(FunctionState& unwound) {
+  if (std::exchange(unwound.was_unwound_unseen, true)) return;
+  sink_.OnNotice(
+      {.anomaly = Anomaly::kLandingUnseen, .time = now_, .detail = probes_.NameOf(unwound.id)});
 }
 
 Ending CallStack::EndingOf(size_t index, Evidence evidence, Ending outer) {
@@ -281,7 +267,8 @@ Ending CallStack::EndingOf(size_t index, Evidence evidence, Ending outer) {
   // Its uretprobe was declined, or its link was remade, while its other exits had no probes.
   if (planned.exit == ExitMethod::kReturnProbe) return Ending::kUnseen;
   // Its probes came too late, or have been away.
-  const bool may_be_missed = frame.is_under_way || frame.awaits_entry || frame.function->is_muted();
+  const bool may_be_missed =
+      frame.is_under_way || frame.awaits_entry || frame.function->is_unsteady;
   if (planned.exit == ExitMethod::kInCallers) {
     if (evidence == Evidence::kArrival || !planned.always_arrives) return outer;
   } else if (planned.escapes) {
@@ -294,6 +281,23 @@ void CallStack::Inherit(std::span<const Frame> frames) {
   for (Frame frame : frames) {
     frame.is_under_way = true;
     Push(frame);
+  }
+}
+
+std::vector<CallStack::Frame> CallStack::TakeFramesBelow(StackPosition limit) {
+  ReleaseExit();
+  std::vector<Frame> taken;
+  while (!frames_.empty() && frames_.back().slot < limit) {
+    if (frames_.back().function != nullptr) taken.push_back(frames_.back());
+    Pop(Ending::kUnseen, now_);
+  }
+  std::ranges::reverse(taken);
+  return taken;
+}
+
+void CallStack::ShiftFrames(StackPosition shift) {
+  for (Frame& frame : frames_) {
+    if (frame.function != nullptr) frame.slot += shift;
   }
 }
 
@@ -311,6 +315,7 @@ void CallStack::EndAll(Ending ending) {
   ReleaseExit();
   SettleLeftFrames();
   while (!frames_.empty()) Pop(ending, now_);
+  segments_.clear();
 }
 
 void CallStack::EndChain(Ending ending, Timestamp time, Evidence evidence) {
@@ -322,8 +327,10 @@ void CallStack::Push(const Frame& frame, const Action* entry) {
   const bool is_hidden = frame.function != nullptr && frame.function->planned->is_split_off &&
                          !frames_.empty() && frames_.back().id == frame.id &&
                          !frames_.back().function->planned->is_split_off;
+  if (frames_.empty() && frame.function != nullptr) ++outermost_calls_;
   frames_.emplace_back(frame).is_hidden = is_hidden;
   if (is_hidden) return;
+  frames_.back().ticket = frame.may_be_in_loop ? sink_.HoldNextCall(track_) : 0;
   std::vector<Value> arguments;
   if (const Signature* signature = SignatureOf(frame)) {
     arguments = entry != nullptr ? values_.Arguments(*signature, *entry)

@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "userspace/analysis/stacks/call_values.h"
+#include "userspace/analysis/stacks/held_events.h"
 #include "userspace/analysis/stacks/probe_index.h"
+#include "userspace/analysis/stacks/stack_segments.h"
 #include "userspace/model/hit.h"
 
 namespace bg {
@@ -28,20 +30,24 @@ class CallStack {
     uint32_t tail_calls = 0;   // How many frames below it in the vector share its slot.
     uint32_t destination = 0;  // As in Action, once it has left.
     bool is_under_way = false;
-    bool awaits_entry = false;   // It was opened ahead of its entry probe.
-    bool may_have_left = false;  // It may have jumped away, and no caller watches for its return.
-    bool has_left = false;       // It has done so, at `left_at`.
-    bool is_returning = false;   // A signal came between its exit probe and its return.
-    bool is_hidden = false;      // It is the rest of the call above it, and makes no events.
+    bool awaits_entry = false;    // It was opened ahead of its entry probe.
+    bool may_have_left = false;   // It may have jumped away, and no caller watches for its return.
+    bool has_left = false;        // It has done so, at `left_at`.
+    bool is_returning = false;    // A signal came between its exit probe and its return.
+    bool is_hidden = false;       // It is the rest of the call above it, and makes no events.
+    bool may_be_in_loop = false;  // Of tail calls, so that its Enter is held, under `ticket`.
+    HeldEvents::Ticket ticket = 0;
     Timestamp left_at;
     float weight = 1;
   };
 
-  CallStack(TrackId track, Pid pid, ProbeIndex& probes, EventSink& sink)
+  CallStack(TrackId track, Pid pid, ProbeIndex& probes, HeldEvents& sink)
       : track_(track), pid_(pid), probes_(probes), sink_(sink) {}
 
   TrackId track() const { return track_; }
   std::span<const Frame> frames() const { return frames_; }
+  // The positions that it is given have been through these.
+  StackSegments& segments() { return segments_; }
 
   // Sets the time of whatever follows.
   void Advance(Timestamp time) {
@@ -61,7 +67,8 @@ class CallStack {
   void Interrupt(const Interruption& signal);
 
   // `snapshot` may be null.
-  void Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry, const Snapshot* snapshot);
+  void Apply(const Hit& hit, const ProbeIndex::SiteEntry& entry, const Snapshot* snapshot,
+             const Step& step);
   void Apply(const Snapshot& snapshot);
   // This and its helpers are in kernel_frames.cc. `snapshot` may be null.
   void Apply(const KernelEvent& event, const Snapshot* snapshot, const KernelMarkers& markers);
@@ -73,6 +80,15 @@ class CallStack {
   void UnwindBelow(StackPosition limit);
   // Opens, as under way, the frames that a forked child has from its parent.
   void Inherit(std::span<const Frame> frames);
+  // The thread has gone back from the segment that lies below `limit`.
+  void EndFramesBelow(StackPosition limit, bool by_unwinding) {
+    values_ = HitValues();
+    EndBelow(limit, by_unwinding ? Evidence::kUnwinding : Evidence::kArrival);
+  }
+  // Ends the frames below `limit` as not seen to return, and hands them over.
+  std::vector<Frame> TakeFramesBelow(StackPosition limit);
+  // The whole stack has moved by so much.
+  void ShiftFrames(StackPosition shift);
   // Makes the present a moment that no later event of the track goes behind.
   void Settle() { last_event_ = now_; }
   // Ends the innermost frames for as long as their functions are muted.
@@ -91,8 +107,6 @@ class CallStack {
   enum class Evidence : uint8_t { kNone, kArrival, kUnwinding, kExit };
 
   void Enter(const Hit& hit, const Action& action, FunctionState& function, Address return_address);
-  bool ContinuesFrame(const Frame& top, const FunctionState& function,
-                      Address return_address) const;
   void Leave(const Hit& hit, const Action& action, const FunctionState& function);
   // The function jumps to one that is muted.
   void LoseSight(const Hit& hit, const FunctionState& function);
@@ -100,6 +114,22 @@ class CallStack {
   void Reconcile(const Snapshot& snapshot, StackPosition lowest_slot);
   void SettleLeftFrames();
   void OpenGapMarker();
+
+  // These three are in tail_calls.cc.
+  bool ContinuesFrame(const Frame& top, const FunctionState& function,
+                      Address return_address) const;
+  // The index of the first frame that a jump to `next` ends, or the number of frames.
+  size_t StartOfLoop(const FunctionState& next) const;
+  // Prepares to push a frame that the innermost one has jumped to.
+  void JoinChain(Frame& frame);
+
+  // These four are in callers_check.cc. `snapshot` may be null.
+  void CheckCallers(const Hit& hit, const Snapshot* snapshot, StackPosition lowest_slot,
+                    const Step& step);
+  std::optional<StackPosition> OutermostEndedSlot(const Snapshot& snapshot,
+                                                  StackPosition lowest_slot) const;
+  void EndUnseenCalls(StackPosition outermost_slot);
+  void TellOfDoubt(const Hit& hit, StackPosition unchecked_from);
 
   void EndHeldExit();
   // If the held exit is that of a handler which goes back to a returning frame, ends the handler
@@ -121,6 +151,7 @@ class CallStack {
   }
   void EndDeadFrames(StackPosition limit, Evidence evidence);
   Ending EndingOf(size_t index, Evidence evidence, Ending outer);
+  void TellOfUnseenLanding(FunctionState& unwound);
   void EndChain(Ending ending, Timestamp time, Evidence evidence = Evidence::kNone);
   // `entry` is the action that has read its arguments, if one has.
   void Push(const Frame& frame, const Action* entry = nullptr);
@@ -130,7 +161,7 @@ class CallStack {
   const TrackId track_;
   const Pid pid_;
   ProbeIndex& probes_;
-  EventSink& sink_;
+  HeldEvents& sink_;
   std::vector<Frame> frames_;
   std::vector<Ending> endings_;  // Scratch space for EndDeadFrames.
   std::optional<FunctionId> pending_gap_marker_;
@@ -140,7 +171,9 @@ class CallStack {
   Timestamp last_event_;
   Duration probe_cost_{};
   std::optional<Duration> cost_at_held_exit_;
-  bool told_of_long_chain_ = false;
+  StackSegments segments_;
+  uint64_t outermost_calls_ = 0;
+  bool has_told_of_doubt_ = false;
 };
 
 }  // namespace bg

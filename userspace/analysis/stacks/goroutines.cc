@@ -57,7 +57,8 @@ void StackBuilder::OnGoEvent(Thread& thread, Timestamp time, const Hit& hit,
           InternParked(catalog_, reason < reasons.size() ? reasons[reason] : "");
       if (!ActiveStackOf(process.goroutines, hit.at.goroutine) && !HasTracedFrames(thread.snapshot))
         break;
-      CallStack& stack = StackAt(thread, hit.at, 0);
+      StackPoint at = hit.at;
+      CallStack& stack = StackAt(thread, at, {time});
       stack.Advance(time);
       stack.PrepareToWait(hit.at, thread.snapshot ? &*thread.snapshot : nullptr);
       break;
@@ -134,7 +135,8 @@ CallStack& StackBuilder::LeaveGoSystemStack(Thread& thread, KernelEvent& event) 
   Process& process = *thread.process;
   const uint64_t goroutine = event.on_behalf_of;
   NoteGoroutine(thread, event.time, goroutine);
-  if (goroutine == 0 && HasTracedFrames(thread.snapshot)) return StackAt(thread, *event.at, 0);
+  if (goroutine == 0 && HasTracedFrames(thread.snapshot))
+    return StackAt(thread, *event.at, {event.time});
   const bool has_callers = HasTracedFrames(thread.snapshot);
   std::optional<Snapshot> snapshot = std::exchange(thread.snapshot, std::nullopt);
   if (CallStack* of_runtime = ActiveStackOf(process.goroutines, event.at->goroutine))
@@ -152,7 +154,7 @@ CallStack& StackBuilder::LeaveGoSystemStack(Thread& thread, KernelEvent& event) 
   }
   event.at = snapshot ? snapshot->at : StackPoint{.goroutine = goroutine};
   thread.snapshot = snapshot;
-  return StackAt(thread, *event.at, 0);
+  return StackAt(thread, *event.at, {event.time});
 }
 
 // The frames of muted callers stay for the wait that follows.

@@ -44,8 +44,9 @@ void StackBuilder::OnKernel(const RecordHead& head, const KernelEvent& event) {
   } else if (event.at) {
     NoteRunning(*thread, event.time, *event.at);
   }
-  CallStack* stack =
-      event.at && !event.at->on_go_system_stack ? &StackAt(*thread, *event.at, 0) : thread->current;
+  CallStack* stack = event.at && !event.at->on_go_system_stack
+                         ? &StackAt(*thread, *placed.at, {head.time})
+                         : thread->current;
   if (stack == nullptr) return;
   stack->Apply(placed, thread->snapshot ? &*thread->snapshot : nullptr, kernel_markers_);
   thread->snapshot.reset();

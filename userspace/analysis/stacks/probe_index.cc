@@ -5,6 +5,9 @@
 namespace bg {
 namespace {
 
+// Several times what BPF remembers to have checked.
+constexpr size_t kMostRememberedSteps = 1 << 17;
+
 Duration CalibratedCostOf(const ProbeCosts& costs, const Site& site) {
   if (site.kind == SiteKind::kReturn) return costs.return_probe;
   const Action* entry = site.FirstEntry();
@@ -49,6 +52,17 @@ void ProbeIndex::Remove(const ProbeSet& set) {
   ++version_;
   std::fill_n(sites_.begin() + set.first_site(), set.plan().sites.size(), SiteEntry{});
   sets_.erase(&set);
+}
+
+void ProbeIndex::MarkUnsteady(const ProbeSet& set) {
+  const auto found = sets_.find(&set);
+  if (found == sets_.end()) return;
+  for (FunctionState& function : found->second.functions) function.is_unsteady = true;
+}
+
+void ProbeIndex::NoteEnded(const Step& step, int64_t distance) {
+  if (ended_by_steps_.size() >= kMostRememberedSteps) ended_by_steps_.clear();
+  ended_by_steps_[step] = distance;
 }
 
 void ProbeIndex::Tell(FunctionId function, bool is_muted, Timestamp time) {

@@ -3,6 +3,8 @@
 
 #include <map>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "userspace/analysis/stacks/site_cost.h"
@@ -20,9 +22,24 @@ struct FunctionState {
   // When it was first muted and last armed, until it is named and those can be told.
   std::optional<Timestamp> muted_at;
   Timestamp armed_at;
+  bool is_threaded = false;  // It has been seen in a loop of tail calls.
+  // Its probes have come or gone while it ran, so an exit that is missing need not mean unwinding.
+  bool is_unsteady = false;
+  bool was_unwound_unseen = false;
 
   bool is_muted() const { return coverage == Coverage::kNone; }
   bool is_armed() const { return coverage == Coverage::kAll; }
+};
+
+// The way from one hit of a thread to its next.
+struct Step {
+  SiteId from = 0;
+  SiteId to = 0;
+  StackPosition rise = 0;  // Of the stack pointer.
+  Address return_address = 0;
+
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparison with 0.
+  auto operator<=>(const Step&) const = default;
 };
 
 class ProbeIndex {
@@ -42,6 +59,7 @@ class ProbeIndex {
   void Extend(const ProbeSet& set) { Index(sets_.at(&set), Coverage::kNone); }
   void Remove(const ProbeSet& set);
   void SetCoverage(FunctionState& function, Coverage coverage, Timestamp time);
+  void MarkUnsteady(const ProbeSet& set);
   // For a function that never has probes.
   void MuteForGood(FunctionId function) { Tell(function, true, start_); }
 
@@ -63,9 +81,18 @@ class ProbeIndex {
   const ReturnPlace& Describe(Pid pid, Address return_address) {
     return code_->Describe(pid, return_address);
   }
+  const std::string& NameOf(FunctionId id) const { return catalog_.function(id).name; }
   CodeMap& code() const { return *code_; }
   // Whether a hit is sure to follow a return to this address at once.
   bool IsWatched(Pid pid, Address return_address);
+
+  // A snapshot has shown that on this step the calls had ended, up to the slot that lies `distance`
+  // above the stack pointer. They have when the step is taken again, which gets no snapshot.
+  void NoteEnded(const Step& step, int64_t distance);
+  std::optional<int64_t> EndedBy(const Step& step) const {
+    const auto found = ended_by_steps_.find(step);
+    return found != ended_by_steps_.end() ? std::optional(found->second) : std::nullopt;
+  }
 
  private:
   struct SetEntry {
@@ -86,6 +113,7 @@ class ProbeIndex {
   std::map<const ProbeSet*, SetEntry> sets_;
   std::vector<SiteEntry> sites_;
   std::vector<bool> is_told_muted_;  // By id.
+  std::map<Step, int64_t> ended_by_steps_;
   uint64_t version_ = 0;
 };
 

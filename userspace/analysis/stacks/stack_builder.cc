@@ -5,11 +5,6 @@
 namespace bg {
 namespace {
 
-// Off a thread's own stack, positions this close are on one stack: more than a signal frame, and
-// less than any fiber is given.
-constexpr StackPosition kNearby = 6 << 10;
-// How large one frame on a fiber is taken to be at most.
-constexpr StackPosition kLargestFrame = 1 << 20;
 // Beyond this many in a process, those with no open calls are forgotten.
 constexpr size_t kManyFibers = 1 << 16;
 // From an exit probe to the report of a fault just after it, if the thread loses its CPU between.
@@ -95,11 +90,16 @@ void StackBuilder::OnHit(const RecordHead& head, const Hit& hit) {
   if (thread == nullptr || entry == nullptr) return;
   const Site& site = *entry->site;
   NoteRunning(*thread, head.time, hit.at);
+  const Step step{thread->last_site, hit.site,
+                  hit.at.pointer - std::exchange(thread->last_position, hit.at.pointer),
+                  hit.return_address};
   CallStack* stack = nullptr;
   if (!site.actions.empty()) {
-    stack = &StackAt(*thread, hit.at, hit.return_address);
+    Hit placed = hit;
+    if (site.FirstEntry() == nullptr) placed.return_address = 0;
+    stack = &StackAt(*thread, placed.at, {head.time, entry, placed.return_address});
     stack->Advance(head.time);
-    stack->Apply(hit, *entry, thread->snapshot ? &*thread->snapshot : nullptr);
+    stack->Apply(placed, *entry, thread->snapshot ? &*thread->snapshot : nullptr, step);
   }
   if (site.go_event != GoEvent::kNone) {
     OnGoEvent(*thread, head.time, hit, *entry);
@@ -121,24 +121,29 @@ void StackBuilder::OnHit(const RecordHead& head, const Hit& hit) {
 void StackBuilder::OnSnapshot(const RecordHead& head, const Snapshot& snapshot) {
   Thread* thread = Accept(head, snapshot.stands_alone);
   if (thread == nullptr) return;
-  if (snapshot.stands_alone) {
-    CallStack& stack = StackAt(*thread, snapshot.at, 0);
-    stack.TakeBackExit(snapshot);
-    stack.Advance(head.time);
-    stack.Apply(snapshot);
-    return;
-  }
   thread->snapshot_frames.assign(snapshot.frames.begin(), snapshot.frames.end());
   thread->snapshot = snapshot;
   thread->snapshot->frames = thread->snapshot_frames;
+  if (!snapshot.stands_alone) return;
+  StackPoint at = snapshot.at;
+  CallStack& stack = StackAt(*thread, at, {head.time});
+  if (const std::optional<Snapshot> placed = std::exchange(thread->snapshot, std::nullopt)) {
+    stack.TakeBackExit(*placed);
+    stack.Advance(head.time);
+    stack.Apply(*placed);
+  }
 }
 
 void StackBuilder::OnSignal(const RecordHead& head, const Interruption& signal) {
   const Thread* thread = Accept(head, true);
-  if (thread != nullptr && thread->current != nullptr) thread->current->Interrupt(signal);
+  if (thread == nullptr || thread->current == nullptr) return;
+  Interruption placed = signal;
+  if (const StackSegments& segments = thread->current->segments(); !segments.empty())
+    placed.pointer += segments.back().shift;
+  thread->current->Interrupt(placed);
 }
 
-CallStack& StackBuilder::StackAt(Thread& thread, const StackPoint& at, Address return_address) {
+CallStack& StackBuilder::StackAt(Thread& thread, StackPoint& at, const Clues& clues) {
   Process& process = *thread.process;
   thread.is_on_goroutine = at.goroutine != 0;
   if (at.goroutine != 0) {
@@ -147,23 +152,32 @@ CallStack& StackBuilder::StackAt(Thread& thread, const StackPoint& at, Address r
     return *(thread.current = stack.get());
   }
   if (at.on_signal_stack) return thread.current != nullptr ? *thread.current : OwnStack(thread);
+  CallStack* stack = at.on_go_system_stack ? nullptr : FollowStack(thread, at.pointer, clues);
+  if (stack == nullptr) {
+    stack = &PlainStackAt(thread, at.pointer, clues.return_address);
+    if (!stack->segments().empty()) EnterSegment(thread, *stack, 0, at.pointer, clues);
+  }
+  return *(thread.current = thread.native = stack);
+}
 
-  const bool on_own = at.pointer >= thread.stack_low && at.pointer <= thread.stack_high;
+CallStack& StackBuilder::PlainStackAt(Thread& thread, StackPosition position,
+                                      Address return_address) {
+  Process& process = *thread.process;
+  const bool on_own = thread.Owns(position);
   if (!process.fibers.empty() || !on_own) {
     // A fiber's stack may be an array on the thread's.
-    const auto above = process.fibers.upper_bound(at.pointer + kNearby);
+    const auto above = process.fibers.upper_bound(position + kNearby);
     const bool near_fiber =
-        above != process.fibers.begin() && at.pointer <= std::prev(above)->second.high + 16;
-    if (!on_own || near_fiber)
-      return *(thread.current = &FiberAt(thread, at.pointer, return_address));
+        above != process.fibers.begin() && position <= std::prev(above)->second.high + 16;
+    if (!on_own || near_fiber) return FiberAt(thread, position, return_address);
   }
   CallStack& own = OwnStack(thread);
   const auto frames = own.frames();
-  if (return_address != 0 && !frames.empty() && frames.back().slot + kNearby < at.pointer &&
+  if (return_address != 0 && !frames.empty() && frames.back().slot + kNearby < position &&
       probes_.Describe(process.pid, return_address).starts_stack) {
-    return *(thread.current = &NewFiber(thread, at.pointer));
+    return NewFiber(thread, position);
   }
-  return *(thread.current = &own);
+  return own;
 }
 
 // When in doubt this starts a new stack: a call then lacks its parent, but has no wrong one.
@@ -195,7 +209,7 @@ CallStack& StackBuilder::FiberAt(Thread& thread, StackPosition position, Address
 CallStack& StackBuilder::NewFiber(Thread& thread, StackPosition position) {
   Process& process = *thread.process;
   if (process.fibers.size() >= kManyFibers && process.stacks_made % kManyFibers == 0) {
-    for (auto& [tid, each] : process.threads) each->current = nullptr;
+    for (auto& [tid, each] : process.threads) each->current = each->native = nullptr;
     for (auto& [low, fiber] : process.fibers) {
       if (fiber.stack->frames().empty()) EndStack(fiber.stack, {});
     }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "userspace/analysis/stacks/call_stack.h"
@@ -42,6 +43,7 @@ class StackBuilder final : public HitSink {
                      Coverage coverage) override;
   void OnProbesExtended(const ProbeSet& set) override { probes_.Extend(set); }
   void OnProbesRemoved(const ProbeSet& set) override;
+  void OnProbesUnsteady(const ProbeSet& set) override { probes_.MarkUnsteady(set); }
   void OnProbesWithdrawn(const ProbeSet& set, std::span<const Pid> processes,
                          Timestamp time) override;
   void OnCoverage(const ProbeSet& set, std::span<const uint32_t> functions, Coverage coverage,
@@ -80,6 +82,9 @@ class StackBuilder final : public HitSink {
     std::unordered_map<uint64_t, std::unique_ptr<CallStack>> goroutines;
     std::unordered_map<uint64_t, Schedule> schedules;  // By the goroutine.
     uint32_t stacks_made = 0;
+    // The return addresses of calls on another stack that have turned out to start fibers.
+    std::unordered_set<Address> fiber_starters;
+    bool has_unknown_fibers = false;  // One has turned up whose start was not seen.
   };
 
   struct Thread {
@@ -90,21 +95,43 @@ class StackBuilder final : public HitSink {
     StackPosition stack_high = 0;
     std::unique_ptr<CallStack> own_stack;
     CallStack* current = nullptr;      // Where its last hit fell.
+    CallStack* native = nullptr;       // The same, leaving out goroutines.
     std::optional<Snapshot> snapshot;  // For its next hit.
     std::vector<FoundFrame> snapshot_frames;
     SiteId last_site = ~SiteId{0};
+    StackPosition last_position = 0;
     Timestamp last_hit_time;
     uint64_t goroutine = 0;        // The user's goroutine that it was last seen to run, or 0.
     bool is_on_goroutine = false;  // Whether `current` is a goroutine's.
     Timestamp record_time;
     Timestamp previous_record_time;
+
+    bool Owns(StackPosition address) const { return address >= stack_low && address <= stack_high; }
+    // The stack is about to end.
+    void Leave(const CallStack* stack) {
+      if (current == stack) current = nullptr;
+      if (native == stack) native = nullptr;
+    }
+  };
+
+  // What a record tells of its stack, beside the stack pointer and the thread's snapshot.
+  struct Clues {
+    Timestamp time;
+    const ProbeIndex::SiteEntry* entry = nullptr;  // Null unless it is a hit.
+    Address return_address = 0;                    // Of a frame that is being entered.
+
+    StackPosition EnteredSlot(StackPosition pointer) const {
+      return pointer + static_cast<int64_t>(entry->site->FirstEntry()->depth);
+    }
   };
 
   // The record's thread, after marking any gap before it. Null if it was never announced.
   Thread* Accept(const RecordHead& head, bool may_take_back_exit = false);
   void MarkGap(Thread& thread, Timestamp time, uint32_t lost);
-  // `return_address` is that of a frame being entered, or 0.
-  CallStack& StackAt(Thread& thread, const StackPoint& at, Address return_address);
+  // Turns the addresses in `at` and in the thread's snapshot into positions on that stack.
+  CallStack& StackAt(Thread& thread, StackPoint& at, const Clues& clues);
+  // For a stack that is in one piece. `return_address` is that of a frame being entered, or 0.
+  CallStack& PlainStackAt(Thread& thread, StackPosition position, Address return_address);
   CallStack& FiberAt(Thread& thread, StackPosition position, Address return_address);
   CallStack& NewFiber(Thread& thread, StackPosition position);
   CallStack& OwnStack(Thread& thread);
@@ -124,9 +151,34 @@ class StackBuilder final : public HitSink {
   // Moves `event` to the stack that it returns.
   CallStack& LeaveGoSystemStack(Thread& thread, KernelEvent& event);
 
+  // These are in stack_changes.cc. Those that give a stack turn `address` into a position on it.
+  // Null unless the address is on a segment of a known stack, or is where one has been moved.
+  CallStack* FollowStack(Thread& thread, StackPosition& address, const Clues& clues);
+  CallStack* FollowMove(Thread& thread, StackPosition& address, const Clues& clues);
+  bool FollowMoveByRuntime(Thread& thread, CallStack& stack, StackPosition& address,
+                           const Clues& clues);
+  CallStack& EnterSegment(Thread& thread, CallStack& stack, size_t index, StackPosition& address,
+                          const Clues& clues);
+  void LeaveSegment(Thread& thread, CallStack& stack, const StackSegment& segment,
+                    const Clues& clues);
+  // If the stack goes on at `address`, adds a segment for that.
+  bool GoesOnAt(Thread& thread, CallStack& stack, StackPosition address, const Clues& clues);
+  std::optional<FoundFrame> FirstFrameOfSegment(const Thread& thread, CallStack& stack,
+                                                StackPosition address, const Clues& clues);
+  // The slot at `position` is now at `new_address`, and the stack pointer at `low`. Returns the
+  // index of their segment.
+  size_t MoveSegment(Thread& thread, CallStack& stack, StackPosition position,
+                     StackPosition new_address, StackPosition low);
+  void ForgetFibersBetween(Process& process, StackPosition low, StackPosition high);
+  // The one that makes the call, for an entry, and otherwise the one that the site is in.
+  const FunctionState* FunctionAtHit(const Thread& thread, const Clues& clues);
+  // Also of a stack that is in one piece. It must have a call.
+  static StackSegments SegmentsOf(const Thread& thread, CallStack& stack);
+  static bool IsOnOpenFiber(const Thread& thread, StackPosition address);
+
   Catalog& catalog_;
   std::unique_ptr<SlowKernelCalls> slow_calls_;  // Only under a budget.
-  EventSink& sink_;
+  HeldEvents sink_;
   KernelMarkers kernel_markers_;
   ProbeIndex probes_;
   std::unordered_map<Pid, Process> processes_;

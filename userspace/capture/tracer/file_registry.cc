@@ -180,6 +180,11 @@ void FileRegistry::Report(const FilePlan& plan) {
   if (binary.is_stripped() && (!plan.plan.origins.empty() || plan.deferred)) {
     parts_.mailbox.PostNotice(Anomaly::kNoSymbols, std::string(binary.name()));
   }
+  for (const std::string_view import : plan.plan.unseen_imports) {
+    parts_.mailbox.PostNotice(
+        Anomaly::kLibraryCallsUnseen,
+        fmt::format("{} from {}", binary.DisplayName({.name = import}), binary.name()));
+  }
   for (const Obstacle& obstacle : ObstaclesOf(plan)) {
     if (first_obstacle_.empty()) first_obstacle_ = ", such as " + obstacle.detail;
     parts_.mailbox.PostNotice(Anomaly::kFunctionSkipped, obstacle.detail, obstacle.functions);

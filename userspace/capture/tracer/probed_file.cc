@@ -92,6 +92,7 @@ Status ProbedFile::DescribeSites(const ProbePlan* earlier) {
       const bool is_call = action->depth < 0;
       flags |= (is_call ? BG_SITE_CALLS : BG_SITE_ENTERS) | BG_SITE_NEEDS_CALLERS;
       entry.return_depth = is_call ? site.length : action->depth;
+      entry.has_untraced_callers = site.has_untraced_callers ? 1 : 0;
     }
     entry.flags = flags;
     if (is_new)

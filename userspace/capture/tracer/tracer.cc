@@ -220,6 +220,7 @@ class Tracer final : public Instrument {
     std::vector<ProbedFile*> files;
     std::unique_ptr<ProbeLink> loader;
     bool has_main_thread = true;
+    bool is_published = false;  // Until then its hits are ignored.
     bool is_returning = false;  // Some of its files were withheld, and need not be any more.
   };
 
@@ -270,6 +271,7 @@ class Tracer final : public Instrument {
   void CheckForLosses() {
     next_check_ = Now() + kCheckPeriod;
     files_->DropChanged();
+    if (const uint32_t pid = parts_->maps.state().generates_code) TellOfGeneratedCode(pid);
     const uint32_t exits = parts_->maps.state().unprobed_exits;
     const uint32_t missed = exits - std::exchange(seen_unprobed_exits_, exits);
     if (missed == 0 || !follows_processes_) return;
@@ -277,6 +279,16 @@ class Tracer final : public Instrument {
     // With nothing armed it would have had only samples in any case.
     if (!governor_ || governor_->has_armed_functions())
       parts_->mailbox.PostNotice(Anomaly::kProcessMissed, "", missed);
+  }
+
+  void TellOfGeneratedCode(uint32_t pid) {
+    if (std::exchange(has_told_of_generated_code_, true)) return;
+    parts_->mailbox.PostNotice(Anomaly::kGeneratedCode, fmt::format("process {}", pid));
+  }
+
+  // Probes come and go one by one, so a call that runs meanwhile may meet only some of them.
+  void MarkUnsteady(const ProbedFile& file) {
+    parts_->mailbox.Post([set = file.planned()](HitSink& sink) { sink.OnProbesUnsteady(*set); });
   }
 
   void MarkReturning(Pid pid) {
@@ -316,6 +328,7 @@ class Tracer final : public Instrument {
     // mapped. The loader tells of that only afterwards.
     for (ProbedFile* file : files) {
       if (std::ranges::count(news.unloaded, file->planned()->binary()) == 0) continue;
+      if (!change.is_held) MarkUnsteady(*file);
       file->Detach(change.pid);
       if (governor_) governor_->EndSlicesIn(file->shared_from_this());
     }
@@ -430,6 +443,7 @@ class Tracer final : public Instrument {
         has_new_probes || (change.kind == ChangeKind::kMapped && process.files != before);
     const bool has_returned = std::exchange(process.is_returning, false);
     Publish(look, process, (has_changed && !change.is_held) || has_returned);
+    process.is_published = true;
     LogDetail(fmt::format("probed process {}", change.pid));
     if (has_new_probes && !change.is_held && change.kind != ChangeKind::kFound && !has_returned) {
       parts_->mailbox.PostNotice(Anomaly::kAttachedLate, fmt::format("process {}", change.pid));
@@ -478,17 +492,21 @@ class Tracer final : public Instrument {
         parts_->mailbox.PostNotice(Anomaly::kModuleSkipped, sentence);
       }
     }
+    if (code.has_generated_code) TellOfGeneratedCode(change.pid);
   }
 
   Status AttachFiles(const ProcessCode& code, ProbeClearance::Look& look, bool& has_new_probes) {
     Process& process = processes_[look.pid];
     const PlanOptions options = Restricted(plan_options_, code);
+    const bool has_hits = is_started_ && process.is_published;
     for (int plans = 1;; ++plans) {
       BG_ASSIGN(std::vector<ProbedFile*> wanted,
                 files_->Find(code.files, options, std::vector(process.files)));
       BG_TRY(clearance_->Clear(look, wanted));
       for (ProbedFile* file : process.files) {
-        if (!Holds(wanted, file)) file->Detach(look.pid);
+        if (Holds(wanted, file)) continue;
+        if (!look.is_held) MarkUnsteady(*file);
+        file->Detach(look.pid);
       }
       process.files = wanted;
       ProbedFile* refused = nullptr;
@@ -498,6 +516,7 @@ class Tracer final : public Instrument {
           continue;
         }
         has_new_probes |= file->armed_site_count() > 0;
+        if (!look.is_held && has_hits) MarkUnsteady(*file);
         const Status status = AttachFile(*file, look.pid);
         if (status || file->binary().HasChanged()) continue;
         if (!IsRefusal(status.error()) || plans == kMostPlans || file->process_count() > 0) {
@@ -562,6 +581,7 @@ class Tracer final : public Instrument {
   Timestamp next_check_;
   uint32_t seen_unprobed_exits_ = 0;
   bool follows_processes_ = true;
+  bool has_told_of_generated_code_ = false;
   bool was_launch_held_ = false;
   bool is_started_ = false;
 };

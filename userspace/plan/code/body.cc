@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "symbolizer/go_table.h"
 #include "userspace/plan/code/known_functions.h"
@@ -13,20 +14,23 @@ namespace bg {
 namespace {
 
 constexpr uint64_t kLargestFunction = 16 << 20;
-constexpr size_t kMostColdParts = 16;
+// With basic-block sections, every block may be a part.
+constexpr size_t kMostColdParts = 1 << 16;
 
 class BodyDecoder {
  public:
   BodyDecoder(const Binary& binary, Body& body, uint64_t& bytes_left)
       : binary_(binary), body_(body), bytes_left_(bytes_left) {}
 
-  std::string_view Decode(const Symbol* named_cold_part) {
+  std::string_view Decode(std::span<const Symbol* const> named_parts) {
     if (AddPart(*body_.symbol)) pending_.push_back(parts_[0].start);
     Drain();
-    if (has_switch_ && named_cold_part != nullptr && PartAt(named_cold_part->address) == nullptr) {
-      AddPart(*named_cold_part);
-      Drain();
+    pending_.insert(pending_.end(), resumptions_.begin(), resumptions_.end());
+    Drain();
+    for (const Symbol* part : named_parts) {
+      if (has_switch_ && PartAt(part->address) == nullptr) AddPart(*part);
     }
+    Drain();
     if (problem_.empty()) CheckForData();
     for (size_t i = 0; has_switch_ && i < parts_.size(); ++i) DecodeGaps(i);
     if (problem_.empty()) CheckForData();
@@ -44,10 +48,11 @@ class BodyDecoder {
   };
 
   Part* PartAt(Address address) {
-    for (Part& part : parts_) {
-      if (address - part.start < part.bytes.size()) return &part;
-    }
-    return nullptr;
+    const auto holds = [&](const Part& part) { return address - part.start < part.bytes.size(); };
+    if (!parts_.empty() && holds(parts_[0])) return parts_.data();
+    const auto after = parts_by_start_.upper_bound(address);
+    Part* part = after != parts_by_start_.begin() ? &parts_[std::prev(after)->second] : nullptr;
+    return part != nullptr && holds(*part) ? part : nullptr;
   }
 
   bool Reject(std::string_view problem) {
@@ -70,6 +75,7 @@ class BodyDecoder {
     bytes_left_ -= symbol.size;
     const auto pads = binary_.LandingPads(symbol);
     if (!pads) return Reject("its exception table cannot be read");
+    parts_by_start_[symbol.address] = parts_.size();
     parts_.push_back({static_cast<CodeAddress>(symbol.address), bytes.first(symbol.size),
                       std::vector<Use>(symbol.size)});
     if (&symbol != body_.symbol) body_.cold_parts.push_back(&symbol);
@@ -99,6 +105,15 @@ class BodyDecoder {
     return symbol != nullptr && symbol->kind == SymbolKind::kColdPart && AddPart(*symbol);
   }
 
+  // The linker may drop the jump from one basic-block section to the next.
+  Part* PartFallenInto(CodeAddress address) {
+    if (Part* part = PartAt(address)) return part;
+    const Symbol* symbol = binary_.SymbolAt(address);
+    const bool is_own =
+        symbol != nullptr && symbol->address == address && symbol->owner == body_.symbol->address;
+    return is_own && AddPart(*symbol) ? PartAt(address) : nullptr;
+  }
+
   void Drain() {
     while (!pending_.empty() && problem_.empty()) {
       const CodeAddress address = pending_.back();
@@ -109,12 +124,15 @@ class BodyDecoder {
 
   void DecodeRun(CodeAddress address) {
     const size_t first = body_.code.size();
-    while (Part* part = PartAt(address)) {
+    while (Part* part = PartFallenInto(address)) {
       const size_t offset = address - part->start;
       if (part->uses[offset] == Use::kStart || part->uses[offset] == Use::kStartOfGuess) return;
       auto instruction = DecodeInstruction(part->bytes.subspan(offset), address);
       if (!instruction) return void(Reject("it holds bytes that are not instructions"));
-      const auto uses = std::span(part->uses).subspan(offset, instruction->length);
+      // No probe may go inside a retpoline, where the stack is not what it seems.
+      const size_t size = instruction->is_retpoline ? RetpolineAt(part->bytes.subspan(offset))->size
+                                                    : instruction->length;
+      const auto uses = std::span(part->uses).subspan(offset, size);
       if (std::any_of(uses.begin(), uses.end(), [](Use use) { return use != Use::kUnknown; })) {
         return void(Reject("it jumps into the middle of an instruction"));
       }
@@ -134,13 +152,34 @@ class BodyDecoder {
     body_.runs_off_end |= last != body_.code.rend() - first && !last->is_call();
   }
 
+  // Makes a call or jump to a retpoline what the two do together.
+  void SeeThroughRetpoline(Instruction& instruction) const {
+    if (instruction.flow != Flow::kCall && instruction.flow != Flow::kJump) return;
+    const auto retpoline = RetpolineAt(binary_.BytesAt(instruction.target));
+    if (!retpoline || (instruction.is_call() && !retpoline->through)) return;
+    const Symbol* symbol = binary_.SymbolAt(instruction.target);
+    const bool is_thunk = symbol == nullptr || (symbol->address == instruction.target &&
+                                                IsRetpolineThunk(binary_, *symbol));
+    // One that is inlined is decoded where a jump leads to it.
+    if (!is_thunk && (!instruction.is_call() || symbol->address == instruction.target)) return;
+    instruction.flow = instruction.is_call() ? Flow::kIndirectCall
+                       : retpoline->through  ? Flow::kIndirectJump
+                                             : Flow::kReturn;
+    instruction.target = 0;
+    instruction.is_retpoline = true;
+  }
+
   void Classify(Instruction& instruction, std::span<const Instruction> run) {
+    SeeThroughRetpoline(instruction);
     if (instruction.is_call()) {
-      instruction.never_returns = NeverReturns(DestinationName(binary_, instruction));
+      const std::string_view destination = DestinationName(binary_, instruction);
+      instruction.never_returns = NeverReturns(destination);
       if (instruction.flow == Flow::kCall && instruction.target != parts_[0].start &&
           PartAt(instruction.target) != nullptr) {
         Reject("it calls into its own code");
       }
+      // It runs the rest of the function from just after the one-byte `ret` that follows.
+      if (IsStackSplitter(destination)) resumptions_.push_back(instruction.end() + 1);
     } else if (instruction.is_direct_jump()) {
       instruction.leaves = !Owns(instruction.target);
       if (!instruction.leaves) pending_.push_back(instruction.target);
@@ -152,9 +191,17 @@ class BodyDecoder {
       const bool adds_table_base =
           !instruction.through_memory && !run.empty() && run.back().adds_registers;
       instruction.is_switch = has_frame || !through_pointer;
-      instruction.leaves = !has_frame && !adds_table_base && !TableStaysInside(instruction);
+      const bool keeps_frame = has_frame && (run.empty() || !DropsFrameUntold(run.back()));
+      instruction.leaves = !keeps_frame && !adds_table_base && !TableStaysInside(instruction);
       has_switch_ |= instruction.is_switch;
     }
+  }
+
+  // Some compilers, such as OCaml's with frame pointers, leave epilogues out of the unwind table.
+  bool DropsFrameUntold(const Instruction& instruction) const {
+    const std::optional<int64_t> depth =
+        instruction.stack_growth < 0 ? binary_.StackDepthAt(instruction.address) : std::nullopt;
+    return depth && depth == binary_.StackDepthAt(instruction.end());
   }
 
   bool TableStaysInside(const Instruction& jump) {
@@ -213,6 +260,12 @@ class BodyDecoder {
     for (const CodeAddress pad : pads_) {
       if (MarkUnseenEntry(pad)) body_.landing_pads.push_back(*body_.Find(pad));
     }
+    for (const CodeAddress address : resumptions_) {
+      if (!MarkUnseenEntry(address)) continue;
+      body_.splits_stack = true;
+      // __morestack_non_split reads this instruction, to tell a function with variable arguments.
+      code[*body_.Find(address)].probing = Probing::kNever;
+    }
     if (has_switch_) MarkSwitchTargets();
     FindLoops(body_);
   }
@@ -265,7 +318,9 @@ class BodyDecoder {
   Body& body_;
   uint64_t& bytes_left_;
   std::vector<Part> parts_;
+  std::map<Address, size_t> parts_by_start_;
   std::vector<CodeAddress> pending_;
+  std::vector<CodeAddress> resumptions_;
   std::vector<CodeAddress> pads_;
   std::string_view problem_;
   bool has_switch_ = false;
@@ -274,10 +329,10 @@ class BodyDecoder {
 
 }  // namespace
 
-Body DecodeBody(const Binary& binary, const Symbol& symbol, const Symbol* named_cold_part,
-                uint64_t& bytes_left) {
+Body DecodeBody(const Binary& binary, const Symbol& symbol,
+                std::span<const Symbol* const> named_parts, uint64_t& bytes_left) {
   Body body{.symbol = &symbol};
-  const std::string_view problem = BodyDecoder(binary, body, bytes_left).Decode(named_cold_part);
+  const std::string_view problem = BodyDecoder(binary, body, bytes_left).Decode(named_parts);
   if (!problem.empty()) return Body{.symbol = &symbol, .problem = problem};
   return body;
 }

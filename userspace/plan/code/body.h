@@ -37,6 +37,7 @@ struct Body {
   bool has_opaque_switch = false;
   // Execution may run past its last byte into whatever follows.
   bool runs_off_end = false;
+  bool splits_stack = false;  // As in PlannedFunction.
 
   std::optional<Index> Find(CodeAddress address) const;
   // The instruction that holds the byte at `address`.
@@ -49,10 +50,10 @@ struct Body {
 };
 
 // Only bytes that are shown to be instructions end up in the body: a probe on anything else
-// would be accepted by the kernel and change the program. `named_cold_part` may be null. The size
-// of each part is taken from `bytes_left`.
-Body DecodeBody(const Binary& binary, const Symbol& symbol, const Symbol* named_cold_part,
-                uint64_t& bytes_left);
+// would be accepted by the kernel and change the program. `named_parts` are the cold parts that are
+// named after it. The size of each part is taken from `bytes_left`.
+Body DecodeBody(const Binary& binary, const Symbol& symbol,
+                std::span<const Symbol* const> named_parts, uint64_t& bytes_left);
 
 // Functions that overlap, or share a cold part, may cut the same bytes into different instructions.
 // Bans the probes that would then be in the middle of one.

@@ -47,10 +47,7 @@ CallGraph::CallGraph(const Binary& binary, std::span<const Symbol* const> of_int
       bytes_left_ += kDecodingsOfAByte * binary.BytesAt(section->address).size();
   }
   for (const Symbol& symbol : binary.symbols()) {
-    if (symbol.kind != SymbolKind::kColdPart || symbol.name.empty()) continue;
-    const auto [named, is_new] =
-        cold_parts_by_owner_.emplace(symbol.name.substr(0, symbol.name.rfind(".cold")), &symbol);
-    if (!is_new) named->second = nullptr;  // Static functions of several files share the name.
+    if (symbol.owner != 0) cold_parts_by_owner_[symbol.owner].push_back(&symbol);
   }
   std::vector<const Symbol*> decoded;
   for (const Symbol* symbol : of_interest) {
@@ -80,10 +77,12 @@ const Body& CallGraph::BodyOf(const Symbol& symbol) {
   std::unique_ptr<Body>& body = entries_[IndexOf(symbol)].body;
   if (!body) {
     if (limits_.stop.stop_requested()) bytes_left_ = 0;
-    const auto named = cold_parts_by_owner_.find(symbol.name);
-    body = std::make_unique<Body>(
-        DecodeBody(binary_, symbol, named != cold_parts_by_owner_.end() ? named->second : nullptr,
-                   bytes_left_));
+    std::span<const Symbol* const> parts;
+    if (const auto named = cold_parts_by_owner_.find(symbol.address);
+        named != cold_parts_by_owner_.end()) {
+      parts = named->second;
+    }
+    body = std::make_unique<Body>(DecodeBody(binary_, symbol, parts, bytes_left_));
     if (const std::string_view doubt = WhyBoundsAreInDoubt(*body); !doubt.empty())
       *body = {.symbol = &symbol, .problem = doubt};
     for (const Symbol* part : body->cold_parts) entries_[IndexOf(*part)].owner = body.get();

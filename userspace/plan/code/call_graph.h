@@ -74,7 +74,7 @@ class CallGraph {
   const DecodingLimits limits_;
   BoundsVerifier bounds_;
   std::vector<Entry> entries_;
-  std::unordered_map<std::string_view, const Symbol*> cold_parts_by_owner_;
+  std::unordered_map<Address, std::vector<const Symbol*>> cold_parts_by_owner_;
   std::vector<const Section*> sections_;  // No two with the same bytes.
   // For decoding. Symbols that overlap could otherwise make a small file take all memory.
   uint64_t bytes_left_ = 0;

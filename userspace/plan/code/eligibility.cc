@@ -29,6 +29,7 @@ std::string_view WhyNotProbeFunction(CallGraph& graph, const Symbol& symbol) {
     return "it is an ifunc resolver, run by the loader; --libcalls shows the ifunc's calls";
   if (symbol.address == binary.entry_point()) return "it is the entry point, which nothing calls";
   if (ReturnsTwice(symbol.name)) return "it returns twice";
+  if (IsRetpolineThunk(binary, symbol)) return "it is a retpoline, which stands for a jump";
   const Body& body = graph.BodyOf(symbol);
   if (!body.problem.empty()) return body.problem;
   if (graph.IsReadAsData(symbol)) return "code reads it as data";

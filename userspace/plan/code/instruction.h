@@ -54,6 +54,10 @@ struct Instruction {
   bool is_indexed : 1 = false;      // Its memory operand has an index, as a table's has.
   bool through_memory : 1 = false;  // An indirect call or jump that loads its destination.
   bool adds_registers : 1 = false;  // As a position-independent switch does before its jump.
+  // It puts another stack's address in the stack pointer, or one that it saved earlier.
+  bool loads_stack_pointer : 1 = false;
+  // It is a relative call or jump, and `flow` is what the retpoline that it leads to does.
+  bool is_retpoline : 1 = false;
 
   // What only the function around it can tell; see body.h.
   bool leaves : 1 = false;            // A jump that is, or may be, a tail call.
@@ -77,6 +81,14 @@ struct Instruction {
 
 std::optional<Instruction> DecodeInstruction(Bytes bytes, CodeAddress address);
 
+// A retpoline is a call over a trap for speculation, to a `ret` that ends up somewhere else. It
+// stands for a return or for a jump through a register.
+struct Retpoline {
+  uint8_t size = 0;
+  std::optional<uint8_t> through;  // The number of the register.
+};
+std::optional<Retpoline> RetpolineAt(Bytes bytes);
+
 // When a direct jump is taken.
 Condition TakenWhen(const Instruction& jump);
 
@@ -84,8 +96,8 @@ Condition TakenWhen(const Instruction& jump);
 // to. `depth` is how far above the stack pointer that lies; without one there is a frame pointer.
 bool MayTouchReturnAddress(Bytes bytes, std::optional<int64_t> depth);
 
-// Whether the code that ends with `before` ends in a call.
-bool EndsInCall(Bytes before);
+// The call in which `before` ends, at `end`, if it ends in one.
+std::optional<Instruction> CallAtEnd(Bytes before, CodeAddress end);
 
 // The instruction in assembly language, for people.
 std::string Disassemble(Bytes bytes, Address address);

@@ -91,6 +91,22 @@ bool IsPlainComputation(std::string_view name) {
   return kNames.contains(name);
 }
 
+bool IsStackSplitter(std::string_view name) {
+  return name == "__morestack" || name == "__morestack_non_split" ||
+         name == "__morestack_large_model";
+}
+
+bool IsRetpolineThunk(const Binary& binary, const Symbol& symbol) {
+  const auto retpoline = RetpolineAt(binary.BytesAt(symbol.address));
+  // A function of the program's own may be so too, if all it does is return.
+  return retpoline &&
+         (retpoline->through || symbol.name.empty() || symbol.name.starts_with("__x86"));
+}
+
+bool IsCoroutineBody(std::string_view name) {
+  return name.ends_with(".actor") || (name.starts_with("_Z") && name.ends_with(".resume"));
+}
+
 bool IsInstrumentationHook(std::string_view name) {
   static const NameSet kNames = {"__cyg_profile_func_enter",
                                  "__cyg_profile_func_exit",
@@ -98,7 +114,10 @@ bool IsInstrumentationHook(std::string_view name) {
                                  "__mcount_internal",
                                  "_mcount",
                                  "mcount"};
-  return kNames.contains(name) || name.starts_with("__xray_");
+  return kNames.contains(name) || name.starts_with("__xray_") || name.starts_with("__morestack") ||
+         name.starts_with("__generic_morestack") || name == "__generic_releasestack" ||
+         name == "__stack_split_initialize" || name == "__x86_return_thunk" ||
+         name.starts_with("__x86_indirect_thunk") || name.starts_with("__llvm_retpoline_");
 }
 
 }  // namespace bg

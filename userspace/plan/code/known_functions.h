@@ -18,7 +18,13 @@ bool NeverReturns(std::string_view name);
 bool ReturnsTwice(std::string_view name);
 // It calls nothing back, does not block, and does not look at return addresses.
 bool IsPlainComputation(std::string_view name);
-// A hook that a compiler calls for another tool, such as mcount.
+// Code built with -fsplit-stack calls it to go on in a new segment of its stack.
+bool IsStackSplitter(std::string_view name);
+// It is nothing but a retpoline, for others to call or jump to.
+bool IsRetpolineThunk(const Binary& binary, const Symbol& symbol);
+// The part of a C++ coroutine that `resume` runs, as GCC or clang names it.
+bool IsCoroutineBody(std::string_view name);
+// A hook that a compiler calls on its own account, such as mcount or __morestack.
 bool IsInstrumentationHook(std::string_view name);
 
 }  // namespace bg

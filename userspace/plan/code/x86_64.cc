@@ -6,6 +6,7 @@
 // docs/kernel.md lists what is left out because some kernel mishandles it.
 #include <Zydis/Zydis.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -213,6 +214,16 @@ int32_t StackGrowthOf(Decoded& decoded) {
   return raw.mnemonic == ZYDIS_MNEMONIC_ENTER ? Instruction::kUnknownGrowth : 0;
 }
 
+// Only for an instruction that changes the stack pointer by an unknown amount.
+bool LoadsStackPointer(const ZydisDecodedInstruction& raw) {
+  return raw.mnemonic == ZYDIS_MNEMONIC_MOV || raw.mnemonic == ZYDIS_MNEMONIC_LEA ||
+         raw.mnemonic == ZYDIS_MNEMONIC_XCHG || raw.mnemonic == ZYDIS_MNEMONIC_POP;
+}
+
+bool StartsWith(Bytes bytes, std::initializer_list<uint8_t> start) {
+  return bytes.size() >= start.size() && std::equal(start.begin(), start.end(), bytes.begin());
+}
+
 bool MayLinger(const ZydisDecodedInstruction& raw) {
   constexpr auto kRepeats = ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE;
   const ZydisInstructionCategory category = raw.meta.category;
@@ -252,9 +263,16 @@ std::optional<Instruction> DecodeInstruction(Bytes bytes, CodeAddress address) {
   if (instruction.flow == Flow::kBranch) instruction.condition_code = ConditionCodeOf(raw);
   NoteMemoryOperand(raw, instruction);
   instruction.probing = ProbingOf(raw, instruction);
+  if (const auto retpoline = instruction.flow == Flow::kCall ? RetpolineAt(bytes) : std::nullopt) {
+    instruction.flow = retpoline->through ? Flow::kIndirectJump : Flow::kReturn;
+    instruction.target = 0;
+    instruction.is_retpoline = true;
+  }
   if (instruction.flow != Flow::kNext) return instruction;
 
   instruction.stack_growth = StackGrowthOf(decoded);
+  instruction.loads_stack_pointer =
+      instruction.stack_growth == Instruction::kUnknownGrowth && LoadsStackPointer(raw);
   instruction.may_linger = MayLinger(raw);
   instruction.adds_registers = raw.mnemonic == ZYDIS_MNEMONIC_ADD && HasModrm(raw) &&
                                raw.raw.modrm.mod == 3 && raw.raw.imm[0].size == 0;
@@ -279,6 +297,28 @@ bool MayFaultOnNil(Bytes bytes) {
   const bool has_no_base = raw.raw.modrm.mod == 0 && low_bits == 5;
   const int base = raw.raw.rex.B << 3 | low_bits;
   return !has_no_base && base != kRspNumber && base != kGoroutineRegister;
+}
+
+std::optional<Retpoline> RetpolineAt(Bytes bytes) {
+  // call; pause; lfence; jmp back to the pause; and up to 15 bytes of padding.
+  constexpr uint8_t kCallSize = 5;
+  constexpr uint8_t kTrapSize = 7;
+  if (bytes.size() < kCallSize || bytes[0] != 0xe8 || bytes[1] < kTrapSize ||
+      bytes[1] > kTrapSize + 15 ||
+      !StartsWith(bytes.subspan(2), {0, 0, 0, 0xf3, 0x90, 0x0f, 0xae, 0xe8, 0xeb, 0xf9})) {
+    return std::nullopt;
+  }
+  const uint8_t over = kCallSize + bytes[1];
+  const Bytes rest = bytes.subspan(std::min<size_t>(over, bytes.size()));
+  // lea rsp, [rsp + 8]; ret
+  if (StartsWith(rest, {0x48, 0x8d, 0x64, 0x24, 0x08, 0xc3}))
+    return Retpoline{static_cast<uint8_t>(over + 6)};
+  // mov [rsp], REGISTER; ret
+  if (rest.size() < 5 || (rest[0] & 0xfb) != 0x48 || rest[1] != 0x89 || (rest[2] & 0xc7) != 0x04 ||
+      !StartsWith(rest.subspan(3), {0x24, 0xc3})) {
+    return std::nullopt;
+  }
+  return Retpoline{static_cast<uint8_t>(over + 5), (rest[0] & 4) << 1 | rest[2] >> 3};
 }
 
 // The flags are packed as the BPF program packs them: carry, parity, zero, sign, overflow.
@@ -324,12 +364,14 @@ bool MayTouchReturnAddress(Bytes bytes, std::optional<int64_t> depth) {
   return false;
 }
 
-bool EndsInCall(Bytes before) {
-  for (size_t length = 2; length <= std::min<size_t>(before.size(), 8); ++length) {
-    const auto instruction = DecodeInstruction(before.last(length), 0);
-    if (instruction && instruction->is_call() && instruction->length == length) return true;
+std::optional<Instruction> CallAtEnd(Bytes before, CodeAddress end) {
+  // The likeliest come first, as the end of a long call may pass for a short one.
+  for (const uint8_t length : {5, 6, 2, 3, 4, 7, 8}) {
+    if (length > before.size()) continue;
+    const auto instruction = DecodeInstruction(before.last(length), end - length);
+    if (instruction && instruction->is_call() && instruction->length == length) return instruction;
   }
-  return false;
+  return std::nullopt;
 }
 
 std::string Disassemble(Bytes bytes, Address address) {

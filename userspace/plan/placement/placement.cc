@@ -26,7 +26,8 @@ Probing Placer::ProbingAt(Index index) const {
   // a call and the loop that it aligns.
   const bool is_idle = instruction.is_padding && instruction.probing == Probing::kStepped &&
                        (index == 0 || !body_.code[index - 1].is_call());
-  const bool is_banned = is_idle || (instruction.is_call() && !rules_.may_probe_calls) ||
+  const bool may_call = instruction.is_call() || instruction.is_retpoline;
+  const bool is_banned = is_idle || (may_call && !rules_.may_probe_calls) ||
                          rules_.refused.contains(instruction.address);
   return is_banned ? Probing::kNever : instruction.probing;
 }

@@ -6,7 +6,7 @@ namespace bg {
 namespace {
 
 bool KeepsControl(const Instruction& instruction) {
-  return !instruction.is_call() && !instruction.leaves &&
+  return !instruction.is_call() && !instruction.leaves && !instruction.is_retpoline &&
          (!instruction.may_linger || instruction.is_padding);
 }
 

@@ -1,11 +1,11 @@
 #include "userspace/plan/placement/site_layout.h"
 
 #include <algorithm>
-#include <map>
 
 #include "userspace/plan/code/known_functions.h"
 #include "userspace/plan/placement/catchers.h"
 #include "userspace/plan/placement/continuations.h"
+#include "userspace/plan/placement/library_calls.h"
 #include "userspace/plan/placement/site_table.h"
 
 namespace bg {
@@ -21,7 +21,7 @@ class SiteLayout {
         plan_(subjects.plan()) {}
 
   void PlaceAll(const PlanContext& context, const FetchPlanner& fetches) {
-    bool pointer_may_escape = !context.escaping_imports.empty();
+    bool pointer_may_escape = context.has_traced_neighbours || !context.escaping_imports.empty();
     for (uint32_t id = 0; id < subjects_.size(); ++id) {
       PlaceEntry(id);
       PlaceExit(id);
@@ -34,6 +34,9 @@ class SiteLayout {
     for (const Body* body : UntracedCatchers(subjects_)) PlaceUnwindMarks(*body);
     if (context.traces_import) PlaceLibraryCalls(context, fetches);
     sites_.MoveInto(plan_.probes, binary_);
+    for (uint32_t id = 0; id < subjects_.size(); ++id) {
+      if (HasUntracedCallers(id)) MarkEntries(id);
+    }
     std::sort(plan_.probes.watched_returns.begin(), plan_.probes.watched_returns.end());
     std::sort(plan_.probes.ranges.begin(), plan_.probes.ranges.end());
   }
@@ -41,6 +44,23 @@ class SiteLayout {
  private:
   bool IsWatchedByCallers(uint32_t id) {
     return subjects_.Planned(id).exit == ExitMethod::kInside && subjects_.Planned(id).escapes;
+  }
+
+  bool HasUntracedCallers(uint32_t id) {
+    const Symbol& symbol = *subjects_[id].symbol;
+    if (binary_.is_go()) return false;
+    return (graph_.IsOpen(symbol) && !subjects_.covers_most_of_file()) ||
+           std::ranges::any_of(graph_.CallersOf(symbol), [&](const CallSite& site) {
+             return !subjects_.IdOf(site.caller->symbol);
+           });
+  }
+
+  void MarkEntries(uint32_t id) {
+    for (const uint32_t index : subjects_.Planned(id).sites) {
+      Site& site = plan_.probes.sites[index];
+      const Action* entry = site.FirstEntry();
+      if (entry != nullptr && entry->function == id) site.has_untraced_callers = true;
+    }
   }
 
   void Place(const Body& body, const Placement& at, ActionKind kind, uint32_t id,
@@ -194,21 +214,9 @@ class SiteLayout {
 
   // The library itself gets no probes: other processes share it, and its inner calls are noise.
   void PlaceLibraryCalls(const PlanContext& context, const FetchPlanner& fetches) {
-    std::map<std::string_view, std::vector<CallSite>> calls;
-    for (uint32_t caller = 0; caller < subjects_.size(); ++caller) {
-      const Body& body = *subjects_[caller].body;
-      for (Index i = 0; i < body.code.size(); ++i) {
-        if (!body.code[i].is_call() && !body.code[i].leaves) continue;
-        const std::string_view import = ImportedName(binary_, body.code[i]);
-        const bool can_be_followed =
-            subjects_.PlacerFor(body).ProbingAt(i) != Probing::kNever &&
-            (body.code[i].leaves || subjects_.WitnessFor({&body, i}, false).cost < kImpossible);
-        if (!import.empty() && can_be_followed) calls[import].push_back({&body, i});
-      }
-    }
-    for (const auto& [import, sites] : calls) {
-      if (ReturnsTwice(import) || IsInstrumentationHook(import) || !context.traces_import(import))
-        continue;
+    const LibraryCalls calls = FindLibraryCalls(subjects_, context.traces_import);
+    plan_.unseen_imports.assign(calls.unseen.begin(), calls.unseen.end());
+    for (const auto& [import, sites] : calls.sites) {
       const uint32_t id = plan_.origins.size();
       plan_.origins.push_back({.import = import, .cost = 2 * kEmulatedCost});
       plan_.probes.functions.push_back({.exit = ExitMethod::kInCallers, .always_arrives = true});

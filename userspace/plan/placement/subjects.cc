@@ -8,6 +8,9 @@
 namespace bg {
 namespace {
 
+// The functions that the linker adds to every file.
+constexpr size_t kUsuallyLeftOut = 7;
+
 std::vector<const Symbol*> SymbolsOf(const std::vector<WantedFunction>& wanted) {
   std::vector<const Symbol*> symbols;
   symbols.reserve(wanted.size());
@@ -43,6 +46,9 @@ Subjects::Subjects(const Binary& binary, const std::vector<WantedFunction>& want
     if (!reason.empty()) plan_.skipped.push_back({function.symbol, reason});
   }
   FindEscapes();
+  const auto functions = std::ranges::count(binary.symbols(), SymbolKind::kFunction, &Symbol::kind);
+  covers_most_of_file_ =
+      subjects_.size() + kUsuallyLeftOut >= static_cast<size_t>(functions) * 9 / 10;
 }
 
 std::optional<uint32_t> Subjects::IdOf(const Symbol* symbol) const {
@@ -75,6 +81,11 @@ std::string_view Subjects::Admit(const WantedFunction& wanted) {
   PlannedFunction& planned = plan_.probes.functions.emplace_back();
   planned.address = symbol.address;
   planned.signature = wanted.signature;
+  planned.is_main = symbol.name == "main";
+  planned.is_only_pointed_at =
+      !symbol.exported && !planned.is_main && graph_.CallersOf(symbol).empty();
+  planned.is_coroutine = !graph_.binary().is_go() && IsCoroutineBody(symbol.name);
+  planned.splits_stack = body.splits_stack;
   plan_.probes.ranges.push_back({symbol.address, symbol.size, ids_[&symbol]});
   for (const Symbol* part : body.cold_parts) {
     plan_.probes.ranges.push_back({part->address, part->size, ids_[&symbol]});

@@ -38,6 +38,9 @@ class Subjects {
   const PlanOptions& options() const { return options_; }
   Placer PlacerFor(const Body& body) const { return {body, options_.rules}; }
 
+  // If not, the user has chosen a few functions, or the file is planned in parts.
+  bool covers_most_of_file() const { return covers_most_of_file_; }
+
   std::optional<uint32_t> IdOf(const Symbol* symbol) const;
   // Of a direct call or jump.
   std::optional<uint32_t> TargetOf(const Instruction& transfer) const;
@@ -60,6 +63,7 @@ class Subjects {
   std::vector<Subject> subjects_;
   std::unordered_map<const Symbol*, uint32_t> ids_;
   Plan plan_;
+  bool covers_most_of_file_ = false;
 };
 
 }  // namespace bg

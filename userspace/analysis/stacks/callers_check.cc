@@ -1,0 +1,87 @@
+// The parts of CallStack that find the calls that have ended where no probe saw it.
+//
+// An exception may land in a file with no probes, or a function may jump through a pointer to code
+// that has none. If traced code is next entered deeper in the stack, those calls seem to be its
+// callers. A snapshot shows that they are not; bpf/doubts.h tells when there is one.
+#include <algorithm>
+
+#include "userspace/analysis/stacks/call_stack.h"
+
+namespace bg {
+namespace {
+
+// `frame` is the last of its chain of tail calls.
+bool IsStillThere(const CallStack::Frame& frame, const FoundFrame& found) {
+  if (frame.return_address != 0 && frame.return_address != found.return_address) return false;
+  if (found.function == frame.function->traced) return true;
+  // Other code has its place: what it jumped to, or whatever its caller has called since.
+  const PlannedFunction& planned = *frame.function->planned;
+  if (frame.may_have_left) return false;
+  return planned.jumps_away || planned.address == 0;
+}
+
+}  // namespace
+
+std::optional<StackPosition> CallStack::OutermostEndedSlot(const Snapshot& snapshot,
+                                                           StackPosition lowest_slot) const {
+  std::optional<StackPosition> ended;
+  auto found = snapshot.frames.begin();
+  for (size_t end = frames_.size(); end > 0; end -= frames_[end - 1].tail_calls + 1) {
+    const Frame& frame = frames_[end - 1];
+    if (frame.slot > snapshot.sure_until) break;
+    if (frame.slot < lowest_slot || frame.function == nullptr) continue;
+    while (found != snapshot.frames.end() && found->slot < frame.slot) ++found;
+    const bool has_slot = found != snapshot.frames.end() && found->slot == frame.slot;
+    if (!has_slot || !IsStillThere(frame, *found)) ended = frame.slot;
+  }
+  return ended;
+}
+
+void CallStack::EndUnseenCalls(StackPosition outermost_slot) {
+  SettleLeftFrames();
+  EndBelow(outermost_slot + 1, Evidence::kNone);
+}
+
+void CallStack::CheckCallers(const Hit& hit, const Snapshot* snapshot, StackPosition lowest_slot,
+                             const Step& step) {
+  if (snapshot == nullptr) {
+    const std::optional<int64_t> distance = probes_.EndedBy(step);
+    if (distance && std::ranges::count(frames_, hit.at.pointer + *distance, &Frame::slot) > 0)
+      EndUnseenCalls(hit.at.pointer + *distance);
+    if (hit.lacks_snapshot) TellOfDoubt(hit, lowest_slot);
+    return;
+  }
+  if (const std::optional<StackPosition> slot = OutermostEndedSlot(*snapshot, lowest_slot)) {
+    if (snapshot->is_check) probes_.NoteEnded(step, static_cast<int64_t>(*slot - hit.at.pointer));
+    EndUnseenCalls(*slot);
+  }
+  if (snapshot->is_check) TellOfDoubt(hit, std::max(lowest_slot, snapshot->sure_until + 1));
+}
+
+void CallStack::TellOfDoubt(const Hit& hit, StackPosition unchecked_from) {
+  if (has_told_of_doubt_ || hit.return_address == 0 || frames_.empty() ||
+      frames_.back().slot < unchecked_from) {
+    return;
+  }
+  // The C library calls signal handlers and comparators, and catches nothing.
+  const auto may_catch_unseen = [&](Address return_address) {
+    const ReturnPlace& place = probes_.Describe(pid_, return_address);
+    return place.watchers_set == nullptr && !place.is_in_runtime && !place.starts_stack;
+  };
+  const auto is_in_doubt = [&](const Frame& frame) {
+    return frame.function != nullptr && frame.return_address != 0 &&
+           may_catch_unseen(frame.return_address);
+  };
+  const Frame& top = frames_.back();
+  const bool may_have_jumped = top.may_have_left && top.function->planned->leaves_unseen &&
+                               !probes_.Describe(pid_, hit.return_address).function;
+  if (!may_have_jumped &&
+      (!may_catch_unseen(hit.return_address) || std::ranges::none_of(frames_, is_in_doubt))) {
+    return;
+  }
+  has_told_of_doubt_ = true;
+  sink_.OnNotice(
+      {.anomaly = Anomaly::kParentInDoubt, .time = now_, .detail = probes_.NameOf(top.id)});
+}
+
+}  // namespace bg
