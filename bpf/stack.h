@@ -47,6 +47,8 @@ static __always_inline void copy_registers(struct bg_stack* stack, const struct 
  * a whole if one page is absent, as those of an unused buffer are, so then it goes page by page. */
 static __always_inline void copy_stack(struct bg_stack* stack, __u64 size, const __u64 capacity) {
   char* bytes = (char*)(stack + 1);
+  /* The compiler may know this bound from a copy of `size`, which Linux 6.1 does not follow. */
+  barrier_var(size);
   if (size > capacity) size = capacity;
   stack->size = size;
   if (bpf_probe_read_user(bytes, size, (void*)stack->start) == 0) return;
