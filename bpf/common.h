@@ -328,16 +328,20 @@ static __noinline __attribute__((unused)) void tell_tracer(__u32 kind, __u32 pid
   bpf_ringbuf_submit(message, BPF_RB_FORCE_WAKEUP);
 }
 
+static __noinline __attribute__((unused)) __u32 own_thread_id(const struct bg_shared* state) {
+  return visible_id(bpf_get_current_task_btf(), state->pid_namespace);
+}
+
 /* The same, but in a launched command the task waits until the tracer has dealt with it. */
-static __noinline __attribute__((unused)) void tell_tracer_and_wait(__u32 kind, __u32 pid,
+static __noinline __attribute__((unused)) void tell_tracer_and_wait(struct bg_shared* state,
+                                                                    __u32 kind, __u32 pid,
                                                                     __u32 parent) {
   struct bg_control request = {.kind = kind, .pid = pid, .parent = parent};
-  struct bg_shared* state = shared_state();
-  if (!state || !state->hold_ns || state->unanswered_holds >= BG_MAX_UNANSWERED_HOLDS) {
+  if (!state->hold_ns || state->unanswered_holds >= BG_MAX_UNANSWERED_HOLDS) {
     tell_tracer(kind, pid, parent);
     return;
   }
-  request.tid = visible_id(bpf_get_current_task_btf(), state->pid_namespace);
+  request.tid = own_thread_id(state);
   ask_for_hold(&request, state, state->hold_ns);
 }
 

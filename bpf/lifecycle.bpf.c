@@ -41,7 +41,7 @@ int BPF_PROG(on_fork, struct task_struct* parent, struct task_struct* child) {
   if (inherits) {
     tell_tracer(BG_CONTROL_FORK, pid, thread->pid);
   } else {
-    tell_tracer_and_wait(BG_CONTROL_FORK, pid, thread->pid);
+    tell_tracer_and_wait(state, BG_CONTROL_FORK, pid, thread->pid);
   }
   return 0;
 }
@@ -58,7 +58,7 @@ int BPF_PROG(on_exec, struct task_struct* task) {
   struct bg_process* process = bpf_map_lookup_elem(&processes, &pid);
   if (process) process->has_probes = process->children_inherit;
   __builtin_memset(thread, 0, sizeof *thread);
-  if (!guard_exec(task, pid, state)) tell_tracer_and_wait(BG_CONTROL_EXEC, pid, 0);
+  if (!guard_exec(task, pid, state)) tell_tracer_and_wait(state, BG_CONTROL_EXEC, pid, 0);
   return 0;
 }
 

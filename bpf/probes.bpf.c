@@ -227,7 +227,7 @@ int on_loader(struct pt_regs* registers) {
   const struct bg_thread* thread = state ? target_thread(bpf_get_current_task_btf(), state) : 0;
   if (!thread) return 0;
   __sync_fetch_and_add(&state->unrecorded_ns, LOADER_COST_NS);
-  tell_tracer_and_wait(BG_CONTROL_LOADER, thread->pid, 0);
+  tell_tracer_and_wait(state, BG_CONTROL_LOADER, thread->pid, 0);
   return 0;
 }
 
