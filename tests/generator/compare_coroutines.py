@@ -25,7 +25,7 @@ def traced_steps(chrome_json: str) -> Iterator[tuple[bool, str]]:
     """As logged_steps. Only one thread runs at a time, so their events make one sequence."""
     events = [event for event in json.loads(chrome_json)["traceEvents"] if event["ph"] in "BE"]
     stack: list[bool] = []
-    for event in sorted(events, key=lambda each: each["ts"]):
+    for event in sorted(events, key=lambda each: float(each["ts"])):
         if event["ph"] == "B":
             own = OWN_NAME.match(event["name"])
             stack.append(own is not None)

@@ -137,6 +137,27 @@ def test_code_that_was_changed_before_gets_samples(processes, changeling, comman
     assert is_sampled("burn") and calls()["hookable"] == 0
 
 
+@pytest.mark.parametrize("command", ["swap move", "swap memfd", "refill fixed"])
+def test_a_profile_names_code_that_was_moved(processes, changeling, command):
+    target = Worker(processes.start(changeling, command))
+    profiler = processes.attach("profile", "--frequency", 999, "-p", target.pid)
+    target.tell("burn")
+    interrupt(profiler)
+    target.end()
+    assert functions()["burn"]["samples"] > 0
+
+
+def test_constant_reloading_is_looked_at_only_now_and_then(processes, library):
+    target = processes.start(build("control/reloader.c", "-DROUNDS=3000", "-DCALLS=1"), library)
+    assert target.stdout.readline() == "ready\n"
+    recorder = processes.attach("record", "-v", "-p", target.pid)
+    target.stdin.write("go\n")
+    target.stdin.flush()
+    assert target.stdout.readline() == "done\n"
+    interrupt(recorder)
+    assert recorder.log.read_text().count("probed process") < 1000
+
+
 def test_a_compiler_at_run_time_is_left_alone(processes, changeling):
     target = Worker(processes.start(changeling))
     recorder = processes.attach("record", "-v", "--exact", "-p", target.pid)

@@ -40,7 +40,7 @@ UnwoundStack SampleReader::Unwind(const bg_sample& sample, Bytes bytes, SampledP
 
 void SampleReader::AppendUserFrames(const bg_sample& sample, Bytes bytes, Timestamp time) {
   processes_.AdvanceTo(time);
-  SampledProcess& process = processes_.Get(static_cast<Pid>(sample.head.pid));
+  SampledProcess& process = processes_.GetWithCopies(static_cast<Pid>(sample.head.pid));
   const UnwoundStack stack = Unwind(sample, bytes, process);
   if (listener_ != nullptr) {
     SeenStack seen{

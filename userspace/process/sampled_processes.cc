@@ -1,6 +1,7 @@
 #include "userspace/process/sampled_processes.h"
 
 #include "userspace/base/log.h"
+#include "userspace/process/code_layout.h"
 #include "userspace/process/ended_tasks.h"
 
 namespace bg {
@@ -19,6 +20,7 @@ void SampledProcess::Resynchronize() {
   if (Now() - synchronized_at < kInterval) return;
   synchronized_at = Now();
   if (const Status read = space.Refresh(); !read) LogDetail(read.error().message);
+  may_have_copies = true;
 }
 
 void SampledProcesses::Reset(Pid pid, AddressSpace space) {
@@ -30,6 +32,15 @@ SampledProcess& SampledProcesses::Get(Pid pid) {
   return processes_.at(pid);
 }
 
+SampledProcess& SampledProcesses::GetWithCopies(Pid pid) {
+  SampledProcess& process = Get(pid);
+  if (!std::exchange(process.may_have_copies, false)) return process;
+  if (const Result<CodeLayout> layout = CodeLayout::Read(pid, binaries_)) {
+    for (const CodeLayout::Copy& copy : layout->copies()) process.space.Map(copy.mapping);
+  }
+  return process;
+}
+
 void SampledProcesses::AdvanceTo(Timestamp time) {
   while (std::optional<JournalEntry> entry = journal_.TakeUpTo(time)) Apply(std::move(*entry));
 }
@@ -39,12 +50,16 @@ void SampledProcesses::Apply(JournalEntry entry) {
   const MappingChange& change = entry.change;
   if (entry.space) {
     Reset(change.pid, std::move(*entry.space));
+    Get(change.pid).may_have_copies = true;
   } else if (change.kind == Kind::kFork && processes_.contains(change.parent)) {
     Reset(change.pid, Get(change.parent).space.ForkedAs(change.pid));
   } else if (change.kind == Kind::kFork || change.kind == Kind::kExec) {
     processes_.erase(change.pid);
   } else if (change.kind == Kind::kMap) {
     SampledProcess& process = Get(change.pid);
+    const Mapping* replaced = process.space.MappingAt(change.mapping.start);
+    process.may_have_copies |=
+        replaced != nullptr && replaced->is_file() && replaced->identity != change.mapping.identity;
     process.space.Map(change.mapping);
     if (!process.perf_map) process.perf_map = std::move(entry.perf_map);
   } else {

@@ -17,6 +17,7 @@ struct SampledProcess {
   std::string_view JitNameAt(Address address, Timestamp time);
   // Reads /proc again, unless that was done a moment ago.
   void Resynchronize();
+  bool may_have_copies = false;  // Of a file's code, that have taken its place.
 };
 
 class SampledProcesses {
@@ -28,6 +29,8 @@ class SampledProcesses {
   void AdvanceTo(Timestamp time);
   // One that the journal has not told of has no mappings until it is resynchronized.
   SampledProcess& Get(Pid pid);
+  // The same, for naming a sample: a copy of a file's code is then mapped as that file.
+  SampledProcess& GetWithCopies(Pid pid);
   // About once a second, when all samples have been read.
   void ForgetEnded();
 

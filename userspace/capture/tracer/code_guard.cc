@@ -200,8 +200,12 @@ CodeGuard::List CodeGuard::NoteTouch(const bg_control& request, bool& is_news) {
   std::erase_if(list, [&](Watched& each) {
     const CodeExtent part = TouchedPart(each.extent, request);
     if (part.start == part.end) return false;
-    if (request.kind == BG_CONTROL_UNMAP && request.start <= each.extent.start &&
-        PageEnd(request.start + request.size) >= each.end_of_image) {
+    const bool is_unloaded = request.kind == BG_CONTROL_UNMAP &&
+                             request.start <= each.extent.start &&
+                             PageEnd(request.start + request.size) >= each.end_of_image;
+    // A library may have gone just before it was watched, and now be loaded there again.
+    const bool is_loaded_again = each.state == State::kUnprobed && request.source_file != 0;
+    if (is_unloaded || is_loaded_again) {
       news_[pid].unloaded.push_back(each.file.binary);
       return has_changed = true;
     }

@@ -36,6 +36,9 @@ constexpr Duration kPatience = std::chrono::milliseconds(150);
 // The cost of copying a stack for a sample.
 constexpr int kHitsInCopy = 2;
 constexpr double kSweepPart = 0.12;
+// Of the budget, for looking again at the mappings of one process.
+constexpr double kLookingPart = 0.05;
+constexpr Duration kBurstOfLooks = std::chrono::milliseconds(20);
 
 bool Holds(std::span<ProbedFile* const> files, const ProbedFile* file) {
   return std::find(files.begin(), files.end(), file) != files.end();
@@ -90,6 +93,7 @@ class Tracer final : public Instrument {
       GuardCommonFiles(change);
       return {};
     }
+    if (PutsOff(change)) return {};
     const bool goes_on = change.kind == ChangeKind::kMapped || change.kind == ChangeKind::kTouched;
     if (!goes_on) Forget(change.pid);
     if (change.kind == ChangeKind::kExeced) clearance_->NoteExec(change.pid);
@@ -113,6 +117,7 @@ class Tracer final : public Instrument {
     const Duration looking = files_->function_count() == functions_before
                                  ? CpuTime() - cpu_before - arming_cost_
                                  : Duration();
+    if (change.kind == ChangeKind::kMapped) PayForLook(change.pid, looking);
     const bool is_paid_for = is_started_ && change.kind != ChangeKind::kGone;
     governor_->OnProcessesChanged(is_paid_for ? std::optional(looking + 2 * arming_cost_)
                                               : std::nullopt);
@@ -130,6 +135,7 @@ class Tracer final : public Instrument {
              !processes_[pid].has_main_thread;
     });
     for (const Pid pid : std::exchange(returning_, {})) pids.push_back(pid);
+    for (const Pid pid : std::exchange(put_off_, {})) pids.push_back(pid);
     return pids;
   }
 
@@ -222,6 +228,9 @@ class Tracer final : public Instrument {
     bool has_main_thread = true;
     bool is_published = false;  // Until then its hits are ignored.
     bool is_returning = false;  // Some of its files were withheld, and need not be any more.
+    // For looking at its mappings again. Once that has run out, it has no probe on its loader.
+    std::optional<Allowance> looks;
+    bool remaps_often = false;
   };
 
   bool is_launched() const { return !parts_->target.command.empty(); }
@@ -256,6 +265,31 @@ class Tracer final : public Instrument {
       sampler_.reset();
     }
     governor_->Start(sampler_.get());
+  }
+
+  // A process may load and unload libraries far faster than the budget pays for looks at it.
+  bool PutsOff(const ProcessChange& change) {
+    const auto found = processes_.find(change.pid);
+    if (change.kind != ChangeKind::kMapped || change.is_held || change.lost_main_thread ||
+        found == processes_.end() || !found->second.looks) {
+      return false;
+    }
+    found->second.looks->Advance(Now());
+    if (found->second.looks->level() > Duration()) return false;
+    put_off_.insert(change.pid);
+    return true;
+  }
+
+  void PayForLook(Pid pid, Duration cost) {
+    const auto found = processes_.find(pid);
+    if (!sampler_ || is_launched() || found == processes_.end()) return;
+    Process& process = found->second;
+    if (!process.looks)
+      process.looks.emplace(kLookingPart * options_.overhead_percent / 100, kBurstOfLooks, Now());
+    process.looks->Spend(cost);
+    if (process.looks->level() > Duration()) return;
+    process.remaps_often = true;
+    programs_->closer().Close(std::move(process.loader));
   }
 
   bool WantsLoaderHook() const {
@@ -416,7 +450,7 @@ class Tracer final : public Instrument {
     process.has_main_thread &= code.has_main_thread && !change.lost_main_thread;
     look.has_main_thread = process.has_main_thread;
     // First, so that a library that comes while we work is not missed.
-    if (process.has_main_thread && !process.loader && WantsLoaderHook() &&
+    if (process.has_main_thread && !process.loader && !process.remaps_often && WantsLoaderHook() &&
         WatchLoader(code, look, process) && !change.is_held) {
       BG_ASSIGN(code, ReadProcessCode(change.pid, parts_->binaries));
       BG_ASSIGN(look.layout, CodeLayout::Read(change.pid, parts_->binaries));
@@ -573,6 +607,7 @@ class Tracer final : public Instrument {
   std::optional<CodeGuard> guard_;
   std::optional<ProbeClearance> clearance_;
   std::map<Pid, Process> processes_;
+  std::set<Pid> put_off_;                  // They need a look, once that is paid for.
   std::set<Pid> returning_;                // They need a look, for their probes to go in again.
   std::vector<ProbedFile*> common_files_;  // With -a, those that are probed in every process.
   // By the loader, and whether its calls may be probed.
