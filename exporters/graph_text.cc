@@ -61,6 +61,8 @@ void WalkIndented(const std::vector<Branch>& branches, const Indentation& indent
 std::string BranchRemarks(const Profile& profile, const Branch& branch) {
   std::vector<std::string> remarks =
       Remarks(profile.function(branch.function), branch.measures, branch.self_off_cpu);
+  // Its time is elsewhere, or was lost.
+  if (branch.repeats != 0 || branch.lost_events > 0) std::erase(remarks, kTooShortToTime);
   if (branch.repeats != 0) remarks.emplace_back("recurs; counted above");
   if (branch.deepest > 1)
     remarks.push_back(fmt::format("recursive, {} deep", FormatCount(branch.deepest)));

@@ -55,7 +55,7 @@ std::vector<std::string> Remarks(const Function& function, const Measures& measu
   // Muting a function hides the ends of its open calls, and samples make up for that.
   if (!measures.time_from_samples) add(measures.unseen_ends, "with no return seen");
   if (measures.calls > 0 && measures.total == Duration() && !measures.estimated && remarks.empty())
-    remarks.emplace_back("too short to time");
+    remarks.emplace_back(kTooShortToTime);
   if (measures.self_estimated && self_off_cpu > measures.self / 2) {
     remarks.push_back(fmt::format("self {:.0f}% off-CPU", 100.0 * self_off_cpu / measures.self));
   }

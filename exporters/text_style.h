@@ -47,6 +47,7 @@ Duration SelfOffCpu(const Profile& profile, NodeId path);
 
 // What holds for all its calls: "same code as on_write", "also inlined".
 std::vector<std::string> RemarksOn(const Function& function);
+inline constexpr std::string_view kTooShortToTime = "too short to time";
 // Those, and what sets some of the calls apart: "under way", "3 unwound", "self 97% off-CPU".
 std::vector<std::string> Remarks(const Function& function, const Measures& measures,
                                  Duration self_off_cpu);

@@ -72,17 +72,17 @@ TEST(SampledGraph, KeepsDeepTreesAndLongNamesWithinItsWidth) {
 }
 
 TEST(GraphText, DoesNotIndentOnlyCalleesWhereTheTreeIsTooDeep) {
-  const TextViews views("a{ b{ c{ d{ e{ f{ g{ +1us } } } h; } } } }");
+  const TextViews views("a{ b{ c{ d{ e{ f{ g{ +500ns } } } h{ +500ns } } } } }");
   EXPECT_EQ(views.Text(WriteGraph, GraphOptions{.width = 44}), R"(
 #     TOTAL         SELF   CALLS  FUNCTION
    1.000 us         0 ns       1  a
    1.000 us         0 ns       1  ↳ b
    1.000 us         0 ns       1  ↳ c
    1.000 us         0 ns       1  ↳ d
-   1.000 us         0 ns       1  ├ e
-   1.000 us         0 ns       1  │ ↳ f
-   1.000 us     1.000 us       1  │ ↳ g
-       0 ns         0 ns       1  └ h
+     500 ns         0 ns       1  ├ e
+     500 ns         0 ns       1  │ ↳ f
+     500 ns       500 ns       1  │ ↳ g
+     500 ns       500 ns       1  └ h
 )");
 }
 
