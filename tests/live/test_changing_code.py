@@ -180,10 +180,18 @@ def test_no_probe_outlives_a_library_that_is_overwritten(processes, changeling):
     target.check_unharmed()
 
 
-def test_a_library_that_is_unloaded_too_often_for_the_budget_gets_samples(processes, worker):
-    use_plugin = "use " + build_plugin()
-    recorder = processes.attach("record", "-v", "-p", worker.pid, "-P", "^plugin@plugin.so")
-    wait_until(lambda: worker.tell(use_plugin) or "too often" in tracer("info").stdout,
-               "the waits have used up the budget")
+def test_a_library_that_is_unloaded_too_often_for_the_budget_gets_samples(processes, changeling):
+    library = build_plugin(output="first.so")
+    worker = Worker(processes.start(changeling))
+    recorder = processes.attach("record", "-p", worker.pid, "-P", "^plugin@plugin.so")
+
+    def is_left_to_samples():
+        # Only the unloading of a library that has probes is waited for.
+        if "plugin.so" in changed_code(worker.pid):
+            worker.tell("reload " + library)
+        return "unloaded too often" in tracer("info").stdout
+
+    worker.tell("reload " + library)
+    wait_until(is_left_to_samples, "the waits have used up the budget")
     interrupt(recorder)
     worker.check_unharmed()

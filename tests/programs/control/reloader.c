@@ -1,4 +1,4 @@
-// After a line on its input, loads the library that it is given, calls it and unloads it again and again.
+// After a line on its input, keeps loading the library that it is given, calling and unloading it.
 #include <dlfcn.h>
 #include <stdio.h>
 

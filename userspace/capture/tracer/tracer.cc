@@ -38,7 +38,7 @@ constexpr int kHitsInCopy = 2;
 constexpr double kSweepPart = 0.12;
 // Of the budget, for looking again at the mappings of one process.
 constexpr double kLookingPart = 0.05;
-constexpr Duration kBurstOfLooks = std::chrono::milliseconds(20);
+constexpr Duration kBurstOfLooks = std::chrono::milliseconds(50);
 
 bool Holds(std::span<ProbedFile* const> files, const ProbedFile* file) {
   return std::find(files.begin(), files.end(), file) != files.end();
@@ -287,8 +287,10 @@ class Tracer final : public Instrument {
     if (!process.looks)
       process.looks.emplace(kLookingPart * options_.overhead_percent / 100, kBurstOfLooks, Now());
     process.looks->Spend(cost);
-    if (process.looks->level() > Duration()) return;
-    process.remaps_often = true;
+    if (process.looks->level() > Duration() || std::exchange(process.remaps_often, true)) return;
+    parts_->mailbox.PostNotice(
+        Anomaly::kAttachedLate,
+        fmt::format("process {}, which loads libraries faster than the budget allows for", pid));
     programs_->closer().Close(std::move(process.loader));
   }
 
