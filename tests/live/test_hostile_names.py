@@ -79,7 +79,7 @@ def test_pages():
 
 def test_diff():
     scripted.server().write("before.data")
-    table = tracer("diff", "before.data", "bpftrace-graph.data", "--top", 50).stdout
+    table = tracer("diff", "before.data", "bpftrace-graph.data", "--top", 50, "--full").stdout
     assert is_inert(table) and all(name[:100] in table for name in COSTS)
     text = tracer("diff", "before.data", "bpftrace-graph.data", "--format", "json").stdout
     assert {row["name"]: row["after"]["self"] for row in json.loads(text)["functions"]
