@@ -1,6 +1,7 @@
 #include "exporters/changes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "exporters/escape.h"
@@ -21,20 +22,23 @@ int64_t Gain(const Change& change, uint64_t Amounts::*figure) {
 
 // Those that changed at all, the largest change in either direction first.
 template <typename Row>
-std::vector<const Row*> RankChanges(std::span<const Row> rows, const ChangeRanking& ranking) {
+std::vector<const Row*> RankChanges(std::span<const Row> rows, const ChangeRanking& ranking,
+                                    const Basis& basis) {
+  const auto size = [&](const Row* row) {
+    return std::abs(ScaledFigure(*row, ranking.by, basis).gain());
+  };
   std::vector<const Row*> ranked;
   for (const Row& row : rows) {
-    if (Gain(row, ranking.by) != 0) ranked.push_back(&row);
+    if (size(&row) != 0) ranked.push_back(&row);
   }
-  std::ranges::stable_sort(ranked, std::greater(),
-                           [&](const Row* row) { return std::abs(Gain(*row, ranking.by)); });
+  std::ranges::stable_sort(ranked, std::greater(), size);
   return ranked;
 }
 
 struct RankedChanges {
   RankedChanges(const Comparison& comparison, const ChangeRanking& ranking)
-      : functions(RankChanges<Change>(comparison.functions, ranking)),
-        paths(RankChanges(std::span(comparison.paths).subspan(1), ranking)),
+      : functions(RankChanges<Change>(comparison.functions, ranking, comparison.basis)),
+        paths(RankChanges(std::span(comparison.paths).subspan(1), ranking, comparison.basis)),
         all_functions(functions.size()),
         all_paths(paths.size()) {
     functions.resize(std::min(all_functions, ranking.most_rows));
@@ -67,6 +71,7 @@ class ChangeTable {
  public:
   ChangeTable(const Comparison& comparison, const ChangeRanking& ranking, Output& output)
       : comparison_(comparison),
+        basis_(comparison.basis),
         by_(ranking.by),
         whole_names_(ranking.whole_names),
         output_(output),
@@ -79,9 +84,12 @@ class ChangeTable {
                        : comparison_.weight == Weight::kSamples ? "Sampled time"
                        : estimated                              ? "Measured and estimated time"
                                                                 : "Measured time";
-    output_.Print("{}: {} before, {} after ({})\n", what,
-                  Amount(whole.before.total, false, estimated),
-                  Amount(whole.after.total, false, estimated), Ratio(whole, &Amounts::total));
+    const ScaledFigure total(whole, &Amounts::total, basis_);
+    const bool is_rough = estimated || basis_.is_estimated();
+    output_.Print("{}{}{}: {} before, {} after ({}){}\n", what, basis_.is_scaled() ? " " : "",
+                  basis_.Phrase(), Amount(total.before, false, is_rough),
+                  Amount(total.after, false, is_rough), Ratio(whole, &Amounts::total),
+                  basis_.LengthClause());
     if (ranked.functions.empty() && ranked.paths.empty()) output_.Write("Nothing changed.\n");
 
     WriteHeading("Function", ranked.functions.size(), ranked.all_functions);
@@ -107,29 +115,39 @@ class ChangeTable {
   }
 
   // An estimate has the digits of one, but not its mark: a row has that once, on its change.
-  std::string Amount(uint64_t value, bool is_count, bool estimated) const {
-    const std::string text = is_count || comparison_.unit() == Weight::kCalls
-                                 ? FormatCalls({.calls = value, .estimated = estimated})
-                                 : FormatTime(Duration(value), estimated);
+  std::string Amount(double value, bool is_count, bool estimated) const {
+    is_count |= comparison_.unit() == Weight::kCalls;
+    if (const auto small = FormatSmallRate(value)) return *small + (is_count ? "" : " ns");
+    const uint64_t whole = RoundedRate(value);
+    const std::string text = is_count ? FormatCalls({.calls = whole, .estimated = estimated})
+                                      : FormatTime(Duration(whole), estimated);
     return text.substr(estimated ? 1 : 0);
   }
+
+  bool IsEstimated(const Change& change) const { return change.estimated || basis_.is_estimated(); }
 
   // A function that has time but no calls was muted, and its calls were not counted.
   static bool IsUncounted(const Change& change, const Amounts& side) {
     return change.estimated && side.calls == 0 && side.total > 0;
   }
 
-  std::string Side(const Change& change, const Amounts& side, uint64_t Amounts::*figure) const {
+  // The figure before and after.
+  std::pair<std::string, std::string> Sides(const Change& change, uint64_t Amounts::*figure) const {
     const bool is_count = figure == &Amounts::calls;
-    if (is_count && comparison_.weight == Weight::kTime && IsUncounted(change, side)) return "?";
-    return Amount(side.*figure, is_count, change.estimated);
+    const auto text = [&](const Amounts& side, double value) -> std::string {
+      if (is_count && comparison_.weight == Weight::kTime && IsUncounted(change, side)) return "?";
+      return Amount(value, is_count, IsEstimated(change));
+    };
+    const ScaledFigure scaled(change, figure, basis_);
+    return {text(change.before, scaled.before), text(change.after, scaled.after)};
   }
 
-  static std::string Ratio(const Change& change, uint64_t Amounts::*figure) {
-    const uint64_t before = change.before.*figure;
-    if (before == 0) return change.before.calls == 0 && change.before.total == 0 ? "new" : "";
+  std::string Ratio(const Change& change, uint64_t Amounts::*figure) const {
+    const ScaledFigure scaled(change, figure, basis_);
+    if (scaled.before == 0)
+      return change.before.calls == 0 && change.before.total == 0 ? "new" : "";
     if (change.after.calls == 0 && change.after.total == 0) return "gone";
-    const double gain = static_cast<double>(Gain(change, figure)) / static_cast<double>(before);
+    const double gain = scaled.gain() / scaled.before;
     return gain >= 9 ? fmt::format("x{:.0f}", gain + 1) : fmt::format("{:+.1f}%", 100 * gain);
   }
 
@@ -146,38 +164,65 @@ class ChangeTable {
   }
 
   void WriteRow(const Change& change, std::string name) {
-    const int64_t gain = Gain(change, by_);
+    const double gain = ScaledFigure(change, by_, basis_).gain();
     const bool is_count = by_ == &Amounts::calls;
-    const uint64_t calls_before = change.before.calls;
-    if (!is_count && comparison_.weight == Weight::kTime && calls_before != change.after.calls) {
-      name += fmt::format("  (calls: {} -> {})", Side(change, change.before, &Amounts::calls),
-                          Side(change, change.after, &Amounts::calls));
+    if (!is_count && comparison_.weight == Weight::kTime &&
+        ScaledFigure(change, &Amounts::calls, basis_).gain() != 0) {
+      const auto [before, after] = Sides(change, &Amounts::calls);
+      if (before != after) name += fmt::format("  (calls: {} -> {})", before, after);
     }
     const std::string amount =
-        fmt::format("{}{}{}", change.estimated ? "~" : "", gain > 0 ? '+' : '-',
-                    Amount(std::abs(gain), is_count, change.estimated));
+        fmt::format("{}{}{}", IsEstimated(change) ? "~" : "", gain > 0 ? '+' : '-',
+                    Amount(std::abs(gain), is_count, IsEstimated(change)));
+    const auto [before, after] = Sides(change, by_);
     const char* colour = gain > 0 ? "\033[31m" : "\033[34m";
     output_.Print("{}{:>13} {:>8}{} {:>12} {:>12}  {}\n", colour_ ? colour : "", amount,
-                  Ratio(change, by_), colour_ ? "\033[0m" : "", Side(change, change.before, by_),
-                  Side(change, change.after, by_), name);
+                  Ratio(change, by_), colour_ ? "\033[0m" : "", before, after, name);
   }
 
   const Comparison& comparison_;
+  const Basis& basis_;
   uint64_t Amounts::*const by_;
   const bool whole_names_;
   Output& output_;
   const bool colour_;
 };
 
-std::string ChangeMembers(const Change& change) {
-  const auto amounts = [](auto calls, auto total, auto self) {
-    return fmt::format(R"({{"calls": {}, "total": {}, "self": {}}})", calls, total, self);
-  };
-  const auto side = [&](const Amounts& of) { return amounts(of.calls, of.total, of.self); };
-  return fmt::format(R"("estimated": {}, "before": {}, "after": {}, "change": {})",
-                     change.estimated, side(change.before), side(change.after),
-                     amounts(Gain(change, &Amounts::calls), Gain(change, &Amounts::total),
-                             Gain(change, &Amounts::self)));
+// `value` gives the number for each figure.
+template <typename Value>
+std::string AmountsJson(Value value) {
+  return fmt::format(R"({{"calls": {}, "total": {}, "self": {}}})", value(&Amounts::calls),
+                     value(&Amounts::total), value(&Amounts::self));
+}
+
+std::string ChangeMembers(const Change& change, const Basis& basis) {
+  std::string members =
+      fmt::format(R"("estimated": {}, "before": {}, "after": {}, "change": {})", change.estimated,
+                  AmountsJson([&](auto figure) { return change.before.*figure; }),
+                  AmountsJson([&](auto figure) { return change.after.*figure; }),
+                  AmountsJson([&](auto figure) { return Gain(change, figure); }));
+  if (!basis.is_scaled()) return members;
+  const auto scaled = [&](auto figure) { return ScaledFigure(change, figure, basis); };
+  return fmt::format(R"({}, "scaled": {{"before": {}, "after": {}, "change": {}}})", members,
+                     AmountsJson([&](auto figure) { return scaled(figure).before; }),
+                     AmountsJson([&](auto figure) { return scaled(figure).after; }),
+                     AmountsJson([&](auto figure) { return scaled(figure).gain(); }));
+}
+
+void WriteBasisMembers(const Comparison& comparison, Output& output) {
+  const Basis& basis = comparison.basis;
+  const bool is_per_call = basis.kind == Basis::Kind::kPerCall;
+  const char* name = is_per_call ? "per_call" : basis.is_scaled() ? "per_second" : "totals";
+  output.Print(R"( "basis": "{}", "length_before_ns": {}, "length_after_ns": {},)"
+               "\n",
+               name, basis.before.length.count(), basis.after.length.count());
+  if (!basis.is_scaled()) return;
+  const ScaledFigure total(comparison.paths[0], &Amounts::total, basis);
+  output.Print(R"( "scaled": {{"function": {}, "estimated": {}, "divisor_before": {}, )"
+               R"("divisor_after": {}, "total_before": {}, "total_after": {}}},)"
+               "\n",
+               is_per_call ? JsonString(basis.function) : "null", basis.is_estimated(),
+               basis.Divisor(basis.before), basis.Divisor(basis.after), total.before, total.after);
 }
 
 }  // namespace
@@ -193,12 +238,13 @@ void WriteChangeJson(const Comparison& comparison, const ChangeRanking& ranking,
                "\n \"caveats\": {},\n",
                WeightName(comparison.weight), comparison.unit() == Weight::kCalls ? "calls" : "ns",
                whole.before.total, whole.after.total, JsonArray(comparison.caveats, JsonString));
+  WriteBasisMembers(comparison, output);
   output.Print(" \"functions\": {},\n", JsonArray(ranked.functions, [&](const Change* change) {
                  const Function& function = comparison.catalog.function(change->function);
                  return fmt::format("\n  {{\"name\": {}, \"module\": {}, {}}}",
                                     JsonString(FrameName(function)),
                                     JsonString(comparison.catalog.module(function.module).name),
-                                    ChangeMembers(*change));
+                                    ChangeMembers(*change, comparison.basis));
                }));
   // A row at a time: each spells out its callers, so together they can take gigabytes.
   output.Write(" \"paths\": [");
@@ -207,7 +253,7 @@ void WriteChangeJson(const Comparison& comparison, const ChangeRanking& ranking,
     if (output.failed()) return;
     output.Print("{}\n  {{\"path\": {}, {}}}", std::exchange(separator, ","),
                  JsonArray(PathNames(comparison, *path, kMostJsonFrames), JsonString),
-                 ChangeMembers(*path));
+                 ChangeMembers(*path, comparison.basis));
   }
   output.Write("]}\n");
 }

@@ -24,7 +24,9 @@ constexpr int kSvgHeader = 88;
 constexpr int kFlameRow = 18;
 constexpr double kLabelCharacter = 6.7;
 constexpr double kNarrowestFlame = 0.3;
-constexpr size_t kLongestSvgLine = 170;
+// In characters. A line fits a window of 1024 pixels.
+constexpr size_t kLongestSvgLine = 140;
+constexpr size_t kLongestSvgNote = 4 * kLongestSvgLine;
 
 struct FlamePage {
   std::string title;
@@ -38,8 +40,27 @@ double FlamePixels(const FlameTree& tree, uint64_t value) {
 }
 
 std::string FrameWeight(const FlameTree& tree, const FlameFrame& frame) {
+  if (!tree.per.empty()) return FormatRate(static_cast<double>(frame.value), tree);
   return frame.estimated ? FormatEstimatedWeight(frame.value, tree.unit, tree.step)
                          : FormatWeight(frame.value, tree.unit);
+}
+
+// SVG does not wrap text. Only a word that is longer than a line is cut short.
+std::vector<std::string> WrapSvgNotes(const std::vector<std::string>& notes) {
+  std::vector<std::string> lines;
+  for (const std::string& note : notes) {
+    const std::string text = Abbreviate(Printable(note), kLongestSvgNote);
+    std::string_view rest = text;
+    while (rest.size() > kLongestSvgLine) {
+      size_t space = rest.rfind(' ', kLongestSvgLine);
+      if (space == std::string_view::npos) space = rest.find(' ');
+      if (space == std::string_view::npos) break;
+      lines.emplace_back(rest.substr(0, space));
+      rest.remove_prefix(space + 1);
+    }
+    lines.emplace_back(rest);
+  }
+  return lines;
 }
 
 // Only the colours that are in the picture.
@@ -106,6 +127,7 @@ void WriteFlamePage(const FlameTree& tree, const SymbolTable& symbols, FlamePage
   if (tree.frames.empty() && page.caveats.empty()) {
     page.caveats.emplace_back("Nothing in the recording has this weight; try another --weight.");
   }
+  page.caveats = WrapSvgNotes(page.caveats);
   int rows = 0;
   for (const FlameFrame& frame : tree.frames) {
     if (is_visible(frame)) rows = std::max(rows, static_cast<int>(frame.depth) + 1);
@@ -167,12 +189,16 @@ void WriteFlameGraph(const Profile& profile, Weight weight, Output& output) {
 void WriteDifferentialFlameGraph(const Comparison& comparison, Output& output) {
   SymbolTable symbols(comparison.catalog);
   const FlameTree tree = MakeFlameTree(comparison, symbols);
-  const PathChange& whole = comparison.paths[0];
+  const Basis& basis = comparison.basis;
+  const ScaledFigure total(comparison.paths[0], &Amounts::total, basis);
   const std::string subtitle = fmt::format(
-      "{} before, {} after. Widths are those after; colours show each path's own change.",
-      FormatWeight(whole.before.total, tree.unit), FormatWeight(whole.after.total, tree.unit));
+      "{} before, {} after{}. Widths are those after; colours show each path's own change.",
+      FormatAmount(total.before, tree.unit), FormatAmount(total.after, tree.unit),
+      basis.LengthClause());
   WriteFlamePage(tree, symbols,
-                 {.title = "What changed", .subtitle = subtitle, .caveats = comparison.caveats},
+                 {.title = basis.is_scaled() ? "What changed, " + tree.per : "What changed",
+                  .subtitle = subtitle,
+                  .caveats = comparison.caveats},
                  output);
 }
 

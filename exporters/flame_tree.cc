@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "exporters/escape.h"
-
 #include "userspace/model/figure_text.h"
+
 namespace bg {
 namespace {
 
@@ -83,7 +83,7 @@ void LayOutFlames(const std::vector<Path>& paths, const std::vector<uint64_t>& v
 
   if (threshold > 0) {
     tree.notes.push_back(fmt::format("The flame graph leaves out paths of {} or less.",
-                                     FormatWeight(threshold, tree.unit)));
+                                     FormatRate(static_cast<double>(threshold), tree)));
   }
   if (too_deep) {
     tree.notes.push_back(
@@ -92,7 +92,7 @@ void LayOutFlames(const std::vector<Path>& paths, const std::vector<uint64_t>& v
 }
 
 double SelfChange(const FlameFrame& frame) {
-  return static_cast<double>(frame.self) - static_cast<double>(frame.self_before);
+  return static_cast<double>(frame.self) - frame.self_before;
 }
 
 // A change of under 2% of the whole never gets the strongest colour, so that two runs that differ
@@ -130,16 +130,24 @@ FlameTree MakeFlameTree(const Profile& profile, Weight weight, SymbolTable& symb
 }
 
 FlameTree MakeFlameTree(const Comparison& comparison, SymbolTable& symbols) {
-  FlameTree tree{.unit = comparison.unit(), .differential = true};
+  const Basis& basis = comparison.basis;
+  FlameTree tree{.unit = comparison.unit(),
+                 .differential = true,
+                 .per = basis.Phrase(),
+                 .divisor = basis.Divisor(basis.after)};
+  const auto resized = [&](uint64_t before) {
+    return static_cast<double>(before) * tree.divisor / basis.Divisor(basis.before);
+  };
   const auto fill = [&](NodeId id, FlameFrame& frame) {
     const PathChange& path = comparison.paths[id];
     frame.self = path.after.self;
     if (path.after.calls > 0) {
       frame.calls = DescribeCalls({.calls = path.after.calls, .estimated = path.estimated});
+      if (basis.is_scaled()) frame.calls += " in the later run";
     }
-    frame.estimated = path.estimated;
-    frame.value_before = path.before.total;
-    frame.self_before = path.before.self;
+    frame.estimated = path.estimated || basis.is_estimated();
+    frame.value_before = resized(path.before.total);
+    frame.self_before = resized(path.before.self);
   };
   std::vector<uint64_t> values;
   uint64_t gone = 0;
@@ -151,7 +159,7 @@ FlameTree MakeFlameTree(const Comparison& comparison, SymbolTable& symbols) {
   ColourByChange(tree.frames);
   if (gone > 0) {
     tree.notes.push_back(fmt::format("Paths that are gone have no width here; they were worth {}.",
-                                     FormatWeight(gone, tree.unit)));
+                                     FormatRate(resized(gone), tree)));
   }
   return tree;
 }
@@ -164,7 +172,8 @@ std::string FlameJson(const FlameTree& tree) {
                        frame.offset, frame.value, frame.self, JsonString(frame.calls),
                        frame.lost_events, frame.estimated, frame.style, before);
   });
-  return fmt::format(R"({{"unit":"{}","frames":{}}})", WeightName(tree.unit), frames);
+  return fmt::format(R"({{"unit":"{}","divisor":{},"per":{},"frames":{}}})", WeightName(tree.unit),
+                     tree.divisor, JsonString(tree.per), frames);
 }
 
 std::string_view WeightName(Weight weight) {
@@ -181,6 +190,16 @@ std::string FormatEstimatedWeight(uint64_t value, Weight unit, Duration step) {
   if (unit == Weight::kTime) return FormatEstimate(Duration(value), step);
   if (unit == Weight::kSamples) return FormatWeight(value, unit);
   return DescribeCalls({.calls = value, .estimated = true});
+}
+
+std::string FormatAmount(double amount, Weight unit) {
+  const std::optional<std::string> small = FormatSmallRate(amount);
+  if (!small || amount == std::floor(amount)) return FormatWeight(RoundedRate(amount), unit);
+  return *small + (unit == Weight::kTime ? " ns" : " calls");
+}
+
+std::string FormatRate(double value, const FlameTree& tree) {
+  return FormatAmount(value / tree.divisor, tree.unit) + (tree.per.empty() ? "" : " " + tree.per);
 }
 
 std::optional<std::string> UncountedPathsNote(const Profile& profile) {

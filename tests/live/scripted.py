@@ -1,13 +1,13 @@
 """Recordings whose every name and time a test chooses. Making one needs no root."""
 import random
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from harness import BUILD
 
 USER, KERNEL, SYSTEM_CALL, OFF_CPU, MARKER = range(5)
 SIGNED, STRING = 1, 4
-FUNCTION_SKIPPED = 1
+FUNCTION_SKIPPED, NO_SYMBOLS, STACK_CUT_OFF, OLDER_CALLS_DROPPED = 1, 5, 15, 23
 PERIOD_NS = 1_000_000
 
 
@@ -24,9 +24,12 @@ def kind_of(name):
 class Script:
     """Events for tests/tools/write_recording. Each thread has a clock of its own."""
 
-    def __init__(self, target="./server --port 8080", program="server", source="src/server.c"):
+    def __init__(self, target="./server --port 8080", program="server", source="src/server.c",
+                 command=""):
         self.program, self.source = program, source
         self.lines, self.functions, self.clocks = [], {}, []
+        for word in command.split():
+            self.say("word", word)
         self.say("begin", target, program, PERIOD_NS)
 
     def say(self, verb, *words):
@@ -153,6 +156,44 @@ def profiled():
                           (5, "[cut off]", "visit")):
         for _ in range(count):
             script.sample(*stack)
+    return script
+
+
+def steady(path, seconds, command="", query_ms=1, per_second=100, kept_from_s=0):
+    """Write a server under a constant load. A request takes 4 ms of its own, and one query."""
+    script = Script(command=command)
+    script.thread("server")
+    if kept_from_s:
+        script.say("notice", OLDER_CALLS_DROPPED, kept_from_s * 10**9, "")
+    for number in range(kept_from_s * per_second, seconds * per_second):
+        script.clocks[0] = number * 10**9 // per_second + 1000
+        with script.call("handle", 4_000_000):
+            script.leaf("query", query_ms * 1_000_000)
+    script.clocks[0] = seconds * 10**9
+    return script.write(path)
+
+
+def crowded():
+    """1,259 functions with calls and samples, on more threads than fit a window, and many notes.
+
+    The slowest call of `handle` is deep in the last thread. `only_sampled` is never called.
+    """
+    script = Script()
+    for thread in range(12):
+        script.thread(f"worker-{thread}")
+        with script.call("main", 1000), ExitStack() as callers:
+            for number in range(thread, 1253, 12):
+                script.leaf(f"app::storage::step_{number:04}", 1000 + number)
+            for _ in range(30 if thread == 11 else 1):
+                callers.enter_context(script.call("dispatch", 100))
+            with script.call("handle", 200_000, argument=f"/users/{thread}", result=200):
+                with script.call("query", 200_000):
+                    script.leaf("fetch_row", 9_000_000 if thread == 11 else 20_000)
+    script.sample("main", "only_sampled")
+    script.say("notice", FUNCTION_SKIPPED, 1000, "a_function_with_a_very_long_name_" * 3)
+    for anomaly in (NO_SYMBOLS, STACK_CUT_OFF):
+        script.say("notice", anomaly, 1000, "/usr/lib/x86_64-linux-gnu/libexample.so.1")
+    script.gap(42)
     return script
 
 

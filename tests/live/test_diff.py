@@ -80,6 +80,14 @@ def test_profiles_are_compared_by_their_samples():
     (["traced", "sampled"], 1, "holds no samples"),
     (["sampled", "sampled", "--sort", "calls"], 2, "samples hold no calls"),
     (["traced", "traced", "-o", "traced"], 2, "is a recording that is being read"),
+    (["traced", "traced", "--per-second", "--per-call", "main"], 2,
+     "--per-second and --per-call cannot be combined"),
+    (["traced", "traced", "--per-second", "--totals"], 2, "cannot be combined"),
+    (["traced", "traced", "--per-second", "-r", "5s~"], 1, "covers no time"),
+    (["traced", "traced", "--per-call", "rendr"], 1, "the nearest name is"),
+    (["traced", "traced", "--per-call", "parse_.*"], 2, "2 functions: parse_array, parse_value"),
+    (["traced", "traced", "--per-call", "main", "-F", "render"], 1, "no call of 'main'"),
+    (["sampled", "sampled", "--per-call", "walk"], 1, "holds no calls, so none of 'walk'"),
     (["-", "-"], 2, "only one recording")])
 def test_bad_input_is_explained(arguments, status, message):
     scripted.server().write("traced")

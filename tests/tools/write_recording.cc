@@ -62,8 +62,11 @@ class ScriptPlayer {
     } else if (verb == "track") {
       const auto id = *tracks_.insert(NextNumber<TrackId>()).first;
       writer_.OnTrack(id, {NextNumber<Pid>(), NextNumber<Pid>(), NextText(), NextText()});
+    } else if (verb == "word") {
+      command_line_.push_back(NextText());
     } else if (verb == "begin") {
       writer_.OnBegin({.tracer_version = "scripted",
+                       .command_line = command_line_,
                        .target = NextText(),
                        .host = NextText(),
                        .kernel = "6.12",
@@ -103,6 +106,7 @@ class ScriptPlayer {
   std::vector<FunctionId> functions_;
   std::set<TrackId> tracks_;
   std::vector<Value> values_;
+  std::vector<std::string> command_line_;
 };
 
 }  // namespace

@@ -3,10 +3,11 @@
 
 #include "exporters/changes.h"
 #include "exporters/flame_graph.h"
+#include "userspace/base/log.h"
 #include "userspace/base/output_file.h"
+#include "userspace/cli/diff_basis.h"
 #include "userspace/cli/input_options.h"
 
-#include "userspace/base/log.h"
 namespace bg {
 namespace {
 
@@ -24,11 +25,13 @@ class DiffCommand : public Command {
                    "Rank by the change in this figure (default self)");
     options.Count("-n,--top", top_, "Only the first N functions and paths (default 20 in a table)");
     options.Flag("--full", whole_names_, "Show whole names in a table");
+    basis_.Declare(options);
     DeclareFilters(options, filters_);
   }
 
   Result<int> Execute() override {
     BG_TRY(CheckUsage());
+    BG_TRY(basis_.Check());
     if (format_.empty()) format_ = path_.ends_with(".svg") ? "flamegraph" : "table";
     if (format_ == "flamegraph") {
       if (!sort_.empty()) WarnOfNoEffect("--sort", "on a flame graph");
@@ -37,17 +40,19 @@ class DiffCommand : public Command {
     BG_ASSIGN(const auto file, OutputFile::Create(path_, OutputFile::Kind::kExport));
     Catalog before_names;
     Catalog after_names;
-    InputOptions{.filters = filters_}.AlsoConsider(after_);
-    BG_ASSIGN(const Profile before, Read(before_, before_names));
-    BG_ASSIGN(const Profile after, Read(after_, after_names));
-    BG_ASSIGN(const Comparison comparison, Compare(before, after, ChosenWeight()));
+    Input(before_).AlsoConsider(after_);
+    BG_ASSIGN(const ComparedRun before, ReadComparedRun(Input(before_), before_names));
+    BG_ASSIGN(const ComparedRun after, ReadComparedRun(Input(after_), after_names));
+    BG_ASSIGN(const Basis basis, basis_.Choose(before, after));
+    BG_ASSIGN(const Comparison comparison,
+              Compare(before.profile, after.profile, ChosenWeight(), basis));
     if (sort_ == "calls" && comparison.weight == Weight::kSamples) {
       return FailUsage("samples hold no calls to sort by", "pass --sort self or --sort total");
     }
     const auto is_uncounted = [](const Node& node) { return node.measures.calls_unknown; };
     if ((sort_ == "calls" || comparison.weight == Weight::kCalls) &&
-        (std::ranges::any_of(before.nodes, is_uncounted) ||
-         std::ranges::any_of(after.nodes, is_uncounted))) {
+        (std::ranges::any_of(before.profile.nodes, is_uncounted) ||
+         std::ranges::any_of(after.profile.nodes, is_uncounted))) {
       LogWarning(
           "some calls were not counted, so a change in a count that is marked ~ may not be real");
     }
@@ -78,8 +83,8 @@ class DiffCommand : public Command {
   }
 
   // Each format holds the caveats of both sides itself.
-  Result<Profile> Read(const std::string& path, Catalog& catalog) const {
-    return InputOptions{.path = path, .filters = filters_, .warns = false}.Read(catalog);
+  InputOptions Input(const std::string& path) const {
+    return {.path = path, .filters = filters_, .focus = basis_.patterns(), .warns = false};
   }
 
   std::optional<Weight> ChosenWeight() const {
@@ -104,6 +109,7 @@ class DiffCommand : public Command {
   std::string sort_;
   std::optional<uint64_t> top_;
   bool whole_names_ = false;
+  BasisOptions basis_;
   Filters filters_;
 };
 

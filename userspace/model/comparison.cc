@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <map>
 #include <set>
 #include <unordered_map>
+
+#include "userspace/model/figure_text.h"
 
 namespace bg {
 namespace {
@@ -144,11 +147,80 @@ std::vector<Change> SumFunctionChanges(const Comparison& comparison) {
   return functions;
 }
 
+// Tells how the runs were made comparable, or that they may not be. Empty if there is no need.
+std::string BasisCaveat(const Comparison& comparison) {
+  const Basis& basis = comparison.basis;
+  if (basis.kind == Basis::Kind::kPerCall) {
+    return fmt::format("Each run is divided by its calls of {}: {} before, {} after.",
+                       basis.function, DescribeCalls(basis.before.calls),
+                       DescribeCalls(basis.after.calls));
+  }
+  const std::string lengths =
+      fmt::format("The runs lasted {} and {}", FormatDuration(basis.before.length),
+                  FormatDuration(basis.after.length));
+  if (basis.is_scaled())
+    return lengths + ", and are compared per second; --totals compares totals.";
+  if (!basis.lengths_differ()) return "";
+  Basis by_rate = basis;
+  by_rate.kind = Basis::Kind::kPerSecond;
+  const ScaledFigure rate(comparison.paths[0], &Amounts::total, by_rate);
+  return fmt::format(
+      "{}. Unless they did the same work, pass --per-second{} or --per-call FUNC.", lengths,
+      rate.before > 0 ? fmt::format(" ({:+.1f}%)", 100 * rate.gain() / rate.before) : "");
+}
+
 }  // namespace
 
+double Basis::Divisor(const Side& side) const {
+  if (kind == Kind::kPerSecond) return std::chrono::duration<double>(side.length).count();
+  return kind == Kind::kPerCall ? static_cast<double>(side.calls.calls) : 1;
+}
+
+bool Basis::lengths_differ() const {
+  const auto [shorter, longer] = std::minmax(before.length, after.length);
+  return shorter > Duration::zero() && longer - shorter > shorter / 100;
+}
+
+std::string Basis::Phrase() const {
+  if (kind == Kind::kPerCall) return "per call of " + function;
+  return kind == Kind::kPerSecond ? "per second" : "";
+}
+
+std::string Basis::LengthClause() const {
+  if (is_scaled() || !lengths_differ()) return "";
+  const double ratio = std::chrono::duration<double>(after.length) / before.length;
+  if (ratio >= 2) return fmt::format(", in a run {:.1f} times as long", ratio);
+  return fmt::format(", in a run {:.1f}% {}", 100 * std::abs(ratio - 1),
+                     ratio > 1 ? "longer" : "shorter");
+}
+
+ScaledFigure::ScaledFigure(const Change& change, uint64_t Amounts::*figure, const Basis& basis)
+    : before(static_cast<double>(change.before.*figure) / basis.Divisor(basis.before)),
+      after(static_cast<double>(change.after.*figure) / basis.Divisor(basis.after)) {}
+
+double ScaledFigure::gain() const {
+  constexpr double kRounding = 1e-15;
+  return std::abs(after - before) <= before * kRounding ? 0 : after - before;
+}
+
+std::optional<std::string> FormatSmallRate(double rate) {
+  if (rate <= 0 || rate >= 100) return std::nullopt;
+  const int decimals = 2 - static_cast<int>(std::floor(std::log10(rate)));
+  std::string text = fmt::format("{:.{}f}", rate, decimals);
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text.ends_with('.')) text.pop_back();
+  return text;
+}
+
+uint64_t RoundedRate(double rate) {
+  constexpr double kLargest = 9e18;  // It must fit a Duration, however short the run.
+  return static_cast<uint64_t>(std::llround(std::min(rate, kLargest)));
+}
+
 Result<Comparison> Compare(const Profile& before, const Profile& after,
-                           std::optional<Weight> weight) {
+                           std::optional<Weight> weight, const Basis& basis) {
   Comparison comparison;
+  comparison.basis = basis;
   const bool sampled_only =
       (!before.has_calls() && before.has_samples()) || (!after.has_calls() && after.has_samples());
   comparison.weight = weight.value_or(sampled_only ? Weight::kSamples : Weight::kTime);
@@ -172,6 +244,8 @@ Result<Comparison> Compare(const Profile& before, const Profile& after,
   SumPathTotals(comparison.paths, &Change::after);
   comparison.functions = SumFunctionChanges(comparison);
   merger.AddUnplacedCalls();
+  if (std::string caveat = BasisCaveat(comparison); !caveat.empty())
+    comparison.caveats.push_back(std::move(caveat));
   return comparison;
 }
 
