@@ -9,8 +9,9 @@
 #include "exporters/text_style.h"
 #include "exporters/web_assets.h"
 #include "userspace/base/text.h"
-
+#include "userspace/model/caveats.h"
 #include "userspace/model/figure_text.h"
+
 namespace bg {
 namespace {
 
@@ -21,9 +22,14 @@ constexpr std::string_view kReportBody =
 #include "exporters/assets/report.html.inc"
     ;
 constexpr std::string_view kReportScripts =
+#include "exporters/assets/call_panel.js.inc"
+#include "exporters/assets/function_details.js.inc"
+#include "exporters/assets/function_table.js.inc"
 #include "exporters/assets/functions.js.inc"
 #include "exporters/assets/pen.js.inc"
+#include "exporters/assets/report_prose.js.inc"
 #include "exporters/assets/timeline.js.inc"
+#include "exporters/assets/timeline_row.js.inc"
 // Last, because it starts the page.
 #include "exporters/assets/report.js.inc"
     ;
@@ -105,7 +111,30 @@ std::string RunFactsJson(const Profile& profile) {
   });
 }
 
-void WriteReportData(const Profile& profile, const ThinnedTimeline& timeline, Output& output) {
+// The Explanation of report_prose.js. The example goes as lines, since JsonString would make a
+// line break printable.
+std::string ReportExplanationJson(const ReportExplanation& explanation, const Run& run) {
+  std::vector<std::string_view> lines;
+  for (std::string_view rest = explanation.example; !rest.empty();) {
+    lines.push_back(rest.substr(0, rest.find('\n')));
+    rest.remove_prefix(std::min(rest.size(), lines.back().size() + 1));
+  }
+  return fmt::format(R"({{"paragraphs":{},"example":{},"start":{},"duration":{}}})",
+                     JsonArray(explanation.paragraphs, JsonString), JsonArray(lines, JsonString),
+                     (explanation.start - run.start).count(), explanation.duration.count());
+}
+
+// Warnings come first, as the banner has room for all of those but only for some notes.
+void WriteCaveatMembers(const Profile& profile, Output& output) {
+  std::vector<Caveat> caveats = ListCaveats(profile);
+  std::ranges::stable_sort(caveats, std::greater(), &Caveat::severity);
+  output.Print(R"("caveats":{},"warningCount":{},)",
+               JsonArray(caveats, [](const Caveat& caveat) { return JsonString(caveat.sentence); }),
+               std::ranges::count(caveats, Severity::kWarning, &Caveat::severity));
+}
+
+void WriteReportData(const Profile& profile, const ThinnedTimeline& timeline,
+                     const ReportExplanation* explanation, Output& output) {
   SymbolTable symbols(*profile.catalog);
   std::vector<std::string> thinned = timeline.Notes();
 
@@ -137,9 +166,10 @@ void WriteReportData(const Profile& profile, const ThinnedTimeline& timeline, Ou
                JsonArray(HeaviestRows(profile.edges, kMostReportEdges, "edge", thinned), edge));
   timeline.WriteJson(symbols, output);
 
-  output.Print(R"(,"symbols":{},"facts":{},"caveats":{},"thinned":{},)", symbols.Json(),
-               RunFactsJson(profile), JsonArray(Caveats(profile), JsonString),
-               JsonArray(thinned, JsonString));
+  output.Print(R"(,"symbols":{},"facts":{},"thinned":{},"explanation":{},)", symbols.Json(),
+               RunFactsJson(profile), JsonArray(thinned, JsonString),
+               explanation != nullptr ? ReportExplanationJson(*explanation, profile.run) : "null");
+  WriteCaveatMembers(profile, output);
   const Measures all = AllCalls(profile);
   output.Print(R"("calls":{},)", JsonString(HasCount(all) ? FormatCalls(all) : ""));
   output.Print(R"("duration":{},"functionCount":{},"threadCount":{},"lostEvents":{}}})",
@@ -149,7 +179,8 @@ void WriteReportData(const Profile& profile, const ThinnedTimeline& timeline, Ou
 
 }  // namespace
 
-void WriteHtmlReport(const Profile& profile, const ThinnedTimeline& timeline, Output& output) {
+void WriteHtmlReport(const Profile& profile, const ThinnedTimeline& timeline,
+                     const ReportExplanation* explanation, Output& output) {
   const std::string& target = profile.run.target;
   output.Print(R"html(<!DOCTYPE html>
 <html lang="en">
@@ -167,7 +198,7 @@ void WriteHtmlReport(const Profile& profile, const ThinnedTimeline& timeline, Ou
 {}<script id="data" type="application/json">)html",
                MarkupText(Abbreviate(Printable(target.empty() ? "Report" : target), 200)),
                kFlameStyles, kReportStyles, kReportBody);
-  WriteReportData(profile, timeline, output);
+  WriteReportData(profile, timeline, explanation, output);
   output.Print("</script>\n<script>\n{}{}</script>\n</body>\n</html>\n", kFlameScripts,
                kReportScripts);
 }

@@ -11,7 +11,10 @@ inline constexpr std::string_view kFlameStyles =
 
 inline constexpr std::string_view kFlameScripts =
 #include "exporters/assets/common.js.inc"
+// After common.js, which turns on strict mode.
+#include "exporters/assets/address.js.inc"
 #include "exporters/assets/flame.js.inc"
+#include "exporters/assets/search.js.inc"
     ;
 
 }  // namespace bg

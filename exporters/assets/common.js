@@ -1,7 +1,7 @@
 // What every view needs. The scripts of a page are joined into one, so they share a scope. Text
 // from a recording reaches the page only as text nodes.
 /* exported html, svg, byId, formatTime, formatCount, formatShare, countOf, formatValue,
-   fitLabel, readSymbols, matchSymbols, Tooltip */
+   fitLabel, readSymbols, Tooltip */
 "use strict";
 
 /** @typedef {"time" | "calls" | "samples"} Unit */
@@ -88,27 +88,6 @@ function fitLabel(name, pixels) {
 /** @param {SymbolRow[]} rows @returns {Sym[]} */
 function readSymbols(rows) {
   return rows.map(([name, module, source, style]) => ({ name, module, source, style }));
-}
-
-/**
- * Which symbols a search finds, or null for an empty search. A name matches if it holds the
- * query as plain text, or as a regular expression; case is ignored.
- * @param {Sym[]} symbols
- * @param {string} query
- */
-function matchSymbols(symbols, query) {
-  if (query === "") return null;
-  const plain = query.toLowerCase();
-  /** @type {RegExp | null} */
-  let pattern = null;
-  try {
-    pattern = new RegExp(query, "i");
-  } catch {
-    // "operator[" is a fair thing to look for.
-  }
-  return symbols.map(
-    ({ name }, index) => index > 0 && (name.toLowerCase().includes(plain) || !!pattern?.test(name)),
-  );
 }
 
 class Tooltip {

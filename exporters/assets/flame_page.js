@@ -1,5 +1,5 @@
 // Brings to life a flame graph that is a file of its own.
-/* global html, svg, byId, readSymbols, matchSymbols, Tooltip, FlameGraph, FLAME_ROW */
+/* global html, svg, byId, readSymbols, Address, SearchBox, Tooltip, FlameGraph, FLAME_ROW */
 /* exported startFlamePage */
 
 /** @param {SymbolRow[]} symbolRows @param {FlameData} data */
@@ -13,13 +13,13 @@ function startFlamePage(symbolRows, data) {
 
   const found = html("span", { id: "found", role: "status" });
   const reset = html("button", { id: "reset", hidden: "" }, "Reset zoom");
-  const search = html("input", {
+  const input = html("input", {
     id: "search",
     type: "search",
     placeholder: "Search  ( / )",
     "aria-label": "Search",
   });
-  const controls = html("div", { id: "controls" }, found, reset, search);
+  const controls = html("div", { id: "controls" }, found, reset, input);
   const overlay = svg("foreignObject", { id: "overlay", width: "100%", height: "100%" }, controls);
   page.append(overlay);
   page.removeAttribute("viewBox");
@@ -37,11 +37,32 @@ function startFlamePage(symbolRows, data) {
       caveats.setAttribute("transform", `translate(${margin} ${bottom})`);
       return rows;
     },
-    onZoom: (symbol) => (reset.hidden = symbol === 0),
+    onZoom(symbol) {
+      reset.hidden = symbol === 0;
+      address.update();
+    },
   });
+  const search = new SearchBox(input, found, symbols, {
+    mark(matches) {
+      graph.search(matches);
+      address.update();
+    },
+    summarize: () => graph.summarizeMatches(),
+    step: (direction) => graph.visitMatch(direction),
+    leave: () => frames.focus({ preventScroll: true }),
+  });
+  const address = new Address(
+    ["zoom"],
+    () => ({ search: input.value, zoom: graph.zoomed?.key ?? "" }),
+    (state) => {
+      graph.zoomToKey(state.get("zoom"));
+      search.restore(state.get("search") ?? "");
+    },
+  );
   const draw = () => graph.draw(page.getBoundingClientRect().width - 2 * margin);
   graph.load(data);
   draw();
+  address.read();
   // The top of a tall picture is nearly empty, so it opens at the root, and the controls follow.
   const follow = () => (controls.style.paddingTop = `${12 + scrollY}px`);
   scrollTo(0, page.getBoundingClientRect().height);
@@ -50,15 +71,12 @@ function startFlamePage(symbolRows, data) {
   addEventListener("scroll", follow);
   addEventListener("resize", draw);
   reset.addEventListener("click", () => graph.zoom(graph.frames[0]));
-  search.addEventListener("input", () => {
-    found.textContent = graph.search(matchSymbols(symbols, search.value));
-  });
   addEventListener("keydown", (event) => {
-    if (event.target === search || event.defaultPrevented) return;
-    if (event.key === "/" || (event.key === "f" && (event.ctrlKey || event.metaKey))) {
+    if (event.defaultPrevented || search.onKey(event)) return;
+    if (event.key === "f" && (event.ctrlKey || event.metaKey)) {
       event.preventDefault();
       search.focus();
-    } else if (event.target !== reset) {
+    } else if (event.target !== reset || event.key !== "Enter") {
       graph.onKey(event);
     }
   });

@@ -73,8 +73,9 @@ class Pen {
     return x + this.context.measureText(text).width;
   }
 
-  /** Text on a frame's colour. @param {string} text @param {number} x @param {number} y */
-  label(text, x, y) {
-    this.text("--label", text, x, y, this.monospace);
+  /** Text on a frame's colour.
+   * @param {string} text @param {number} x @param {number} y @param {boolean} isFaded */
+  label(text, x, y, isFaded) {
+    this.text(isFaded ? "--ink" : "--label", text, x, y, this.monospace);
   }
 }

@@ -1,6 +1,7 @@
-// Puts the HTML report together: its header, its tabs, and the search and choice that they share.
-/* global html, svg, byId, formatTime, formatCount, readSymbols, matchSymbols, Tooltip, FlameGraph,
-   FLAME_ROW, Timeline, FunctionFigures, FunctionTable, FunctionDetails, swatch, describedList */
+// Puts the HTML report together: its tabs, and the search, the choice and the URL that they share.
+/* global html, svg, byId, countOf, readSymbols, Address, SearchBox, Tooltip, FlameGraph, FLAME_ROW,
+   Timeline, FunctionFigures, FunctionTable, FunctionDetails, swatch, fillHeader, fillRecording,
+   fillExplanation */
 
 /**
  * @typedef {object} ReportData
@@ -10,7 +11,9 @@
  * @property {EdgeRow[]} edges
  * @property {TimelineData} timeline
  * @property {string[][]} facts
- * @property {string[]} caveats What the recording lacks.
+ * @property {string[]} caveats What the recording lacks, the warnings first.
+ * @property {number} warningCount
+ * @property {Explanation | null} explanation
  * @property {string[]} thinned What this page lacks of the recording.
  * @property {string} calls Of all functions, with its mark if it is an estimate; empty if none.
  * @property {number} duration
@@ -19,7 +22,8 @@
  * @property {number} lostEvents
  */
 
-const TABS = ["flame", "timeline", "functions", "recording"];
+/** In the order of their keys, from 0. */
+const TABS = ["explanation", "flame", "timeline", "functions", "recording"];
 
 class ReportPage {
   /** @param {ReportData} data */
@@ -27,7 +31,14 @@ class ReportPage {
     this.data = data;
     this.symbols = readSymbols(data.symbols);
     this.tooltip = new Tooltip(document.body);
-    this.search = /** @type {HTMLInputElement} */ (byId("search"));
+    this.tabs = data.explanation ? TABS : TABS.slice(1);
+    this.firstTab = data.explanation || data.functions.length > 0 ? this.tabs[0] : "recording";
+    this.tab = this.firstTab;
+    this.address = new Address(
+      ["view", "weight", "zoom"],
+      () => this.state(),
+      (state) => this.restore(state),
+    );
     const functions = data.functions.map((row) => new FunctionFigures(row));
     const totals = {
       time: this.total("time"),
@@ -35,6 +46,12 @@ class ReportPage {
       hasCalls: data.flames.some(({ unit }) => unit === "time"),
     };
     const choose = (/** @type {number} */ symbol) => this.choose(symbol);
+    const remember = () => this.address.update();
+    /** @type {(start: number, duration: number, symbol?: number) => void} */
+    const reveal = (...call) => {
+      this.open("timeline");
+      this.timeline.reveal(...call);
+    };
 
     const group = svg("g", { class: "flame" });
     byId("flame-picture").append(group);
@@ -47,23 +64,64 @@ class ReportPage {
       },
       onZoom: choose,
     });
-    this.timeline = new Timeline(data.timeline, this.symbols, this.tooltip, choose);
-    this.table = new FunctionTable(functions, this.symbols, totals, choose);
+    this.timeline = new Timeline(data.timeline, this.symbols, this.tooltip, choose, remember);
+    this.table = new FunctionTable(functions, this.symbols, totals, choose, remember);
     this.details = new FunctionDetails(functions, data.edges, this.symbols, totals, {
       choose,
-      reveal: (...call) => {
-        this.open("timeline");
-        this.timeline.reveal(...call);
-      },
+      reveal,
     });
+    const input = /** @type {HTMLInputElement} */ (byId("search"));
+    this.search = new SearchBox(input, byId("found"), this.symbols, {
+      mark: (matches) => {
+        for (const view of [this.flame, this.timeline, this.table]) view.search(matches);
+        remember();
+      },
+      summarize: () => this.summarizeMatches(),
+      step: (direction) => this.visitMatch(direction),
+      leave: () => this.focusView(),
+    });
+    const key = totals.hasCalls ? "self" : "selfSamples";
+    this.heaviest =
+      functions.reduce((a, b) => (b[key] > a[key] ? b : a), functions[0])?.symbol ?? 0;
 
-    this.fillHeader();
-    this.fillRecording();
+    fillHeader(data, totals.samples);
+    fillRecording(data);
+    if (data.explanation) fillExplanation(data.explanation, reveal);
+    this.weigh(null);
     this.fillFlameToolbar();
     this.listen();
-    const key = totals.hasCalls ? "self" : "selfSamples";
-    this.choose(functions.reduce((a, b) => (b[key] > a[key] ? b : a), functions[0])?.symbol ?? 0);
-    this.open(functions.length === 0 ? "recording" : location.hash.slice(1));
+    this.address.read();
+  }
+
+  /** @returns {PageState} */
+  state() {
+    const { flame, table } = this;
+    return {
+      view: this.tab === this.firstTab ? "" : this.tab,
+      search: this.search.input.value,
+      weight: flame.unit === (this.data.flames[0] ?? flame).unit ? "" : flame.unit,
+      zoom: flame.zoomed?.key ?? "",
+      ...this.timeline.state(),
+      ...table.state(),
+      function: table.chosen === this.heaviest ? "" : `${table.chosen}`,
+      theme: document.documentElement.style.colorScheme,
+    };
+  }
+
+  /** @param {URLSearchParams} state */
+  restore(state) {
+    // Going back to before a theme was chosen does not undo the choice.
+    const theme = state.get("theme");
+    if (theme === "light" || theme === "dark") document.documentElement.style.colorScheme = theme;
+    this.search.restore(state.get("search") ?? "");
+    this.open(state.get("view") ?? location.hash.slice(1));
+    this.weigh(state.get("weight"));
+    this.flame.zoomToKey(state.get("zoom"));
+    this.timeline.restore(state);
+    this.table.restore(state);
+    const symbol = Number(state.get("function"));
+    this.choose(this.details.functions.has(symbol) ? symbol : this.heaviest);
+    if (state.has("function")) this.table.scrollToChosen();
   }
 
   /** @param {Unit} unit */
@@ -71,52 +129,24 @@ class ReportPage {
     return this.data.flames.find((flame) => flame.unit === unit)?.frames[0]?.[3] ?? 0;
   }
 
-  fillHeader() {
-    const { calls, caveats, thinned, duration, functionCount, threadCount, lostEvents } = this.data;
-    /** @type {(noun: string, count: number) => string[]} */
-    const counted = (noun, count) =>
-      count > 0 ? [noun + (count === 1 ? "" : "s"), formatCount(count)] : [];
-    const figures = [
-      duration > 0 ? ["recorded", formatTime(duration)] : [],
-      calls ? [calls === "1" ? "call" : "calls", calls] : [],
-      counted("sample", this.total("samples")),
-      counted("function", functionCount),
-      counted("thread", threadCount),
-      counted("lost event", lostEvents),
-    ];
-    byId("heading").textContent = document.title;
-    byId("figures").append(...describedList(figures.filter((pair) => pair.length > 0)));
-    const notes = [...caveats, ...thinned];
-    byId("alert").hidden = notes.length === 0;
-    byId("alert").append(
-      html("b", {}, notes.length > 1 ? `${notes.length} notes. ` : ""),
-      notes.join("  ·  "),
+  /** Shows the flame graph of a weight, or else the first. @param {string | null} name */
+  weigh(name) {
+    const { flames } = this.data;
+    const flame = flames.find(({ unit }) => unit === name) ?? flames[0];
+    if (flame) this.flame.load(flame);
+    [...byId("weights").children].forEach((button, index) =>
+      button.setAttribute("aria-pressed", `${flames[index] === flame}`),
     );
-  }
-
-  fillRecording() {
-    /** @param {string} id @param {string[]} notes @param {string} otherwise */
-    const fill = (id, notes, otherwise) =>
-      byId(id).append(
-        ...(notes.length > 0 ? notes : [otherwise]).map((note) => html("li", {}, note)),
-      );
-    fill("caveats", this.data.caveats, "Nothing was lost or estimated.");
-    fill("thinned", this.data.thinned, "Nothing.");
-    byId("facts").append(...describedList(this.data.facts));
+    this.search.report();
+    this.address.update();
   }
 
   fillFlameToolbar() {
-    const buttons = this.data.flames.map((flame) => {
-      const button = html("button", {}, flame.unit[0].toUpperCase() + flame.unit.slice(1));
-      button.addEventListener("click", () => {
-        for (const other of buttons) other.setAttribute("aria-pressed", `${other === button}`);
-        this.flame.load(flame);
-        this.find();
-      });
-      return button;
-    });
-    byId("weights").append(...buttons);
-    buttons[0]?.click();
+    for (const { unit } of this.data.flames) {
+      const button = html("button", {}, unit[0].toUpperCase() + unit.slice(1));
+      button.addEventListener("click", () => this.weigh(unit));
+      byId("weights").append(button);
+    }
     const keys = { user2: "user", kernel2: "kernel", offcpu2: "off-CPU", gap: "gap or cut off" };
     for (const [style, meaning] of Object.entries(keys)) {
       if (!this.symbols.some((symbol) => symbol.style.startsWith(style.slice(0, 3)))) continue;
@@ -138,71 +168,109 @@ class ReportPage {
       const isDark = style.colorScheme ? style.colorScheme === "dark" : dark.matches;
       style.colorScheme = isDark ? "light" : "dark";
       this.draw();
+      this.address.update();
     });
     addEventListener("resize", () => this.draw());
-    this.search.addEventListener("input", () => this.find());
-    byId("alert").addEventListener("click", () => this.open("recording"));
+    byId("alert").addEventListener("click", () => {
+      this.open("recording");
+      this.focusView();
+    });
     byId("flame-reset").addEventListener("click", () => this.flame.zoom(this.flame.frames[0]));
-    TABS.forEach((tab, index) => {
-      byId(`tab-${tab}`).addEventListener("click", () => this.open(tab));
-      byId(`tab-${tab}`).addEventListener("keydown", ({ key }) => {
-        const next = TABS[index + ({ ArrowLeft: -1, ArrowRight: 1 }[key] ?? NaN)];
-        if (!next) return;
-        this.open(next);
-        byId(`tab-${next}`).focus();
+    this.tabs.forEach((tab, index) => {
+      const button = byId(`tab-${tab}`);
+      button.hidden = false;
+      button.addEventListener("click", () => {
+        this.open(tab);
+        this.focusView();
+      });
+      button.addEventListener("keydown", (event) => {
+        const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+        if (!step || event.altKey) return;
+        event.preventDefault();
+        this.open(this.tabs[index + step] ?? tab);
+        byId(`tab-${this.tab}`).focus();
       });
     });
     addEventListener("keydown", (event) => this.onKey(event));
   }
 
-  /** @param {KeyboardEvent} event */
+  /** The open view, unless it is only text. */
+  view() {
+    return { flame: this.flame, timeline: this.timeline, functions: this.table }[this.tab];
+  }
+
+  /** Keys work on the open view wherever the focus is. @param {KeyboardEvent} event */
   onKey(event) {
+    if (event.defaultPrevented || this.search.onKey(event)) return;
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const tab = TABS[Number(event.key) - 1];
-    if (event.target === this.search) {
-      if (event.key === "Enter") this.focusView();
-    } else if (event.key === "/") {
-      event.preventDefault();
-      this.search.select();
-    } else if (tab) {
+    const tab = /^\d$/.test(event.key) ? TABS[Number(event.key)] : "";
+    if (this.tabs.includes(tab)) {
       this.open(tab);
       this.focusView();
+    } else if (event.key !== "Enter" || !(event.target instanceof HTMLButtonElement)) {
+      this.view()?.onKey(event);
+      if (event.defaultPrevented) this.focusView();
     }
   }
 
   focusView() {
-    const view = document.querySelector('section:not([hidden]) [tabindex="0"]');
-    /** @type {HTMLElement | null} */ (view)?.focus();
+    const view = /** @type {HTMLElement} */ (byId(this.tab).querySelector("[tabindex]"));
+    if (!view.contains(document.activeElement)) view.focus({ preventScroll: true });
   }
 
   /** @param {string} name */
   open(name) {
-    const opened = TABS.includes(name) ? name : TABS[0];
-    for (const tab of TABS) {
-      byId(tab).hidden = tab !== opened;
-      byId(`tab-${tab}`).setAttribute("aria-selected", `${tab === opened}`);
-      byId(`tab-${tab}`).tabIndex = tab === opened ? 0 : -1;
+    this.tab = this.tabs.includes(name) ? name : this.firstTab;
+    for (const tab of this.tabs) {
+      byId(tab).hidden = tab !== this.tab;
+      byId(`tab-${tab}`).setAttribute("aria-selected", `${tab === this.tab}`);
+      byId(`tab-${tab}`).tabIndex = tab === this.tab ? 0 : -1;
     }
     this.draw();
+    this.search.report();
+    this.address.update();
   }
 
   /** @param {number} symbol */
   choose(symbol) {
-    this.details.show(symbol);
-    this.table.mark(symbol);
+    if (this.details.functions.has(symbol)) {
+      this.details.show(symbol);
+      this.table.mark(symbol);
+    }
+    this.address.update();
   }
 
-  find() {
-    const matches = matchSymbols(this.symbols, this.search.value);
-    byId("found").textContent = this.flame.search(matches);
-    this.timeline.matches = this.table.matches = matches;
-    this.timeline.draw();
-    this.table.draw();
+  /** The first view that has a match, starting with the open one. A function may be in the table
+   * but not in a graph: it was only sampled, say, or is too narrow. */
+  tabWithMatches() {
+    if (this.view()?.summarizeMatches()) return this.tab;
+    if (this.table.summarizeMatches()) return "functions";
+    if (this.flame.summarizeMatches()) return "flame";
+    return this.timeline.summarizeMatches() ? "timeline" : "";
+  }
+
+  summarizeMatches() {
+    const tab = this.tabWithMatches();
+    if (tab === "" || tab === this.tab) return this.view()?.summarizeMatches() ?? "";
+    if (tab === "functions") return `${countOf(this.table.listed.length, "function")} in the table`;
+    return tab === "flame" ? "in the flame graph" : "in the timeline";
+  }
+
+  /** @param {number} direction */
+  visitMatch(direction) {
+    const tab = this.tabWithMatches();
+    if (tab === "") return "";
+    if (tab !== this.tab) this.open(tab);
+    this.focusView();
+    const position = this.view()?.visitMatch(direction) ?? "";
+    if (tab === "flame" && this.flame.current) this.choose(this.flame.current.symbol);
+    return position;
   }
 
   draw() {
     this.flame.draw(byId("flame-picture").getBoundingClientRect().width);
     this.timeline.draw();
+    this.table.draw();
   }
 }
 

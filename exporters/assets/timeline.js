@@ -1,15 +1,10 @@
 // The lanes of a timeline on a canvas. What it costs to draw depends on the canvas's size and not
 // on the number of blocks, because those that share a pixel are skipped by binary search.
-/* global byId, fitLabel, formatTime, formatCount, Pen */
+/* global byId, fitLabel, formatTime, formatCount, countOf, stepAmong, Pen, TimelineRow,
+   CallPanel */
 /* exported Timeline */
 
 /**
- * @typedef {{blocks: number[], values: Record<number, string>, context: number[]}} RowData Four
- *   numbers a block: the time since the last one ended, its length, its symbol, and twice the
- *   number of slices in it, plus one if they are estimates. `context` lists the blocks of muted
- *   callers, whose lengths are not known.
- * @typedef {{name: string, program: string, pid: number, sampled: boolean, rows: RowData[]}}
- *   LaneData
  * @typedef {[lane: number, time: number, text: string]} Mark Lanes count from 1; 0 is the run.
  * @typedef {{lanes: LaneData[], marks: Mark[]}} TimelineData
  * @typedef {{row: TimelineRow, index: number}} Block
@@ -19,46 +14,9 @@ const LANE_ROW = 18;
 const LANE_TITLE = 26;
 const RULER = 26;
 const SHORTEST_VIEW_NS = 20;
-
-class TimelineRow {
-  /** @param {RowData} data @param {LaneData} lane @param {number} top */
-  constructor({ blocks, values, context }, lane, top) {
-    this.blocks = blocks;
-    this.values = values;
-    this.context = new Set(context);
-    this.lane = lane;
-    this.top = top;
-    this.length = blocks.length / 4;
-    this.starts = new Float64Array(this.length);
-    this.ends = new Float64Array(this.length);
-    for (let index = 0, time = 0; index < this.length; index++) {
-      this.starts[index] = time += blocks[4 * index];
-      this.ends[index] = time += blocks[4 * index + 1];
-    }
-  }
-
-  /** @param {number} index */
-  block(index) {
-    const tally = this.blocks[4 * index + 3];
-    return {
-      start: this.starts[index],
-      end: this.ends[index],
-      symbol: this.blocks[4 * index + 2],
-      slices: Math.floor(tally / 2),
-      estimated: tally % 2 === 1,
-    };
-  }
-
-  /** The first block from `low` on that ends at or after a time. @param {number} time */
-  firstEnding(time, low = 0) {
-    for (let high = this.length; low < high;) {
-      const middle = (low + high) >> 1;
-      if (this.ends[middle] < time) low = middle + 1;
-      else high = middle;
-    }
-    return low;
-  }
-}
+const CALLERS_IN_SIGHT = 3;
+// Lets the last rows scroll away from the bottom edge.
+const ROOM_BELOW_LANES = 160;
 
 class Timeline {
   /**
@@ -66,11 +24,14 @@ class Timeline {
    * @param {Sym[]} symbols
    * @param {Tooltip} tooltip
    * @param {(symbol: number) => void} onChoose
+   * @param {() => void} onMove Told when the range or the chosen call changes.
    */
-  constructor(data, symbols, tooltip, onChoose) {
+  constructor(data, symbols, tooltip, onChoose, onMove) {
     this.symbols = symbols;
     this.tooltip = tooltip;
     this.onChoose = onChoose;
+    this.onMove = onMove;
+    this.panel = new CallPanel();
     this.marks = data.marks;
     this.scroller = byId("lanes");
     this.canvas = /** @type {HTMLCanvasElement} */ (byId("lanes-canvas"));
@@ -78,6 +39,8 @@ class Timeline {
     this.rows = [];
     /** @type {boolean[] | null} */
     this.matches = null;
+    /** The blocks that match, in the order of time, once asked for. @type {Block[] | undefined} */
+    this.found = undefined;
     /** @type {Block | undefined} */
     this.chosen = undefined;
 
@@ -92,7 +55,7 @@ class Timeline {
       }
       lane.bottom = top += 8;
     }
-    byId("lanes-extent").style.height = `max(100%, ${top}px)`;
+    byId("lanes-extent").style.height = `max(100%, ${top + ROOM_BELOW_LANES}px)`;
     const filled = this.rows.filter((row) => row.length > 0);
     this.first = filled.reduce(
       (time, row) => Math.min(time, row.starts[0]),
@@ -145,6 +108,32 @@ class Timeline {
     this.from = Math.max(this.first, Math.min(from, this.last - this.span));
     this.tooltip.hide();
     this.draw();
+    this.onMove();
+  }
+
+  /** @returns {PageState} */
+  state() {
+    const { chosen, from, span } = this;
+    return {
+      range: span < this.last - this.first ? `${Math.round(from)}-${Math.round(from + span)}` : "",
+      call: chosen ? `${this.rows.indexOf(chosen.row)}-${chosen.index}` : "",
+    };
+  }
+
+  /** @param {URLSearchParams} state */
+  restore(state) {
+    const pair = (/** @type {string} */ key) =>
+      /^(\d{1,18})-(\d{1,18})$/
+        .exec(state.get(key) ?? "")
+        ?.slice(1)
+        .map(Number);
+    const [number, index] = pair("call") ?? [-1, 0];
+    const row = this.rows[number];
+    const call = row && index < row.length ? { row, index } : undefined;
+    this.choose(call);
+    if (call) this.scrollToTop(row);
+    const [from, until] = pair("range") ?? [0, 0];
+    this.view(from, until > from ? until - from : Infinity);
   }
 
   /** `anchor` is the share of the width that stays in place. @param {number} factor */
@@ -168,6 +157,7 @@ class Timeline {
   /** @param {Block | undefined} block */
   choose(block) {
     this.chosen = block;
+    this.panel.show(block ? this.describe(block) : [], block?.row.values[block.index] ?? "");
     if (block) {
       const { start, end, symbol } = block.row.block(block.index);
       const { scroller } = this;
@@ -180,20 +170,81 @@ class Timeline {
         this.view(start - this.span / 2, this.span);
       this.onChoose(symbol);
     }
+    this.tooltip.hide();
+    this.draw();
+    this.onMove();
+  }
+
+  /** Leaves the room below a row to its callees. @param {TimelineRow} row */
+  scrollToTop(row) {
+    const callers = row.top - CALLERS_IN_SIGHT * LANE_ROW;
+    const title = row.lane.top;
+    this.scroller.scrollTop = (callers <= title + LANE_TITLE ? title : callers) - RULER;
     this.draw();
   }
 
-  /** Goes to a call, or to its moment if it was thinned out.
-   * @param {number} symbol @param {number} start @param {number} duration */
-  reveal(symbol, start, duration) {
-    const call = this.rows
-      .map((row) => ({ row, index: row.firstEnding(start + duration) }))
-      .find(({ row, index }) => row.starts[index] === start && row.block(index).symbol === symbol);
-    this.view(start - duration, 3 * duration);
+  /** Goes to a stretch of time, and to the block that is most nearly the same stretch. That is
+   * chosen if it is the very call, which may have been thinned out.
+   * @param {number} start @param {number} duration @param {number} [symbol] */
+  reveal(start, duration, symbol) {
+    const end = start + duration;
+    /** @type {Block | undefined} */
+    let nearest;
+    let best = 0;
+    for (const row of this.rows) {
+      for (let index = row.firstEnding(start); row.starts[index] <= end; index++) {
+        const block = row.block(index);
+        if (symbol !== undefined && block.symbol !== symbol) continue;
+        const shared = Math.min(end, block.end) - Math.max(start, block.start) + 1;
+        const spanned = Math.max(end, block.end) - Math.min(start, block.start) + 1;
+        const likeness = shared / spanned + Number(block.start === start && block.end >= end);
+        if (likeness > best) [nearest, best] = [{ row, index }, likeness];
+      }
+    }
+    const call = best > 1 ? nearest : undefined;
+    this.view(start - duration * 0.05, duration * 1.1);
     this.fit(call);
     this.choose(call);
+    if (nearest) this.scrollToTop(nearest.row);
     this.scroller.focus();
-    this.describeChosen();
+  }
+
+  /** @param {boolean[] | null} matches */
+  search(matches) {
+    this.matches = matches;
+    this.found = undefined;
+    this.draw();
+  }
+
+  matchingBlocks() {
+    if (this.found) return this.found;
+    /** @type {Block[]} */
+    const found = [];
+    for (const row of this.rows) {
+      for (let index = 0; index < row.length; index++) {
+        if (this.matches?.[row.block(index).symbol]) found.push({ row, index });
+      }
+    }
+    return (this.found = found.sort((a, b) => a.row.starts[a.index] - b.row.starts[b.index]));
+  }
+
+  summarizeMatches() {
+    const { length } = this.matchingBlocks();
+    return length > 0 ? countOf(length, "block") : "";
+  }
+
+  /** @param {number} direction */
+  visitMatch(direction) {
+    const found = this.matchingBlocks();
+    if (found.length === 0) return "";
+    const { chosen } = this;
+    const at = found.findIndex(({ row, index }) => row === chosen?.row && index === chosen.index);
+    const { next, position } = stepAmong(found.length, at, direction);
+    const { start, end } = found[next].row.block(found[next].index);
+    if (this.xOf(end) - this.xOf(start) < 4)
+      this.view(start - 2 * (end - start), 5 * (end - start));
+    this.choose(found[next]);
+    return position;
   }
 
   /** @param {KeyboardEvent} event */
@@ -226,7 +277,6 @@ class Timeline {
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     action();
-    if (event.key.startsWith("Arrow")) this.describeChosen();
   }
 
   /** @param {number} time */
@@ -271,28 +321,18 @@ class Timeline {
     else this.tooltip.hide();
   }
 
-  describeChosen() {
-    if (!this.chosen) return;
-    const { row, index } = this.chosen;
-    const { left, top } = this.canvas.getBoundingClientRect();
-    this.tooltip.show(
-      this.describe(this.chosen),
-      left + Math.max(0, this.xOf(row.starts[index])),
-      top + row.top - this.scroller.scrollTop + 4,
-    );
-  }
-
   /** @param {Block} block */
   describe({ row, index }) {
     const { start, end, symbol, slices, estimated } = row.block(index);
     const { name } = this.symbols[symbol];
     const kind = row.lane.sampled ? "sampled frames" : "calls";
+    const when = row.context.has(index)
+      ? `at ${formatTime(start)}`
+      : `${row.lane.sampled ? "sampled for " : ""}${formatTime(end - start)}, from ${formatTime(start)}`;
     return [
       slices > 1 ? `${formatCount(slices)} short ${kind}, merged` : name,
       slices > 1 ? `the longest is of ${name}` : "",
-      row.context.has(index)
-        ? `at ${formatTime(start)}`
-        : `${row.lane.sampled ? "sampled for " : ""}${formatTime(end - start)}, from ${formatTime(start)}`,
+      `${when}, on ${row.lane.name}`,
       row.values[index] ?? (estimated ? "Holds estimates or muted callers" : ""),
     ];
   }
@@ -371,13 +411,13 @@ class Timeline {
       const room = Math.max(1, Math.min(width, (end - this.from) * scale) - x);
       const { name, style } = this.symbols[symbol];
       const matched = this.matches?.[symbol];
-      pen.context.globalAlpha = matched === false ? 0.45 : 1;
+      pen.context.globalAlpha = matched === false ? 0.3 : 1;
       pen.box(matched ? "match" : style, x, y, room > 3 ? room - 0.7 : room, LANE_ROW - 1);
       if (room > 8 && (estimated || slices > 1)) pen.stripes(x, y, room, estimated ? 6 : 0);
+      pen.context.globalAlpha = 1;
       const label = slices > 1 ? `${formatCount(slices)} merged` : (estimated ? "~" : "") + name;
-      if (room > 28) pen.label(fitLabel(label, room), x + 4, y + 12);
+      if (room > 28) pen.label(fitLabel(label, room), x + 4, y + 12, matched === false);
       index = row.firstEnding(this.from + (x + room + 0.5) / scale, index + 1);
     }
-    pen.context.globalAlpha = 1;
   }
 }

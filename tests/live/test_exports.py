@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import scripted
-from harness import folded, functions, report, tracer
+from harness import folded, functions, tracer
 from readers import (add_up, browse, callgrind_costs, export, graphviz, perfetto, pprof, pprof_top,
                      quietly, speedscope)
 
@@ -170,16 +170,6 @@ def test_the_flame_graph_is_a_whole_picture_without_its_script():
     whole = float(boxes["all (100 samples, 100.00%)"]["width"])
     assert float(boxes["walk (70 samples, 70.00%)"]["width"]) == pytest.approx(0.7 * whole, abs=1)
     assert boxes["vfs_write_[k] (15 samples, 15.00%)"]["class"].startswith("kernel")
-
-
-def test_the_flame_graph_in_a_browser():
-    scripted.profiled().write()
-    browse("flame_graph.js", export("flamegraph"))
-
-
-def test_the_html_report_in_a_browser():
-    scripted.server(troubled=True).write()
-    browse("report.js", export("html"), json.dumps(report()))
 
 
 def test_a_long_run_is_thinned_out_in_the_html_report_which_says_so():

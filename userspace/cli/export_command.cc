@@ -75,7 +75,7 @@ class ExportCommand : public Command {
     BG_ASSIGN(const Profile profile, input_.Read(catalog, format_ == "html" ? &timeline : nullptr));
     if (format_ == "folded") WriteFolded(profile, ChosenWeight(profile), output);
     if (format_ == "flamegraph") WriteFlameGraph(profile, ChosenWeight(profile), output);
-    if (format_ == "html") WriteHtmlReport(profile, timeline, output);
+    if (format_ == "html") WriteHtmlReport(profile, timeline, nullptr, output);
     if (format_ == "pprof") WritePprof(profile, output);
     if (format_ == "callgrind") WriteCallgrind(profile, output);
     if (format_ == "dot") {

@@ -71,7 +71,7 @@ class ProfileCommand : public Command {
     const Profile profile = aggregator.Snapshot();
     WarnOfCaveats(profile);
     if (is_page) {
-      WriteHtmlReport(profile, timeline, file->output());
+      WriteHtmlReport(profile, timeline, nullptr, file->output());
     } else {
       WriteFlameGraph(profile, Weight::kSamples, file->output());
     }

@@ -1,6 +1,6 @@
 // Drives the flame graph of scripted.profiled().
 const assert = require("node:assert/strict");
-const { visit, flameBoxes } = require("./chromium");
+const { visit, flameBoxes, openLink } = require("./chromium");
 
 visit([process.argv[2]], async (page) => {
   const box = (name) => flameBoxes(page, name).first();
@@ -41,9 +41,7 @@ visit([process.argv[2]], async (page) => {
   assert.equal(await share("visit"), 71);
 
   await page.setViewportSize({ width: 900, height: 120 });
-  const address = page.url();
-  await page.goto("about:blank");
-  await page.goto(address);
+  await openLink(page, "");
   for (const part of [box("all"), page.locator("#search")]) {
     const { y } = await part.boundingBox();
     assert.ok(y >= 0 && y < 120, "the root and the search stay in a low window");

@@ -1,12 +1,8 @@
 // Drives the HTML report of scripted.server(troubled=True), given that and `report`'s JSON.
 const assert = require("node:assert/strict");
-const { visit, flameBoxes } = require("./chromium");
+const { visit, flameBoxes, press } = require("./chromium");
 
 const { functions } = JSON.parse(process.argv[3]);
-
-async function press(page, ...keys) {
-  for (const key of keys) await page.keyboard.press(key);
-}
 
 async function checkFlameGraph(page) {
   const box = (name) => flameBoxes(page, name).first();
@@ -67,7 +63,7 @@ async function checkTimeline(page) {
 
   await page.click("#callers button");
   await page.click("#slowest");
-  assert.match(await page.locator(".tooltip").innerText(), /^handle_request\n.*\narg1 = 17,/);
+  assert.match(await page.innerText("#call-text"), /^handle_request\n.*\narg1 = 17,/);
   await press(page, "ArrowDown");
   assert.equal(await page.textContent("#details h3"), "sys_read_[k]");
 }

@@ -110,7 +110,7 @@ TEST(SampledTimeline, RandomRunsGiveAWholePageAndBalancedBraces) {
     PlayRandomStream(seed, 1500, catalog, all, /*sampled=*/true);
     EXPECT_EQ(std::ranges::count(replay.text(), '{'), std::ranges::count(replay.text(), '}'));
     Output output;
-    WriteHtmlReport(aggregator.Snapshot(), timeline, output);
+    WriteHtmlReport(aggregator.Snapshot(), timeline, nullptr, output);
     const std::string& page = output.text();
     const size_t start = page.find("{\"flames\"");
     EXPECT_TRUE(nlohmann::json::accept(page.substr(start, page.find("</script>") - start))) << seed;

@@ -20,7 +20,7 @@ struct ReportOfStream {
     Tee both(aggregator, timeline);
     PlayRandomStream(seed, 1500, catalog, both);
     Output output;
-    WriteHtmlReport(aggregator.Snapshot(), timeline, output);
+    WriteHtmlReport(aggregator.Snapshot(), timeline, nullptr, output);
     const std::string& page = output.text();
     const size_t start = page.find("{\"flames\"");
     data = nlohmann::json::parse(page.substr(start, page.find("</script>") - start));
