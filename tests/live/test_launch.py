@@ -15,7 +15,7 @@ from harness import (TRACER, build, ending_in, folded, functions, report, run, t
 def test_the_default_command_prints_a_graph_after_the_programs_own_output(obedient):
     lines = tracer("--", obedient, "work 12").stdout.splitlines()
     assert lines[0] == "done"
-    step = next(line for line in lines if line.endswith(" step"))
+    step = next(line for line in lines if "step" in line.split())
     assert " 12 " in step and "└" in step
 
 

@@ -43,7 +43,10 @@ __asm__(
     "  call *%rsi; ud2\n"
     "end start_on_stack\n");
 
-static char* new_stack(void) { return (char*)malloc(STACK_SIZE) + STACK_SIZE; }
+static char* new_stack(void) {
+  char* bottom = malloc(STACK_SIZE);
+  return bottom + STACK_SIZE;
+}
 
 TRACED void leaf(long value) { sink += value; }
 
