@@ -22,6 +22,7 @@ enum { false = 0, true = 1 };
 enum bpf_map_type {
   BPF_MAP_TYPE_HASH = 1,
   BPF_MAP_TYPE_ARRAY = 2,
+  BPF_MAP_TYPE_PERCPU_ARRAY = 6,
   BPF_MAP_TYPE_LRU_HASH = 9,
   BPF_MAP_TYPE_ARRAY_OF_MAPS = 12,
   BPF_MAP_TYPE_RINGBUF = 27,
@@ -76,6 +77,7 @@ struct list_head {
 };
 
 struct inode {
+  unsigned short i_mode;
   unsigned long i_ino;
 };
 
@@ -83,6 +85,25 @@ struct file {
   struct inode* f_inode;
   long long f_pos;
   void* private_data;
+};
+
+struct sock_common {
+  unsigned short skc_family;
+  unsigned char skc_state;
+};
+
+struct sock {
+  struct sock_common __sk_common;
+  __u32 sk_max_ack_backlog;
+};
+
+struct unix_sock {
+  void* addr;
+  struct sock* peer;
+};
+
+struct socket {
+  struct sock* sk;
 };
 
 struct fdtable {

@@ -5,25 +5,16 @@
 // suit. Of one that is left out only the times are kept, and it is recorded at its end if it was
 // slow: the user stack is the same then.
 #include "bpf/kernel_place.h"
+#include "bpf/tracepoints.h"
 
 #include <bpf/bpf_tracing.h>
 
-enum { PF_EXITING = 0x4, PF_IO_WORKER = 0x10, PF_KTHREAD = 0x200000 };
-enum { TASK_TRACED = 0x8, TS_COMPAT = 0x2 };
 enum { SIGBUS = 7, SIGSEGV = 11 };
 // Only the kernel's own probe trampolines may make these.
 enum { SYS_URETPROBE = 335, SYS_UPROBE = 336 };
 // Of the page where probed instructions are stepped, the first slot is the uretprobe trampoline.
 enum { TRAMPOLINE_SIZE = 128 };
-enum { STRANGER_SLOTS = 4096, FRAMES_SIZE = BG_KERNEL_FRAMES * 8 };
-
-// Tracepoints fire for every task. This remembers, by tid, those that are no targets.
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(max_entries, STRANGER_SLOTS);
-  __type(key, __u32);
-  __type(value, __u64);
-} strangers SEC(".maps");
+enum { FRAMES_SIZE = BG_KERNEL_FRAMES * 8 };
 
 static __always_inline struct bg_absence* absence_of(struct bg_thread* thread) {
   return &((struct bg_task*)thread)->absence;
@@ -36,22 +27,6 @@ static __always_inline struct bg_thread* counted(struct bg_thread* thread) {
     thread->kernel.uncounted_tracepoint_hits = 0;
   }
   return thread;
-}
-
-// This may make the thread's storage, so it is not for where the scheduler's locks are held.
-static __noinline struct bg_thread* current_target(void) {
-  struct task_struct* task = bpf_get_current_task_btf();
-  struct bg_shared* state = shared_state();
-  __u32 slot = (__u32)task->pid % STRANGER_SLOTS;
-  __u64* stranger = bpf_map_lookup_elem(&strangers, &slot);
-  if (!state || !state->running || !stranger) return 0;
-  const __u64 mark = task->start_time + state->epoch;
-  if (*stranger == mark) return 0;
-  struct bg_thread* thread = target_thread(task, state);
-  if (thread || !state->running) return counted(thread);
-  __u32 pid = visible_id(task->group_leader, state->pid_namespace);
-  if (!follows(state, pid, bpf_map_lookup_elem(&processes, &pid))) *stranger = mark;
-  return 0;
 }
 
 static __always_inline struct bg_thread* known_target(struct task_struct* task) {
@@ -156,7 +131,7 @@ static __always_inline void end_call(struct task_struct* task, bool is_fault, __
 
 SEC("tp_btf/sys_enter")
 int BPF_PROG(on_call, struct pt_regs* registers, long id) {
-  struct bg_thread* thread = current_target();
+  struct bg_thread* thread = counted(current_target());
   if (!thread) return 0;
   __u32 number = id & (BG_COMPAT_CALL - 1);
   if (bpf_get_current_task_btf()->thread_info.status & TS_COMPAT) number += BG_COMPAT_CALL;
@@ -173,7 +148,7 @@ int BPF_PROG(on_return, struct pt_regs* registers, long result) {
 
 SEC("tp_btf/page_fault_user")
 int BPF_PROG(on_fault, __u64 address, struct pt_regs* registers, __u64 error_code) {
-  struct bg_thread* thread = current_target();
+  struct bg_thread* thread = counted(current_target());
   struct task_struct* task = bpf_get_current_task_btf();
   if (!thread || offset_in_probe_page(task, address) < BG_PAGE_SIZE ||
       offset_in_probe_page(task, registers->ip) < TRAMPOLINE_SIZE) {
@@ -201,7 +176,6 @@ int BPF_PROG(on_bad_fault, int signal, void* information, struct task_struct* re
   return 0;
 }
 
-// An interrupt of user code stays on the task's stack, but then no system call is under way.
 SEC("tp_btf/sched_waking")
 int BPF_PROG(on_waking, struct task_struct* sleeper) {
   struct bg_thread* thread = known_target(sleeper);
@@ -209,11 +183,8 @@ int BPF_PROG(on_waking, struct task_struct* sleeper) {
   if (!thread || !state) return 0;
   struct task_struct* task = bpf_get_current_task_btf();
   struct bg_waker* waker = &thread->kernel.waker;
-  const bool left_user_code = !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
-                              (long)((struct pt_regs*)bpf_task_pt_regs(task))->orig_ax < 0;
   thread->kernel.woken_at = bpf_ktime_get_ns();
-  waker->is_interrupt =
-      task->pid == 0 || left_user_code || !is_on_task_stack(task, address_of_context(ctx));
+  waker->is_interrupt = is_in_interrupt(task, ctx);
   if (waker->is_interrupt) return 0;
   waker->tid = visible_id(task, state->pid_namespace);
   bpf_get_current_comm(waker->name, sizeof waker->name);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/common.h"
+#include "bpf/task_context.h"
 
 /* A thread adds its hits to the shared counts in steps of this size. */
 enum { BG_HIT_STEP = 32 };
@@ -63,19 +64,4 @@ static __always_inline struct bg_thread* thread_in_recorded_call(struct task_str
                  !thread->kernel.off_cpu_since
              ? thread
              : 0;
-}
-
-/* An interrupt of kernel code, and the work that it defers, run on other stacks than the task's. */
-static __always_inline bool is_on_task_stack(struct task_struct* task, __u64 address) {
-  const void* top = (void*)bpf_task_pt_regs(task);
-  __u64 high = 0;
-  bpf_probe_read_kernel(&high, sizeof high, &top); /* Makes a number of it. */
-  return address >= (__u64)BPF_CORE_READ(task, stack) && address < high;
-}
-
-/* That of a tracing program lies on the stack of the code that set it off. */
-static __always_inline __u64 address_of_context(void* context) {
-  __u64 address = 0;
-  bpf_probe_read_kernel(&address, sizeof address, &context);
-  return address;
 }

@@ -27,6 +27,7 @@ enum bg_sample_kind {
   BG_SAMPLE_ON_CPU,
   BG_SAMPLE_BLOCKED,
   BG_SAMPLE_STILL_BLOCKED, /* A head alone: the thread has not run since its last sample. */
+  BG_SAMPLE_SILENT,        /* Blocked at the end of a trace, in which it has hit no probe. */
 };
 
 enum bg_sample_flag {

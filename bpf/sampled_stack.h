@@ -9,6 +9,7 @@
 
 #include "bpf/goroutine.h"
 #include "bpf/sample_records.h"
+#include "bpf/task_context.h"
 
 struct bg_draft {
   struct bg_sample sample;
@@ -21,6 +22,7 @@ struct bg_range {
 };
 
 enum { GO_M_WORDS_SEARCHED = 40 };
+enum { SYS_CLONE = 56, SYS_CLONE3 = 435 };
 
 /* In a signal frame, from its copy of the signal stack's address to the interrupted stack pointer.
  * Above the frame lie the vector registers, which take under 12 KB. */
@@ -168,4 +170,44 @@ static __always_inline void copy_user_stacks(struct task_struct* task, struct ta
   const __u64 used = *(volatile __u64*)&sample->stack.size;
   if (used > BG_MAX_SAMPLED_STACK) return;
   sample->other_size = copy_range(sleeper, draft->bytes + used, &other, BG_MAX_OTHER_STACK);
+}
+
+/* The kernel sets end_code as the last step of loading a program. */
+static __always_inline bool has_user_stack(struct task_struct* task) {
+  return !(task->flags & (PF_EXITING | PF_IO_WORKER | PF_KTHREAD)) && task->mm &&
+         task->mm->end_code;
+}
+
+/* A thread on its way out of the call that made it has an empty stack. */
+static __always_inline bool is_new_thread(struct task_struct* task) {
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  return task->pid != task->tgid && registers->ax == 0 &&
+         (registers->orig_ax == SYS_CLONE || registers->orig_ax == SYS_CLONE3);
+}
+
+static __always_inline void start_sample(struct bg_sample* sample, struct task_struct* task,
+                                         const struct bg_sample_head* head, long kernel_bytes) {
+  sample->head = *head;
+  sample->kernel_frame_count = kernel_bytes > 0 ? (__u64)kernel_bytes / 8 : 0;
+  sample->hijacked_count = 0;
+  sample->stack.size = sample->other_size = 0;
+  bpf_probe_read_kernel(sample->name, sizeof sample->name, task->comm);
+  bpf_probe_read_kernel(sample->program, sizeof sample->program, task->group_leader->comm);
+}
+
+/* Whether the tick has found the thread in one of our own traps. One that came while interrupts
+ * were off is taken just after the trap, at the instruction that follows the probed one. */
+static __noinline bool is_in_our_trap(struct task_struct* task, bool is_in_kernel) {
+  enum { BREAKPOINT = 0xcc, WAY_OUT_NS = 12000 };
+  struct uprobe_task* probed = BPF_CORE_READ(task, utask);
+  if (!probed) return false;
+  if (BPF_CORE_READ(probed, active_uprobe)) return true;
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  const struct bg_thread* thread = bpf_task_storage_get(&threads, task, 0, 0);
+  const bool has_just_hit = thread && bpf_ktime_get_ns() - thread->last_trap < WAY_OUT_NS;
+  __u8 code[3] = {};
+  bpf_probe_read_user(code, sizeof code, (void*)registers->ip - 2);
+  if (!is_in_kernel) return has_just_hit && (code[0] == BREAKPOINT || code[1] == BREAKPOINT);
+  const bool is_exception = (long)registers->orig_ax < 0;
+  return is_exception && (has_just_hit || code[1] == BREAKPOINT || code[2] == BREAKPOINT);
 }

@@ -7,10 +7,6 @@
 // a burst of calls must not cost samples.
 #include "bpf/sampled_stack.h"
 
-enum { PF_EXITING = 0x4, PF_IO_WORKER = 0x10, PF_KTHREAD = 0x200000 };
-enum { TASK_RUNNING = 0, TASK_TRACED = 0x8 };
-enum { SYS_CLONE = 56, SYS_CLONE3 = 435 };
-
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
   __uint(max_entries, 1 << 20);  // Set by the tracer.
@@ -55,29 +51,6 @@ static __always_inline struct bg_sampler_state* own_state(void) {
   return bpf_map_lookup_elem(&sampler_state, &zero);
 }
 
-// The kernel sets end_code as the last step of loading a program.
-static __always_inline bool has_user_stack(struct task_struct* task) {
-  return !(task->flags & (PF_EXITING | PF_IO_WORKER | PF_KTHREAD)) && task->mm &&
-         task->mm->end_code;
-}
-
-// A thread on its way out of the call that made it has an empty stack.
-static __always_inline bool is_new_thread(struct task_struct* task) {
-  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
-  return task->pid != task->tgid && registers->ax == 0 &&
-         (registers->orig_ax == SYS_CLONE || registers->orig_ax == SYS_CLONE3);
-}
-
-static __always_inline void start_sample(struct bg_sample* sample, struct task_struct* task,
-                                         const struct bg_sample_head* head, long kernel_bytes) {
-  sample->head = *head;
-  sample->kernel_frame_count = kernel_bytes > 0 ? (__u64)kernel_bytes / 8 : 0;
-  sample->hijacked_count = 0;
-  sample->stack.size = sample->other_size = 0;
-  bpf_probe_read_kernel(sample->name, sizeof sample->name, task->comm);
-  bpf_probe_read_kernel(sample->program, sizeof sample->program, task->group_leader->comm);
-}
-
 static __always_inline bool send(void* record, __u64 size) {
   barrier_var(size);
   const bool is_sent = size <= sizeof(struct bg_draft) &&
@@ -110,23 +83,6 @@ static __always_inline bool identify_target(struct task_struct* task, const stru
   thread->pid = former->pid;
   thread->tid = former->tid;
   return thread->pid != 0;
-}
-
-// Whether the tick has found the thread in one of our own traps. One that came while interrupts
-// were off is taken just after the trap, at the instruction that follows the probed one.
-static __noinline bool is_in_our_trap(struct task_struct* task, bool is_in_kernel) {
-  enum { BREAKPOINT = 0xcc, WAY_OUT_NS = 12000 };
-  struct uprobe_task* probed = BPF_CORE_READ(task, utask);
-  if (!probed) return false;
-  if (BPF_CORE_READ(probed, active_uprobe)) return true;
-  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
-  const struct bg_thread* thread = bpf_task_storage_get(&threads, task, 0, 0);
-  const bool has_just_hit = thread && bpf_ktime_get_ns() - thread->last_trap < WAY_OUT_NS;
-  __u8 code[3] = {};
-  bpf_probe_read_user(code, sizeof code, (void*)registers->ip - 2);
-  if (!is_in_kernel) return has_just_hit && (code[0] == BREAKPOINT || code[1] == BREAKPOINT);
-  const bool is_exception = (long)registers->orig_ax < 0;
-  return is_exception && (has_just_hit || code[1] == BREAKPOINT || code[2] == BREAKPOINT);
 }
 
 SEC("perf_event")
@@ -252,5 +208,24 @@ int sweep(struct bpf_iter__task* context) {
   // If it has run meanwhile, the copy is of no one moment.
   if (current_block(task, own->is_beside_probes) == block && send_sample(sample))
     swept->sent_at = block;
+  return 0;
+}
+
+// At the end of a trace: where the threads stand that have never hit a probe.
+SEC("iter.s/task")
+int sweep_silent(struct bpf_iter__task* context) {
+  struct task_struct* task = context->task;
+  struct bg_shared* state = shared_state();
+  if (!task || !state || !has_user_stack(task)) return 0;
+  struct bg_thread* thread = look_up_thread(task, state);
+  const __u32 slot = 0;
+  struct bg_draft* draft = bpf_map_lookup_elem(&drafts, &slot);
+  const __u64 block = current_block(task, false);
+  if (!thread || !thread->is_target || thread->is_known || !draft || !block) return 0;
+  const struct bg_sample_head head = {bpf_ktime_get_ns(), 0, thread->pid, thread->tid,
+                                      BG_SAMPLE_SILENT};
+  start_sample(&draft->sample, task, &head, 0);
+  copy_user_stacks(task, task, thread, draft);
+  if (current_block(task, false) == block) send_sample(&draft->sample);
   return 0;
 }

@@ -3,12 +3,15 @@
 // github.com/google/perfetto.
 #include "exporters/perfetto.h"
 
+#include <array>
 #include <map>
 #include <protozero/pbf_writer.hpp>
+#include <set>
 #include <unordered_map>
 
 #include "exporters/symbol_table.h"
 #include "exporters/timeline_sink.h"
+#include "exporters/wait_text.h"
 #include "userspace/base/text.h"
 
 namespace bg {
@@ -27,7 +30,7 @@ constexpr uint32_t kPid = 1, kTid = 2, kThreadName = 5, kProcessName = 6;
 }  // namespace track
 namespace event {
 constexpr uint32_t kCategoryIids = 3, kDebugAnnotations = 4, kType = 9, kNameIid = 10,
-                   kTrackUuid = 11;
+                   kTrackUuid = 11, kFlowIds = 47, kTerminatingFlowIds = 48;
 constexpr uint32_t kSliceBegin = 1, kSliceEnd = 2, kInstant = 3;
 }  // namespace event
 namespace annotation {
@@ -39,9 +42,23 @@ constexpr uint32_t kIid = 1, kName = 2;
 }  // namespace interned
 }  // namespace perfetto
 
+constexpr size_t kArrowFrames = 30;
+
 class PerfettoWriter : public TimelineSink {
  public:
   PerfettoWriter(const Catalog& catalog, Output& output) : TimelineSink(catalog), output_(output) {}
+
+  // An arrow from each waker to the thread that it woke.
+  void OnActivity(const Activity& activity) override {
+    if (activity.what.state != ThreadState::kBlocked) return;
+    const ThreadName* woken = &activity.thread;
+    for (const Waker& waker :
+         std::span(activity.chain).first(std::min(activity.chain.size(), kUnbrokenLinks))) {
+      if (waker.thread.pid == 0) return;
+      if (arrows_.emplace(woken->tid, waker.woke_at).second) WriteArrow(waker, *woken);
+      woken = &waker.thread;
+    }
+  }
 
  private:
   using Writer = protozero::pbf_writer;
@@ -103,6 +120,32 @@ class PerfettoWriter : public TimelineSink {
                time, Name(name, "gap"), {&value, 1});
   }
 
+  uint64_t TrackOf(const ThreadName& thread) {
+    if (!uuids_.contains({thread.pid, thread.tid})) {
+      const std::string program = programs_[thread.pid].value_or(thread.name);
+      OnLane({.track = {thread.pid, thread.tid, program, thread.name}});
+    }
+    return Uuid(thread.pid, thread.tid);
+  }
+
+  void WriteArrow(const Waker& waker, const ThreadName& woken) {
+    using namespace perfetto::event;
+    const auto text = [](const char* name, std::string words) {
+      return Value{.name = name, .kind = Value::Kind::kText, .text = std::move(words)};
+    };
+    std::vector<Value> values{text("woken", ThreadText(woken))};
+    if (!waker.waking_path.empty())
+      values.push_back(text("stack", PathText(catalog(), waker.waking_path, kArrowFrames)));
+    if (waker.meanwhile.time > Duration())
+      values.push_back(text("meanwhile", DoingText(catalog(), waker.meanwhile, kArrowFrames)));
+    const Duration time = Elapsed(waker.woke_at);
+    const uint64_t from = TrackOf(waker.thread);
+    const uint64_t to = TrackOf(woken);
+    WriteEvent(kInstant, from, time, Name("[wakes]", "wait"), values, kFlowIds);
+    WriteEvent(kInstant, to, time + Duration(1), Name("[woken]", "wait"),
+               std::array{text("waker", ThreadText(waker.thread))}, kTerminatingFlowIds);
+  }
+
   // Perfetto refuses a file of no bytes.
   void OnFinish() override {
     if (!is_started_) OnMark(nullptr, {}, "[empty]", "there are no calls and no samples");
@@ -140,13 +183,15 @@ class PerfettoWriter : public TimelineSink {
     WritePacket(perfetto::packet::kTrackDescriptor, std::nullopt);
   }
 
+  // With a `flow_field`, the event is an end of the latest arrow.
   void WriteEvent(uint32_t type, uint64_t uuid, Duration time, Naming naming,
-                  std::span<const Value> values) {
+                  std::span<const Value> values, uint32_t flow_field = 0) {
     using namespace perfetto::event;
     body_.clear();
     Writer event(body_);
     event.add_uint32(kType, type);
     event.add_uint64(kTrackUuid, uuid);
+    if (flow_field != 0) event.add_fixed64(flow_field, arrows_.size());
     if (naming.name != 0) {
       event.add_uint64(kNameIid, naming.name);
       event.add_uint64(kCategoryIids, naming.category);
@@ -195,6 +240,7 @@ class PerfettoWriter : public TimelineSink {
   std::map<std::pair<Pid, uint64_t>, uint64_t> uuids_;
   std::vector<uint64_t> lane_uuids_;
   std::unordered_map<Pid, std::optional<std::string>> programs_;
+  std::set<std::pair<Pid, Timestamp>> arrows_;  // By the thread that was woken.
   uint64_t notices_uuid_ = 0;
 };
 

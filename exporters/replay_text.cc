@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "userspace/base/text.h"
-
 #include "userspace/model/figure_text.h"
+
 namespace bg {
 namespace {
 
@@ -109,6 +109,21 @@ uint64_t ReplayPrinter::AppendSampledPaths(TrackState& track, const Span& span) 
   return std::hash<std::string>()(rows[0].text);
 }
 
+// Returns the same as AppendSampledPaths.
+uint64_t ReplayPrinter::AppendWaits(TrackState& track, const Span& span) {
+  if (track.kind == StackKind::kGoroutine || IsContext(span)) return 0;
+  uint64_t shape = 0;
+  for (WaitDigest::Row& row : waits_.EndCall(track.thread.second, span, muted_.any_was_muted())) {
+    shape = MixShape(shape, std::hash<std::string>()(row.text));
+    Append(track, {.kind = Line::Kind::kWait,
+                   .depth = span.depth + 1,
+                   .time = span.end,
+                   .duration = row.time,
+                   .arguments = std::move(row.text)});
+  }
+  return shape;
+}
+
 // A summary belongs to no track, so that folding neither removes it nor stops at it.
 void ReplayPrinter::AppendSummary(SampleDigest::Summary summary) {
   TrackState thread{.number = static_cast<uint32_t>(summary.tid)};
@@ -143,6 +158,7 @@ void ReplayPrinter::OnSpanEnd(const Span& span, const Span* /*parent*/) {
   const Duration duration = is_context ? track.levels[span.depth + 1].measured : span.duration;
   track.levels[span.depth].measured += duration;
   const uint64_t sampled_shape = AppendSampledPaths(track, span);
+  const uint64_t wait_shape = AppendWaits(track, span);
   Line* line = track.last_line == span.tag ? Waiting(span.tag) : nullptr;
   if (line != nullptr && is_context) {
     // The filters have left no call for it to be the caller of.
@@ -169,6 +185,7 @@ void ReplayPrinter::OnSpanEnd(const Span& span, const Span* /*parent*/) {
   shape = MixShape(
       shape, static_cast<uint64_t>(span.beginning) << 8 | static_cast<uint64_t>(line->ending));
   if (sampled_shape != 0) shape = MixShape(shape, sampled_shape);
+  if (wait_shape != 0) shape = MixShape(shape, wait_shape);
   if (span.weight != 1) shape = MixShape(shape, 1);
   if (!span.arguments.empty() || !span.results.empty()) {
     shape =
@@ -320,6 +337,7 @@ std::string ReplayPrinter::Describe(const Line& line) {
     return style_.Alert(fmt::format("/* gap: {} lost */", CountOf(line.count, "event")));
   }
   if (line.kind == Line::Kind::kSamples) return style_.Dim("/* sampled: " + line.arguments + " */");
+  if (line.kind == Line::Kind::kWait) return style_.Dim("/* " + line.arguments + " */");
   if (line.kind == Line::Kind::kRepeat && (line.count > 1 || line.period > 0)) {
     const std::string what =
         line.period > 1 ? fmt::format("these {} calls", FormatCount(line.period)) : "the same";

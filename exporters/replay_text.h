@@ -13,6 +13,7 @@
 
 #include "exporters/sample_digest.h"
 #include "exporters/text_style.h"
+#include "exporters/wait_digest.h"
 #include "userspace/model/span.h"
 
 namespace bg {
@@ -33,13 +34,15 @@ class ReplayPrinter final : public SpanSink {
         output_(output),
         style_(output),
         muted_(catalog),
-        samples_(catalog, muted_) {}
+        samples_(catalog, muted_),
+        waits_(catalog) {}
 
   void OnBegin(const Run& run) override;
   void OnTrack(TrackId id, const Track& track) override;
   void OnTrackEnd(TrackId id) override;
   void OnGap(const Gap& gap) override;
   void OnSample(const Sample& sample) override;
+  void OnActivity(const Activity& activity) override { waits_.Add(activity); }
   void OnMuting(const Muting& muting) override { muted_.OnMuting(muting); }
   void OnProgress(const Progress& progress) override;
   void OnEnd(const Outcome& outcome) override;
@@ -49,7 +52,7 @@ class ReplayPrinter final : public SpanSink {
   using LineNumber = uint64_t;
 
   struct Line {
-    enum class Kind : uint8_t { kOpen, kLeaf, kClose, kRepeat, kGap, kSamples, kRemoved };
+    enum class Kind : uint8_t { kOpen, kLeaf, kClose, kRepeat, kGap, kSamples, kWait, kRemoved };
     Kind kind = Kind::kOpen;
     Beginning beginning = Beginning::kCalled;
     Ending ending = Ending::kReturned;
@@ -65,7 +68,7 @@ class ReplayPrinter final : public SpanSink {
     Duration slowest{};     // Of the repeats.
     uint64_t count = 0;     // Of repeats, or of lost events.
     uint64_t period = 0;    // How many calls make one repeat; 0 if that is the one line above.
-    std::string arguments;  // For samples, what they found.
+    std::string arguments;  // For samples and waits, what they found.
     std::string results;
     uint32_t thread_name = 0;  // In `thread_names_`.
   };
@@ -97,6 +100,7 @@ class ReplayPrinter final : public SpanSink {
 
   bool IsContext(const Span& span) const;
   uint64_t AppendSampledPaths(TrackState& track, const Span& span);
+  uint64_t AppendWaits(TrackState& track, const Span& span);
   void AppendSummary(SampleDigest::Summary summary);
   LineNumber Append(TrackState& track, Line line);
   void AddItem(TrackState& track, uint32_t depth, const Item& item);
@@ -115,6 +119,7 @@ class ReplayPrinter final : public SpanSink {
   const TextStyle style_;
   MutedFunctions muted_;
   SampleDigest samples_;
+  WaitDigest waits_;
   Timestamp start_;
   Duration sample_step_{};
   std::set<std::pair<SampleDigest::Thread, TrackId>> busy_tracks_;  // Those with an open call.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "exporters/text_style.h"
-#include "userspace/base/text.h"
+#include "exporters/wait_text.h"
 
 namespace bg {
 namespace {
@@ -11,13 +11,10 @@ namespace {
 constexpr Duration kSummaryPeriod = std::chrono::seconds(1);
 constexpr size_t kPathsInACall = 10;
 constexpr size_t kEndsInASummary = 3;
-constexpr size_t kFirstNamesOfAPath = 2;
-constexpr size_t kLastNamesOfAPath = 4;
-constexpr size_t kLongestSampledName = 48;
 // A call can last for the whole run. Beyond this many paths, it only adds up the time of others.
 constexpr size_t kMostPathsKept = 4096;
 
-using PathTime = std::pair<std::vector<FunctionId>, Duration>;
+using TimedPath = std::pair<std::vector<FunctionId>, Duration>;
 
 std::vector<FunctionId> FunctionsOf(const Sample& sample) {
   std::vector<FunctionId> path(sample.frames.size());
@@ -25,19 +22,16 @@ std::vector<FunctionId> FunctionsOf(const Sample& sample) {
   return path;
 }
 
-// A hostile recording can claim centuries for each sample.
-void AddSampledTime(Duration& sum, Duration time) { sum += std::min(time, Duration::max() - sum); }
-
 // The empty path stands for those that found no room.
 void AddPathTime(std::map<std::vector<FunctionId>, Duration>& paths,
                  const std::vector<FunctionId>& path, Duration time) {
   const bool has_room = paths.size() < kMostPathsKept || paths.contains(path);
-  AddSampledTime(paths[has_room ? path : std::vector<FunctionId>()], time);
+  AddCapped(paths[has_room ? path : std::vector<FunctionId>()], time);
 }
 
-std::vector<PathTime> LongestFirst(const std::map<std::vector<FunctionId>, Duration>& paths) {
-  std::vector<PathTime> sorted(paths.begin(), paths.end());
-  std::ranges::stable_sort(sorted, std::greater(), &PathTime::second);
+std::vector<TimedPath> LongestFirst(const std::map<std::vector<FunctionId>, Duration>& paths) {
+  std::vector<TimedPath> sorted(paths.begin(), paths.end());
+  std::ranges::stable_sort(sorted, std::greater(), &TimedPath::second);
   return sorted;
 }
 
@@ -113,7 +107,7 @@ void SampleDigest::AddEnd(const Thread& thread, const Path& path, Timestamp at, 
   const bool waits = catalog_.function(path.back()).kind == FunctionKind::kOffCpu;
   ThreadTimes& times = threads_.try_emplace(thread, ThreadTimes{at, at}).first->second;
   times.until = std::max(times.until, at);
-  AddSampledTime(times.ends[Path(path.end() - (waits ? 2 : 1), path.end())], time);
+  AddCapped(times.ends[Path(path.end() - (waits ? 2 : 1), path.end())], time);
   due_.emplace(times.since, thread);
 }
 
@@ -125,13 +119,13 @@ std::vector<SampleDigest::Row> SampleDigest::Rows(FunctionId function,
   for (const auto& [path, time] : paths) {
     const Path rest(std::ranges::find(path, function), path.end());
     is_news |= HasMuted(rest);
-    AddSampledTime(rest.empty() ? others : from_call[rest], time);
+    AddCapped(rest.empty() ? others : from_call[rest], time);
   }
   if (!is_news) return {};
   std::vector<Row> rows;
   for (const auto& [path, time] : LongestFirst(from_call)) {
     if (rows.size() == kPathsInACall) {
-      AddSampledTime(others, time);
+      AddCapped(others, time);
       continue;
     }
     const std::span<const FunctionId> below = std::span(path).subspan(1);
@@ -145,7 +139,7 @@ std::vector<SampleDigest::Row> SampleDigest::Rows(FunctionId function,
 SampleDigest::Summary SampleDigest::Summarize(const Thread& thread,
                                               const ThreadTimes& times) const {
   Duration all{};
-  for (const auto& [end, time] : times.ends) AddSampledTime(all, time);
+  for (const auto& [end, time] : times.ends) AddCapped(all, time);
   const auto share = [&](Duration time) {
     const double percent = 100.0 * time / std::max(all, Duration(1));
     return percent < 0.5 ? "<1%" : fmt::format("{:.0f}%", percent);
@@ -167,16 +161,7 @@ std::string SampleDigest::PathText(std::span<const FunctionId> path) const {
   const bool waits =
       path.size() > 1 && catalog_.function(path.back()).kind == FunctionKind::kOffCpu;
   if (waits) path = path.first(path.size() - 1);
-  std::vector<std::string> names;
-  for (size_t at = 0; at < path.size(); ++at) {
-    if (at == kFirstNamesOfAPath && path.size() > at + 1 + kLastNamesOfAPath) {
-      names.emplace_back("…");
-      at = path.size() - kLastNamesOfAPath;
-    }
-    names.push_back(
-        ShortenName(Printable(FrameName(catalog_.function(path[at]))), kLongestSampledName));
-  }
-  return Joined(names, " > ") + (waits ? std::string(" ") + kOffCpuFrame : "");
+  return bg::PathText(catalog_, path) + (waits ? std::string(" ") + kOffCpuFrame : "");
 }
 
 }  // namespace bg

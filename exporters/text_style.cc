@@ -29,6 +29,25 @@ std::string TextStyle::TimeColumn(std::string text) const {
   return Paint(is_seconds ? "31" : "32", text);
 }
 
+std::string Wrapped(std::string_view text, std::string_view start) {
+  const size_t indent = TextWidth(start);
+  std::string lines(start);
+  for (size_t width = indent; !text.empty();) {
+    const std::string_view word = text.substr(0, text.find(' '));
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+    if (width > indent && width + 1 + TextWidth(word) > kLineWidth) {
+      lines.append("\n").append(indent, ' ');
+      width = indent;
+    } else if (width > indent) {
+      lines += ' ';
+      ++width;
+    }
+    lines += word;
+    width += TextWidth(word);
+  }
+  return lines + '\n';
+}
+
 std::string RightAligned(std::string_view text, size_t width) {
   return std::string(width - std::min(width, TextWidth(text)), ' ').append(text);
 }

@@ -39,6 +39,10 @@ inline constexpr size_t kLineWidth = 100;
 // Where a line may run over that, a name keeps its template arguments up to this length.
 inline constexpr size_t kLeastRoomForName = 60;
 
+// Printable text as lines of at most kLineWidth, broken at spaces. `start` goes before the first,
+// and as many spaces before each other.
+std::string Wrapped(std::string_view text, std::string_view start = {});
+
 std::string RightAligned(std::string_view text, size_t width);
 
 // The part of a path's self time that samples found off the CPU. It is zero where off-CPU frames

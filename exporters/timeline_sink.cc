@@ -118,7 +118,7 @@ void TimelineSink::OnSample(const Sample& sample) {
         {sample.frames[depth].function, static_cast<uint32_t>(depth), open.sampled_until});
     OnSliceBegin(open.lane, open.stack.back(), {});
   }
-  open.sampled_until += std::min(sample.span, Duration::max() - open.sampled_until);
+  AddCapped(open.sampled_until, sample.span);
 }
 
 void TimelineSink::EndSampledSlices(OpenLane& open, size_t depth) {

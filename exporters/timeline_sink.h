@@ -62,6 +62,7 @@ class TimelineSink : public EventSink {
   virtual void OnFinish() {}
 
   const Catalog& catalog() const { return catalog_; }
+  Duration Elapsed(Timestamp time) const { return std::max(time - start_, Duration::zero()); }
 
  private:
   struct OpenLane {
@@ -75,7 +76,6 @@ class TimelineSink : public EventSink {
     OpenLane samples;
   };
 
-  Duration Elapsed(Timestamp time) const { return std::max(time - start_, Duration::zero()); }
   OpenLane& Described(OpenLane& open);
   void EndSampledSlices(OpenLane& open, size_t depth);
 

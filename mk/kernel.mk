@@ -6,7 +6,7 @@ $(BUILD)/generated/system_calls.inc:
 	  | sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/{\2, "\1"},/p' | sort > $@
 
 EMBEDDED += $(BUILD)/generated/system_calls.inc
-$(call objects,userspace/decode/kernel_reader.cc): | $(BUILD)/generated/system_calls.inc
+$(call objects,userspace/decode/kernel_call_names.cc): | $(BUILD)/generated/system_calls.inc
 
 .PHONY: test-vm
 

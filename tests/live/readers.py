@@ -103,6 +103,7 @@ def perfetto(path):
             events.append({
                 "type": event["type"][0].rsplit("_", 1)[1], "track": event["track_uuid"][0],
                 "time": packet["timestamp"][0],
+                "flow": sum(event["flow_ids"] + event["terminating_flow_ids"]),
                 "name": "".join(names["event_names", iid] for iid in event["name_iid"]),
                 "category": [names["event_categories", iid] for iid in event["category_iids"]],
                 "values": {names["debug_annotation_names", note["name_iid"][0]]:

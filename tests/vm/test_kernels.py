@@ -63,6 +63,26 @@ def test_kprobes_work_too_and_an_interrupt_is_not_charged_to_what_it_interrupts(
     on_each_kernel(check)
 
 
+def test_waits_are_explained_and_stacks_are_dumped(on_each_kernel):
+    build("slow/tails.c")
+    build("slow/stuck.c")
+
+    def check(guest, folder):
+        guest.run("""./tails backend >/dev/null &
+                     server=$!
+                     sleep 1
+                     bpftrace-graph explain -p $server --duration 4s --format json >explained
+                     kill $server
+                     sleep 30 | ./stuck >/dev/null &
+                     sleep 2
+                     bpftrace-graph stacks -p $! --format json >dumped
+                     kill $!""", folder)
+        causes = json.loads((folder / "explained").read_text())["causes"]
+        assert any("run_query" in cause.get("blocker", {}).get("path", []) for cause in causes)
+        assert len(json.loads((folder / "dumped").read_text())["deadlocks"]) == 1
+    on_each_kernel(check)
+
+
 def test_the_whole_guest_is_profiled(on_each_kernel):
     build("kernel_flood.c")
 

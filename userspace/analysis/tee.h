@@ -18,6 +18,10 @@ class Tee : public EventSink {
   void OnSample(const Sample& sample) override { Both(&EventSink::OnSample, sample); }
   void OnCallSample(const CallSample& sample) override { Both(&EventSink::OnCallSample, sample); }
   void OnEstimate(const Estimate& estimate) override { Both(&EventSink::OnEstimate, estimate); }
+  void OnActivity(const Activity& activity) override { Both(&EventSink::OnActivity, activity); }
+  void OnOrdinaryCalls(const OrdinaryCalls& calls) override {
+    Both(&EventSink::OnOrdinaryCalls, calls);
+  }
   void OnNotice(const Notice& notice) override { Both(&EventSink::OnNotice, notice); }
   void OnMuting(const Muting& muting) override { Both(&EventSink::OnMuting, muting); }
   void OnProgress(const Progress& progress) override { Both(&EventSink::OnProgress, progress); }

@@ -1,5 +1,7 @@
 #include "userspace/base/text.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include <cstdint>
@@ -60,6 +62,10 @@ std::string Abbreviate(std::string_view printable, size_t limit) {
     if (characters > limit) return std::string(printable.substr(0, cut)) + "\u2026";
   }
   return std::string(printable);
+}
+
+bool StartsWithAny(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
 }
 
 std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }

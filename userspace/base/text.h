@@ -13,6 +13,8 @@ std::string Printable(std::string_view text);
 // `printable` cut to at most `limit` characters, the last of which is then an ellipsis.
 std::string Abbreviate(std::string_view printable, size_t limit);
 
+bool StartsWithAny(std::string_view text, std::initializer_list<std::string_view> prefixes);
+
 // The part of a path after its last slash.
 std::string_view BaseName(std::string_view path);
 

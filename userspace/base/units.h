@@ -24,6 +24,12 @@ using Bytes = std::span<const uint8_t>;
 inline Timestamp Now() { return std::chrono::steady_clock::now(); }
 constexpr Timestamp TimestampFromNs(int64_t ns) { return Timestamp(Duration(ns)); }
 constexpr int64_t ToNs(Timestamp time) { return time.time_since_epoch().count(); }
+// For sums of times that a recording gives: a hostile one can claim centuries for each. Two such
+// sums can still be added.
+constexpr void AddCapped(Duration& sum, Duration time) {
+  const Duration room = Duration::max() / 2 - sum;
+  sum += time < room ? time : room;
+}
 
 // "10s", "1.5ms", "5µs". The unit is one of ns, us, µs, ms, s and m; only zero may go without.
 Result<Duration> ParseDuration(std::string_view text);

@@ -179,7 +179,7 @@ void ArmedFunctions::Shed(Timestamp now, Duration cost, bool is_partial) {
     function.recent_seconds = seconds;
     function.heating = Heating{burst_, static_cast<uint32_t>(std::bit_width(each.hits))};
     if (function.was_ever_muted) function.heating.reset();
-    roster_.Raise(each.function, Activity::kCalled);
+    roster_.Raise(each.function, Liveness::kCalled);
     hot.push_back(each.function);
     all -= ToSeconds(each.cost);
   }
@@ -192,7 +192,7 @@ void ArmedFunctions::Shed(Timestamp now, Duration cost, bool is_partial) {
 
 void ArmedFunctions::NoteActivity(Timestamp now) {
   for (const Heat& each : probes_.HeatSinceMark()) {
-    roster_.Raise(each.function, Activity::kCalled);
+    roster_.Raise(each.function, Liveness::kCalled);
     if (roster_[each.function].is_armed())
       roster_[each.function].NoteRate(each.hits, ToSeconds(now - marked_at_));
   }

@@ -43,7 +43,7 @@ void PlanRequests::NoteAnswer() {
 bool PlanRequests::NeedsPlan(FunctionKey key) const {
   const WatchedFunction& function = roster_[key];
   return function.watch == Watch::kUnplanned && function.is_in_scope &&
-         function.activity != Activity::kUnknown;
+         function.liveness != Liveness::kUnknown;
 }
 
 std::vector<FunctionKey> PlanRequests::ForUrgentRound(Timestamp now) const {

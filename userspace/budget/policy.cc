@@ -194,6 +194,7 @@ std::vector<FunctionKey> Policy::Survey(const std::vector<FunctionKey>& function
 void Policy::Open(const TargetLoad& load) {
   if (options_.only_below_pinned) FindScope();
   TakeStock();
+  is_passive_ = options_.is_secondary && muted_count_ > kMostSurveyed;
   std::vector<FunctionKey> functions;
   for (FunctionKey key = 0; key < roster_.size(); ++key) {
     if (roster_[key].watch == Watch::kMuted && roster_[key].is_in_scope) functions.push_back(key);
@@ -202,6 +203,8 @@ void Policy::Open(const TargetLoad& load) {
     // The survey's links would stall half made, and the hottest probes stay in meanwhile.
     functions.clear();
     accounts_.NoteCrowding();
+  } else if (is_passive_) {
+    functions.clear();
   } else if (load.busy_cpus > kQuietCpus) {
     functions = Survey(functions);
   }
@@ -251,8 +254,9 @@ void Policy::TakeStock() {
   if (muted_count_ > muted_before) counters_[kMajorSlot].Hurry();
   if (std::exchange(is_partial_, muted_count_ > 0) == is_partial_) return;
   probes_.SetPartial(is_partial_);
-  probes_.SetSamplePeriod(
-      is_partial_ ? accounts_.SamplePeriod(probes_.Now(), probes_.CostOfSample()) : Duration());
+  probes_.SetSamplePeriod(is_partial_ && !is_passive_
+                              ? accounts_.SamplePeriod(probes_.Now(), probes_.CostOfSample())
+                              : Duration());
   if (is_partial_) return;
   CloseSlices();
   RetirePacers();
@@ -327,7 +331,7 @@ void Policy::ReportEstimates(bool is_last) {
     // Its turns have come too late, or it is one long call. Either way its calls are not known.
     const bool is_only_sampled =
         all.calls == 0 && function.reported.high == 0 &&
-        (function.estimator.sightings() > 0 || function.activity == Activity::kOnStack);
+        (function.estimator.sightings() > 0 || function.liveness == Liveness::kOnStack);
     if (!is_only_sampled) report(key, all);
   }
   for (const FunctionKey key : roster_.running()) {
@@ -372,7 +376,7 @@ Timestamp Policy::Step() {
   Timestamp next = armed_.KeepWithinBudget(is_partial_);
   TakeStock();
   const Timestamp now = probes_.Now();
-  if (is_partial_) {
+  if (is_partial_ && !is_passive_) {
     next = std::min({next, StepSlices(), next_review_ > now ? next_review_ : now + kReviewPeriod});
     // What follows takes time, during which a heavy slice would stay open.
     if (is_pressed()) return next;

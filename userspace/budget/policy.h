@@ -18,6 +18,9 @@ struct BudgetOptions {
   double percent = 5;
   bool only_below_pinned = false;  // Nothing else is kept.
   bool wants_estimates = true;     // Or else only whole calls are kept, as by --slower-than.
+  // The probes only add detail to another instrument's samples. A large program then gets none: to
+  // plan, count and mute its functions would cost more than they tell, and itself make work slow.
+  bool is_secondary = false;
 };
 
 // How hard the targets work when the run begins.
@@ -96,6 +99,7 @@ class Policy {
   size_t withheld_count_ = 0;
   size_t most_withheld_ = 0;
   bool is_open_ = false;
+  bool is_passive_ = false;  // See BudgetOptions::is_secondary.
   bool is_partial_ = false;
   std::optional<uint64_t> counted_changes_;  // Unset when the counts below are out of date.
   size_t armed_count_ = 0;

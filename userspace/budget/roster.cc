@@ -49,12 +49,12 @@ void Roster::Learn(FunctionKey key, FunctionFacts facts, Watch watch) {
   for (const FunctionKey other : facts.relies_on) functions_[other].dependents.push_back(key);
   function.facts = std::move(facts);
   function.watch = watch;
-  if (watch == Watch::kPinned) Raise(key, Activity::kOnStack);
-  if (function.activity >= Activity::kOnStack) RaiseNeighbours(key);
+  if (watch == Watch::kPinned) Raise(key, Liveness::kOnStack);
+  if (function.liveness >= Liveness::kOnStack) RaiseNeighbours(key);
   if (!function.facts.has_unknown_callers || function.facts.callees.size() != 1) return;
   const FunctionKey wrapped = function.facts.callees[0];
   functions_[wrapped].wrappers.push_back(key);
-  if (functions_[wrapped].activity >= Activity::kOnStack) RaiseNeighbours(wrapped);
+  if (functions_[wrapped].liveness >= Liveness::kOnStack) RaiseNeighbours(wrapped);
 }
 
 void Roster::RemoveFile(FileKey file) {
@@ -84,10 +84,10 @@ Loop* Roster::LoopOf(FunctionKey key) {
   return found != loops_.end() ? &found->second : nullptr;
 }
 
-void Roster::Raise(FunctionKey key, Activity activity) {
+void Roster::Raise(FunctionKey key, Liveness liveness) {
   WatchedFunction& function = functions_[key];
-  const Activity before = std::exchange(function.activity, std::max(function.activity, activity));
-  if (before >= Activity::kOnStack || activity < Activity::kOnStack) return;
+  const Liveness before = std::exchange(function.liveness, std::max(function.liveness, liveness));
+  if (before >= Liveness::kOnStack || liveness < Liveness::kOnStack) return;
   running_.push_back(key);
   RaiseNeighbours(key);
 }
@@ -96,7 +96,7 @@ void Roster::RaiseNeighbours(FunctionKey key) {
   const WatchedFunction& function = functions_[key];
   for (const FunctionKey callee_key : function.facts.callees) {
     WatchedFunction& callee = functions_[callee_key];
-    callee.activity = std::max(callee.activity, Activity::kCallerRuns);
+    callee.liveness = std::max(callee.liveness, Liveness::kCallerRuns);
     callee.is_in_scope |= function.is_in_scope;
     callee.loop.Guess(function.loop.key());
     callee.caller.Guess(key);
@@ -109,11 +109,11 @@ void Roster::RaiseNeighbours(FunctionKey key) {
   }
   for (const FunctionKey wrapper_key : function.wrappers) {
     WatchedFunction& wrapper = functions_[wrapper_key];
-    if (wrapper.activity >= Activity::kOnStack) continue;
+    if (wrapper.liveness >= Liveness::kOnStack) continue;
     wrapper.is_in_scope |= function.is_in_scope;
     wrapper.loop.Guess(function.loop.key());
     wrapper.caller.Guess(caller);
-    wrapper.activity = Activity::kOnStack;
+    wrapper.liveness = Liveness::kOnStack;
     running_.push_back(wrapper_key);
   }
 }
@@ -134,7 +134,7 @@ void Roster::AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> sta
     WatchedFunction& function = functions_[key];
     function.is_in_scope = true;
     if (is_whole && (seconds > 0 || !function.loop.is_decided())) function.loop.Vote(stack.front());
-    Raise(key, Activity::kOnStack);
+    Raise(key, Liveness::kOnStack);
     if (seconds == 0) continue;
     function.cpu_seconds.Add(time, seconds);
     if (!is_call) function.estimator.AddSighting(time, seconds);
@@ -231,8 +231,8 @@ double Roster::PartOfTime(FunctionKey key, Timestamp now) const {
 
 double Roster::Importance(FunctionKey key, Timestamp now) const {
   const WatchedFunction& function = functions_[key];
-  if (function.activity == Activity::kUnknown) return 0.1;
-  if (function.activity == Activity::kCallerRuns) return 0.5;
+  if (function.liveness == Liveness::kUnknown) return 0.1;
+  if (function.liveness == Liveness::kCallerRuns) return 0.5;
   return 1 + 100 * std::sqrt(PartOfTime(key, now));
 }
 

@@ -64,7 +64,7 @@ enum class Watch : uint8_t {
 };
 
 // How likely a function is to be running.
-enum class Activity : uint8_t {
+enum class Liveness : uint8_t {
   kUnknown,
   kCallerRuns,
   kOnStack,  // A sample has found it, or what it wraps. Like main, it may never be called.
@@ -81,7 +81,7 @@ struct Heating {
 
 struct WatchedFunction {
   Watch watch = Watch::kUnused;
-  Activity activity = Activity::kUnknown;
+  Liveness liveness = Liveness::kUnknown;
   bool is_in_scope = true;  // With -F, whether it may run below one of those functions.
   bool was_ever_muted = false;
   FileKey file = 0;
@@ -194,7 +194,7 @@ class Roster {
   // `stack` is outermost first, and starts at its loop's function if it `is_whole`.
   void AddSample(Timestamp time, Pid pid, std::span<const FunctionKey> stack, bool is_whole,
                  Duration cpu_time);
-  void Raise(FunctionKey key, Activity activity);
+  void Raise(FunctionKey key, Liveness liveness);
   // The given functions, with all that they rely on; and with all that rely on them.
   std::vector<FunctionKey> Needs(std::span<const FunctionKey> keys) const;
   std::vector<FunctionKey> NeededBy(std::span<const FunctionKey> keys) const;

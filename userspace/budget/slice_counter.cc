@@ -172,7 +172,7 @@ void SliceCounter::Credit(const Result& result) {
     function.last_turn = counts.until;
     if (has_failed(counted.function) || function.watch == Watch::kUnused) continue;
     const double calls = counts.calls[index];
-    if (calls > 0) roster_.Raise(counted.function, Activity::kCalled);
+    if (calls > 0) roster_.Raise(counted.function, Liveness::kCalled);
     if (function.watch != Watch::kMuted) continue;
     ++function.turns;
     if (calls > 0 && counted.draw_period > 0)

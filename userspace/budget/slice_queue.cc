@@ -33,8 +33,8 @@ constexpr double kRunningWithoutReference = 8;
 
 Job SliceQueue::JobFor(FunctionKey key, Timestamp now) const {
   const WatchedFunction& function = roster_[key];
-  const bool runs = function.activity == Activity::kCalled ||
-                    (function.activity == Activity::kOnStack && function.turns < 3);
+  const bool runs = function.liveness == Liveness::kCalled ||
+                    (function.liveness == Liveness::kOnStack && function.turns < 3);
   if (!runs) return Job::kScouting;
   // One that was muted for its heat may be in a burst that is soon over.
   const bool was_hot =
@@ -85,7 +85,7 @@ void SliceQueue::Fill(Timestamp now, double widest_ranks) {
 // is called often, if that loop does nearly all the work.
 const Loop* SliceQueue::LoopFor(FunctionKey key, Timestamp now) {
   // With no reference to pay for, a slice can last long enough to show that it is cheap to arm.
-  if (roster_[key].turns > 0 && roster_[key].activity < Activity::kOnStack) return nullptr;
+  if (roster_[key].turns > 0 && roster_[key].liveness < Liveness::kOnStack) return nullptr;
   const Loop* loop = roster_.LoopOf(key);
   if (loop == nullptr) {
     double all_seconds = 0;
@@ -95,13 +95,13 @@ const Loop* SliceQueue::LoopFor(FunctionKey key, Timestamp now) {
     }
     const bool is_likely = loop != nullptr && roster_[key].rate() > kFrequentRate &&
                            loop->cpu_seconds.At(now) > 0.9 * all_seconds;
-    if (roster_[key].activity == Activity::kCalled && !is_likely) return nullptr;
+    if (roster_[key].liveness == Liveness::kCalled && !is_likely) return nullptr;
   }
   return loop != nullptr && loop->has_clock() && loop->clock->rate() > 0 ? loop : nullptr;
 }
 
 bool IsFrequent(const WatchedFunction& function) {
-  return function.turns == 0 ? function.activity >= Activity::kOnStack
+  return function.turns == 0 ? function.liveness >= Liveness::kOnStack
                              : function.rate() > kFrequentRate;
 }
 
@@ -111,7 +111,7 @@ double CallsInCycle(const WatchedFunction& function, const Loop* loop) {
   constexpr std::array kLikelyCalls{0.1, 0.5, 1.5, 1.5};
   return function.turns > 0 && function.recent_calls == 0
              ? 0
-             : kLikelyCalls[static_cast<size_t>(function.activity)];
+             : kLikelyCalls[static_cast<size_t>(function.liveness)];
 }
 
 void SliceQueue::Draw(CountingSlice& slice, const Loop* loop, double cycles) {

@@ -22,7 +22,7 @@ FunctionKey SliceTimer::MostOverdue(Timestamp now) const {
   double highest = 0;
   for (const FunctionKey key : roster_.running()) {
     const WatchedFunction& function = roster_[key];
-    if (function.watch != Watch::kMuted || function.activity != Activity::kCalled ||
+    if (function.watch != Watch::kMuted || function.liveness != Liveness::kCalled ||
         !function.is_in_scope || function.rate() == 0 || function.facts.sites > kMostTimedSites) {
       continue;
     }

@@ -3,12 +3,15 @@
 #include "exporters/callgrind.h"
 #include "exporters/chrome.h"
 #include "exporters/dot.h"
+#include "exporters/explanation_text.h"
 #include "exporters/flame_graph.h"
 #include "exporters/flame_tree.h"
 #include "exporters/folded.h"
 #include "exporters/html_report.h"
 #include "exporters/perfetto.h"
 #include "exporters/pprof.h"
+#include "userspace/analysis/explain/explainer.h"
+#include "userspace/analysis/tee.h"
 #include "userspace/base/log.h"
 #include "userspace/base/output_file.h"
 #include "userspace/cli/input_options.h"
@@ -71,16 +74,30 @@ class ExportCommand : public Command {
       BG_TRY(input_.Read(catalog, writer.get(), &output));
       return {};
     }
-    ThinnedTimeline timeline(catalog);
-    BG_ASSIGN(const Profile profile, input_.Read(catalog, format_ == "html" ? &timeline : nullptr));
+    if (format_ == "html") return WritePage(catalog, output);
+    BG_ASSIGN(const Profile profile, input_.Read(catalog));
     if (format_ == "folded") WriteFolded(profile, ChosenWeight(profile), output);
     if (format_ == "flamegraph") WriteFlameGraph(profile, ChosenWeight(profile), output);
-    if (format_ == "html") WriteHtmlReport(profile, timeline, nullptr, output);
     if (format_ == "pprof") WritePprof(profile, output);
     if (format_ == "callgrind") WriteCallgrind(profile, output);
     if (format_ == "dot") {
       WriteDot(profile, ChosenWeight(profile), max_nodes_.value_or(kDefaultDotNodes), output);
     }
+    return {};
+  }
+
+  Status WritePage(Catalog& catalog, Output& output) {
+    ThinnedTimeline timeline(catalog);
+    Explainer explainer(catalog, std::nullopt, !input_.filters.only.empty());
+    Tee both(timeline, explainer);
+    BG_ASSIGN(const Profile profile, input_.Read(catalog, &both));
+    const Explanation explanation = explainer.Explain();
+    std::optional<ReportExplanation> shown;
+    if (explanation.slowest && !explanation.causes.empty()) {
+      shown = {ExplanationParagraphs(explanation), ExplanationExample(explanation),
+               explanation.slowest->start, explanation.slowest->duration};
+    }
+    WriteHtmlReport(profile, timeline, shown ? &*shown : nullptr, output);
     return {};
   }
 

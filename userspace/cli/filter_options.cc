@@ -52,7 +52,7 @@ void DeclareFilters(Options& options, Filters& filters) {
   options.Count("-D,--depth", filters.depth, "At most N levels, counted from each -F function");
   options.Time("-t,--time-filter", filters.min_time, "Drop calls shorter than TIME");
   options.Time("--slower-than", filters.slower_than,
-               "Only calls of the -F function that took longer, whole");
+               "Only calls of the -F function, or stretches of work, that took longer");
   options.Single(
       "-r,--time-range", "A~B",
       [&filters](const std::string& text) { return ParseRange(text, filters); },
@@ -68,10 +68,6 @@ void DeclareFilters(Options& options, Filters& filters) {
 }
 
 Status CheckFilters(const Filters& filters) {
-  if (filters.slower_than && filters.only.empty()) {
-    return FailUsage("--slower-than needs a function to time",
-                     "name it with -F, or pass -t to drop every short call");
-  }
   if (filters.depth == 0) return FailUsage("-D 0 would show nothing", "give a depth of 1 or more");
   return {};
 }

@@ -26,9 +26,7 @@ class ProfileCommand : public Command {
     options.Count("--frequency", frequency_,
                   fmt::format("Samples a second on each CPU (default {})", sampler_.frequency));
     options.Flag("--off-cpu", sampler_.off_cpu, "Sample blocked threads too");
-    options.Size("--dwarf-limit", dwarf_limit_,
-                 fmt::format("Memory for source lines and inlined frames (default {})",
-                             FormatSize(sampler_.dwarf_limit)));
+    DeclareDwarfLimit(options, dwarf_limit_);
     target_.Declare(options);
     DeclareFilters(options, filters_);
   }

@@ -24,7 +24,7 @@ class RecordCommand : public Command {
     BG_TRY(CheckFlightOptions(flight_, path_));
     BG_ASSIGN(LiveRequest request, RequestFor(target_, filters_));
     for (const LatencyLimit& limit : flight_.slow_calls) trace_.Pin(limit.function);
-    BG_TRY(trace_.AddTo(request));
+    BG_TRY(trace_.AddTo(request, TraceOptions::Shown::kCalls));
     return RecordRun(std::move(request), path_, flight_);
   }
 

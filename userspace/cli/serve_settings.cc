@@ -177,9 +177,12 @@ Result<SessionOptions> TargetSettings::Session() const {
 
 Result<LiveRequest> TargetSettings::Request() const {
   BG_TRY(CheckFilters(filters_));
+  if (filters_.slower_than && filters_.only.empty())
+    return FailUsage("--slower-than needs a function to time here", "name it with -F");
   BG_ASSIGN(SessionOptions session, Session());
   LiveRequest request{.session = std::move(session),
                       .filters = filters_,
+                      .looks_for_slow_calls = filters_.slower_than.has_value(),
                       .duration = target_.duration(),
                       .command_line = OwnCommandLine()};
   BG_TRY(trace_.AddTo(request));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "symbolizer/debug_files.h"
+#include "userspace/capture/sampler/sampler.h"
 #include "userspace/cli/filter_options.h"
 #include "userspace/cli/warnings.h"
 
@@ -53,6 +54,12 @@ void TargetOptions::WarnOfUnused() const {
   if (as_root_ && command_.empty()) WarnOfNoEffect("--as-root", "without -- COMMAND");
 }
 
+void DeclareDwarfLimit(Options& options, std::optional<uint64_t>& limit) {
+  options.Size("--dwarf-limit", limit,
+               "Memory for source lines and inlined frames (default " +
+                   FormatSize(kDefaultDwarfLimit) + ")");
+}
+
 void WarnUnlessDebuginfodWorks() {
   if (const Status works = CheckDebuginfod(); !works) {
     WarnOfNoEffect("--debuginfod", "here: " + works.error().message + "; " + works.error().hint);
@@ -65,6 +72,7 @@ Result<LiveRequest> RequestFor(const TargetOptions& target, const Filters& filte
   target.WarnOfUnused();
   return LiveRequest{.session = std::move(session),
                      .filters = filters,
+                     .looks_for_slow_calls = filters.slower_than.has_value(),
                      .duration = target.duration(),
                      .command_line = OwnCommandLine()};
 }

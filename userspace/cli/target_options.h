@@ -38,6 +38,8 @@ class TargetOptions {
 // A request with no instruments yet.
 Result<LiveRequest> RequestFor(const TargetOptions& target, const Filters& filters = {});
 
+void DeclareDwarfLimit(Options& options, std::optional<uint64_t>& limit);
+
 // For a command that goes on where --debuginfod cannot work.
 void WarnUnlessDebuginfodWorks();
 

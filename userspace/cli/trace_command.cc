@@ -24,7 +24,8 @@ class TraceCommand : public Command {
 
   Result<int> Execute() override {
     BG_ASSIGN(LiveRequest request, RequestFor(target_, filters_));
-    BG_TRY(trace_.AddTo(request));
+    BG_TRY(
+        trace_.AddTo(request, streams_ ? TraceOptions::Shown::kCalls : TraceOptions::Shown::kSums));
     view_.WarnOfUnused(streams_);
     if (!streams_) trace_.WarnOfValues("on a graph; pass --stream, or use `record` and `replay`");
     Catalog catalog;

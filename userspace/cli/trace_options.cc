@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "userspace/capture/waits/wait_tracer.h"
 #include "userspace/cli/warnings.h"
+#include "userspace/model/runtime_code.h"
 #include "userspace/plan/values/value_selection.h"
 #include "userspace/process/launcher.h"
 
@@ -16,6 +18,10 @@ constexpr double kAttachedOverhead = 5;
 constexpr double kLaunchedOverhead = 100;
 // The part of the budget that goes to -k and -K.
 constexpr double kKernelPart = 0.3;
+// And to waits: with stretches, with the samples of slow calls, and for the chains of -k alone.
+constexpr double kStretchPart = 0.7;
+constexpr double kSlowCallPart = 0.3;
+constexpr double kChainPart = 0.1;
 
 Options::Parser ProbePatternsInto(std::vector<ProbePattern>& patterns, std::string_view option) {
   return [&patterns, option](const std::string& text) -> Status {
@@ -101,7 +107,7 @@ void TraceOptions::WarnOfValues(std::string_view circumstance) const {
   if (selection_.auto_values) WarnOfNoEffect("--auto-args", circumstance);
 }
 
-Status TraceOptions::AddTo(LiveRequest& request) const {
+Status TraceOptions::AddTo(LiveRequest& request, Shown shown) const {
   if (exact_ && overhead_)
     return FailUsage("--exact and --overhead contradict each other", "give one of them");
   const std::vector<std::string>& command = request.session.target.command;
@@ -117,18 +123,39 @@ Status TraceOptions::AddTo(LiveRequest& request) const {
     request.shows_library = [](const Module& module) {
       return module.path.starts_with('/') && !IsRuntimeLibrary(module.name);
     };
-  if (!command.empty()) BG_TRY(CheckProgram(command[0], selection_));
   if (!kernel_.method.empty() && kernel_.functions.empty())
     return FailUsage("--kernel-probes has no effect without -K", "name kernel functions with -K");
-  const double overhead =
-      exact_ ? 0 : overhead_.value_or(command.empty() ? kAttachedOverhead : kLaunchedOverhead);
   const bool shows_kernel = shows_kernel_ || !kernel_.functions.empty();
   pinned.selection_.has_kernel_frames = shows_kernel;
+  WaitTracerOptions waits{
+      .takes_samples = request.looks_for_slow_calls,
+      .finds_stretches = request.looks_for_slow_calls && request.filters.only.empty()};
+  waits.floor = request.filters.slower_than.value_or(waits.floor);
+  const bool watches_waits =
+      waits.finds_stretches || (shown != Shown::kSums && (waits.takes_samples || shows_kernel));
+  const bool names_probes = !selection_.included.empty() || selection_.wants_values();
+  const bool traces_calls =
+      shown != Shown::kExplanation || !waits.finds_stretches || shows_kernel || names_probes;
+  if (traces_calls && !command.empty()) BG_TRY(CheckProgram(command[0], selection_));
+
+  double left =
+      exact_ ? 0 : overhead_.value_or(command.empty() ? kAttachedOverhead : kLaunchedOverhead);
   KernelTracerOptions kernel = kernel_;
-  kernel.overhead_percent = shows_kernel ? overhead * kKernelPart : 0;
-  request.instruments.push_back(MakeTracer({pinned.selection_, overhead - kernel.overhead_percent,
-                                            !request.filters.slower_than, shows_kernel}));
+  kernel.overhead_percent = shows_kernel ? left * kKernelPart : 0;
+  left -= kernel.overhead_percent;
+  waits.overhead_percent = left * (!watches_waits          ? 0
+                                   : !traces_calls         ? 1
+                                   : waits.finds_stretches ? kStretchPart
+                                   : waits.takes_samples   ? kSlowCallPart
+                                                           : kChainPart);
+  left -= waits.overhead_percent;
+  if (traces_calls) {
+    request.instruments.push_back(
+        MakeTracer({pinned.selection_, left, !request.looks_for_slow_calls, shows_kernel,
+                    waits.finds_stretches && !names_probes}));
+  }
   if (shows_kernel) request.instruments.push_back(MakeKernelTracer(std::move(kernel)));
+  if (watches_waits) request.instruments.push_back(MakeWaitTracer(waits));
   return {};
 }
 

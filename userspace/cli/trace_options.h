@@ -18,8 +18,15 @@ class TraceOptions {
   // Keeps the budget from muting what a filter's pattern matches.
   void Pin(const NamePattern& pattern);
 
+  // What the command shows, of all that a run could find.
+  enum class Shown : uint8_t {
+    kSums,         // Nothing of single calls but their times.
+    kCalls,        // Also whom they waited for.
+    kExplanation,  // That too, but no probed calls unless some are asked for.
+  };
+
   // Adds the instruments that these flags ask for. The request has its target and filters by now.
-  Status AddTo(LiveRequest& request) const;
+  Status AddTo(LiveRequest& request, Shown shown = Shown::kSums) const;
 
   // For a command that shows no single call.
   void WarnOfValues(std::string_view circumstance) const;

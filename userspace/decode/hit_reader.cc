@@ -4,6 +4,7 @@
 
 #include "userspace/decode/record_head.h"
 #include "userspace/decode/value_records.h"
+#include "userspace/model/runtime_code.h"
 #include "userspace/plan/code/known_functions.h"
 #include "userspace/plan/code/stack_switches.h"
 #include "userspace/plan/selection/selection.h"

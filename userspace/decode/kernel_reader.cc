@@ -15,22 +15,6 @@ namespace {
 static_assert(Duration(BG_SLOW_CALL_NS) == kSlowKernelCall);
 static_assert(BG_GOROUTINE_TOP == kGoroutineTop);
 
-struct NamedNumber {
-  int64_t number;
-  std::string_view name;
-};
-
-constexpr NamedNumber kSystemCallNames[] = {
-#include "system_calls.inc"
-    // Those that Debian 12's headers lack.
-    {451, "cachestat"},         {452, "fchmodat2"},        {453, "map_shadow_stack"},
-    {454, "futex_wake"},        {455, "futex_wait"},       {456, "futex_requeue"},
-    {457, "statmount"},         {458, "listmount"},        {459, "lsm_get_self_attr"},
-    {460, "lsm_set_self_attr"}, {461, "lsm_list_modules"}, {462, "mseal"},
-    {463, "setxattrat"},        {464, "getxattrat"},       {465, "listxattrat"},
-    {466, "removexattrat"},     {467, "open_tree_attr"},
-};
-
 // A call that a signal interrupts ends with one of these, which its program never sees.
 constexpr NamedNumber kRestartErrors[] = {{512, "ERESTARTSYS"},
                                           {513, "ERESTARTNOINTR"},
@@ -52,12 +36,6 @@ constexpr std::string_view kTracingPrefixes[] = {"__traceiter_", "trace_syscall_
 bool HasAnyPrefix(std::string_view name, std::span<const std::string_view> prefixes) {
   return std::any_of(prefixes.begin(), prefixes.end(),
                      [&](std::string_view prefix) { return name.starts_with(prefix); });
-}
-
-std::string_view NameAmong(std::span<const NamedNumber> names, int64_t number) {
-  const auto found = std::find_if(names.begin(), names.end(),
-                                  [&](const NamedNumber& each) { return each.number == number; });
-  return found != names.end() ? found->name : std::string_view();
 }
 
 Value TextValue(std::string name, std::string text) {
@@ -94,34 +72,15 @@ std::string DescribeWaker(const bg_waker& waker) {
 
 KernelReader::KernelReader(Catalog& catalog, std::optional<KernelSymbols> symbols,
                            const KernelCosts& costs)
-    : catalog_(catalog), symbols_(std::move(symbols)), costs_(costs) {}
-
-// The address is left out: a recording that is passed on must not tell where the kernel lies.
-FunctionId KernelReader::Intern(std::string name, FunctionKind kind, std::string_view module) {
-  const std::string owner(module.empty() ? "[kernel]" : module);
-  return catalog_.Intern(Function{std::move(name), catalog_.Intern(Module{owner, owner}), kind});
-}
-
-FunctionId KernelReader::SystemCall(uint32_t number) {
-  const auto known = system_calls_.find(number);
-  if (known != system_calls_.end()) return known->second;
-  const uint32_t plain = number % BG_COMPAT_CALL;
-  std::string name(NameAmong(kSystemCallNames, number));
-  // A program can try any number, and the catalog never forgets.
-  constexpr uint32_t kLargestNumber = 1023;
-  if (plain > kLargestNumber) return Intern("sys_unknown", FunctionKind::kSystemCall);
-  if (name.empty()) name = fmt::format("{}{}", number != plain ? "ia32_" : "", plain);
-  return system_calls_[number] = Intern("sys_" + name, FunctionKind::kSystemCall);
-}
+    : catalog_(catalog), calls_(catalog), symbols_(std::move(symbols)), costs_(costs) {}
 
 std::optional<FunctionId> KernelReader::FunctionOfClass(uint32_t kernel_class) {
-  if (kernel_class < BG_CLASS_OTHER_CALL) return SystemCall(kernel_class);
+  if (kernel_class < BG_CLASS_OTHER_CALL) return calls_.SystemCall(kernel_class);
   if (kernel_class == BG_CLASS_PREEMPTION) {
     return catalog_.InternMarker(kOffCpuFrame, FunctionKind::kOffCpu);
   }
   if (kernel_class != BG_CLASS_FAULT) return std::nullopt;
-  if (!page_fault_) page_fault_ = Intern("page_fault", FunctionKind::kKernel);
-  return page_fault_;
+  return calls_.PageFault();
 }
 
 const KernelReader::Code& KernelReader::CodeAt(Address address) {
@@ -131,7 +90,8 @@ const KernelReader::Code& KernelReader::CodeAt(Address address) {
   const std::string_view name = symbol ? symbol->name : "[unknown]";
   const bool is_tracing = HasAnyPrefix(name, kTracingPrefixes);
   entry->second = {
-      .function = Intern(Demangle(name), FunctionKind::kKernel, symbol ? symbol->module : ""),
+      .function =
+          calls_.Intern(Demangle(name), FunctionKind::kKernel, symbol ? symbol->module : ""),
       .is_shown =
           symbol && !is_tracing && name != "schedule" && !HasAnyPrefix(name, kUnshownPrefixes),
       .is_tracing = is_tracing,
@@ -158,7 +118,7 @@ void KernelReader::Describe(const bg_kernel_record& record, Bytes rest, KernelEv
   using Kind = KernelEvent::Kind;
   switch (static_cast<bg_kernel_event>(record.head.detail)) {
     case BG_CALL_BEGIN:
-      event.function = SystemCall(record.number);
+      event.function = calls_.SystemCall(record.number);
       break;
     case BG_CALL_END:
       event.kind = Kind::kCallEnd;

@@ -8,6 +8,7 @@
 #include "bpf/kernel_records.h"
 #include "symbolizer/binary.h"
 #include "symbolizer/kernel_symbols.h"
+#include "userspace/decode/kernel_call_names.h"
 #include "userspace/model/hit.h"
 
 namespace bg {
@@ -38,19 +39,16 @@ class KernelReader {
     bool handles_uprobes = false;
   };
 
-  FunctionId Intern(std::string name, FunctionKind kind, std::string_view module = {});
-  FunctionId SystemCall(uint32_t number);
   const Code& CodeAt(Address address);
   // Returns whether the thread was at work for our own probes.
   bool ReadStack(const bg_kernel_record& record, Bytes frames);
   void Describe(const bg_kernel_record& record, Bytes rest, KernelEvent& event);
 
   Catalog& catalog_;
+  KernelCallNames calls_;
   const std::optional<KernelSymbols> symbols_;
   const KernelCosts costs_;
-  std::unordered_map<uint32_t, FunctionId> system_calls_;
   std::unordered_map<Address, Code> code_;
-  std::optional<FunctionId> page_fault_;
   std::vector<Value> values_;
   std::vector<FunctionId> stack_;
 };

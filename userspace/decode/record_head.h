@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include "bpf/records.h"
 #include "userspace/model/hit.h"
 
@@ -13,6 +15,10 @@ inline RecordHead HeadOf(const bg_head& head) {
 inline StackPoint PointOf(const bg_head& head, StackPosition pointer, uint64_t goroutine) {
   return {pointer, goroutine, (head.flags & BG_SIGNAL_STACK) != 0,
           (head.flags & BG_GO_SYSTEM_STACK) != 0};
+}
+
+inline std::string TaskName(const char (&name)[BG_NAME_SIZE]) {
+  return {name, strnlen(name, sizeof name)};
 }
 
 }  // namespace bg

@@ -54,6 +54,19 @@ void SampleTracks::AddBlocked(const Track& track, const Sample& sample, EventSin
   thread.blocked_span = sample.span;
 }
 
+void SampleTracks::AddStanding(const Track& track, std::span<const SampledFrame> frames,
+                               Timestamp time, EventSink& sink) {
+  // Its samples have told already.
+  if (threads_.contains(track.tid)) return;
+  const Thread& thread = Arrive(track, time, sink);
+  for (const SampledFrame& frame : frames) {
+    sink.OnEnter(
+        {.track = thread.id, .function = frame.function, .beginning = Beginning::kUnderWay});
+  }
+  for (size_t i = 0; i < frames.size(); ++i)
+    sink.OnExit({.track = thread.id, .time = time, .ending = Ending::kUnfinished});
+}
+
 void SampleTracks::AddStillBlocked(Pid tid, Timestamp time, Duration span) {
   const auto found = threads_.find(tid);
   if (found == threads_.end()) return;

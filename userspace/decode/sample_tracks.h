@@ -13,6 +13,9 @@ class SampleTracks {
   void AddOnCpu(const Track& track, const Sample& sample, EventSink& sink);
   // Held back, as more of the same may follow.
   void AddBlocked(const Track& track, const Sample& sample, EventSink& sink);
+  // Tells the frames as calls that were under way from the start until `time`.
+  void AddStanding(const Track& track, std::span<const SampledFrame> frames, Timestamp time,
+                   EventSink& sink);
   void AddStillBlocked(Pid tid, Timestamp time, Duration span);
 
   // Sends what was held back.

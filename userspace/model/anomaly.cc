@@ -85,6 +85,17 @@ constexpr AnomalyInfo kAnomalies[] = {
     {"generated_code", Severity::kNote,
      "a target has code that is in no file, as a JIT compiler's is; its calls are not shown, but "
      "`bpftrace-graph profile` samples it"},
+    {"lost_waits", Severity::kWarning,
+     "{} of the scheduler lost, as they came faster than they were read; a slow stretch may be "
+     "missing, or part of its time",
+     "event"},
+    {"no_wait_for_work", Severity::kWarning,
+     "no thread was seen to wait for work, so there is no stretch to time; trace while requests "
+     "come, name a function with -F, or see where the threads stand with `bpftrace-graph stacks`"},
+    {"threads_missed", Severity::kWarning,
+     "the dump lacks {} that neither kept still nor ran when looked at; try again", "thread"},
+    {"goroutines_missed", Severity::kWarning,
+     "only the threads of a Go program are shown; its Go may be newer than this tracer knows"},
 };
 
 constexpr AnomalyInfo kUnknownAnomaly = {"unknown", Severity::kWarning,

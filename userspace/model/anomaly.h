@@ -39,6 +39,10 @@ enum class Anomaly : uint8_t {
   kParentInDoubt = 27,
   kLibraryCallsUnseen = 28,
   kGeneratedCode = 29,
+  kLostWaits = 30,
+  kNoWaitForWork = 31,
+  kThreadsMissed = 32,
+  kGoroutinesMissed = 33,
 };
 
 enum class Severity : uint8_t {

@@ -38,6 +38,12 @@ std::string UnwatchedClause(const Profile& profile) {
 
 std::string WhyEmpty(const Profile& profile) {
   const Progress& totals = profile.outcome.totals;
+  if (profile.run.slower_than && profile.run.finds_stretches) {
+    return fmt::format(
+        "no stretch between two waits for work took longer than {}; trace for "
+        "longer, or lower --slower-than",
+        FormatDuration(*profile.run.slower_than));
+  }
   if (totals.hits > 0) return "probes were hit, but no call is left; loosen the filters";
   if (!profile.outcome.complete) return "the recording stops before its first call or sample";
   if (!profile.run.traces_calls) {
@@ -50,8 +56,8 @@ std::string WhyEmpty(const Profile& profile) {
            "loosen the filters, or choose fewer functions with -P";
   }
   return fmt::format(
-      "none of the {} probed was called; trace while the target is at work, or choose others "
-      "with -P",
+      "none of the {} probed was called; trace while the target is at work, choose others "
+      "with -P, or see where its threads stand with `bpftrace-graph stacks`",
       CountOf(totals.functions, "function"));
 }
 
@@ -108,7 +114,8 @@ std::vector<Caveat> CollectCaveats(const Profile& profile, bool is_brief) {
              "the tree of call paths is full, so it shows {} only as {}; narrow it with -F or -D",
              CountOf(profile.pathless_calls, "call"), kMorePathsFrame)});
   }
-  if (profile.nodes.size() <= 1) caveats.push_back({Severity::kWarning, WhyEmpty(profile)});
+  if (profile.nodes.size() <= 1 && !HasAnomaly(profile, Anomaly::kNoWaitForWork))
+    caveats.push_back({Severity::kWarning, WhyEmpty(profile)});
   return caveats;
 }
 

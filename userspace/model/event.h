@@ -11,6 +11,7 @@
 #include <string>
 
 #include "userspace/base/units.h"
+#include "userspace/model/activity.h"
 #include "userspace/model/anomaly.h"
 #include "userspace/model/catalog.h"
 #include "userspace/model/run.h"
@@ -107,6 +108,10 @@ struct Gap {
 inline constexpr const char* kGapFrame = "[gap]";
 inline constexpr const char* kCutOffFrame = "[cut off]";
 inline constexpr const char* kOffCpuFrame = "[off-cpu]";
+inline constexpr const char* kBlockedFrame = "[blocked]";
+inline constexpr const char* kRunnableFrame = "[waiting for a CPU]";
+inline constexpr const char* kStoppedFrame = "[stopped]";
+inline constexpr const char* kPageFaultFrame = "page_fault";
 
 struct SampledFrame {
   FunctionId function = 0;
@@ -184,6 +189,8 @@ class EventSink {
   virtual void OnSample(const Sample& /*sample*/) {}
   virtual void OnCallSample(const CallSample& /*sample*/) {}
   virtual void OnEstimate(const Estimate& /*estimate*/) {}
+  virtual void OnActivity(const Activity& /*activity*/) {}
+  virtual void OnOrdinaryCalls(const OrdinaryCalls& /*calls*/) {}
   virtual void OnNotice(const Notice& /*notice*/) {}
   virtual void OnMuting(const Muting& /*muting*/) {}
   // In a live run, many times a second even if nothing happens: the moment to flush or redraw.
@@ -206,6 +213,8 @@ class EventStage : public EventSink {
   void OnSample(const Sample& sample) override { next_.OnSample(sample); }
   void OnCallSample(const CallSample& sample) override { next_.OnCallSample(sample); }
   void OnEstimate(const Estimate& estimate) override { next_.OnEstimate(estimate); }
+  void OnActivity(const Activity& activity) override { next_.OnActivity(activity); }
+  void OnOrdinaryCalls(const OrdinaryCalls& calls) override { next_.OnOrdinaryCalls(calls); }
   void OnNotice(const Notice& notice) override { next_.OnNotice(notice); }
   void OnMuting(const Muting& muting) override { next_.OnMuting(muting); }
   void OnProgress(const Progress& progress) override { next_.OnProgress(progress); }

@@ -10,6 +10,7 @@
 namespace bg {
 
 inline constexpr const char* kGoSchedulerModule = "[go scheduler]";
+inline constexpr const char* kGoRunnableFrame = "[runnable]";
 
 inline FunctionId InternGoWait(Catalog& catalog, std::string name) {
   const ModuleId module = catalog.Intern(Module{kGoSchedulerModule, kGoSchedulerModule});
@@ -22,7 +23,9 @@ inline FunctionId InternParked(Catalog& catalog, std::string_view reason) {
                       reason.empty() ? "[parked]" : "[parked: " + std::string(reason) + "]");
 }
 
-inline FunctionId InternRunnable(Catalog& catalog) { return InternGoWait(catalog, "[runnable]"); }
+inline FunctionId InternRunnable(Catalog& catalog) {
+  return InternGoWait(catalog, kGoRunnableFrame);
+}
 
 inline bool IsGoWait(const Catalog& catalog, FunctionId id) {
   const Function& function = catalog.function(id);

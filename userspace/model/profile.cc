@@ -10,11 +10,6 @@
 namespace bg {
 namespace {
 
-// A hostile recording can claim centuries on each of a million threads.
-void AddCapped(Duration& sum, Duration part) {
-  sum += std::min(part, Duration(std::numeric_limits<int64_t>::max() / 2) - sum);
-}
-
 // The sampled time off the CPU in a node's self time. Some of what was sampled may belong to
 // children that no sample shows, such as a system call that -k timed.
 Duration SampledOffCpu(const Profile& profile, const Node& node) {

@@ -37,6 +37,11 @@ struct Run {
   // Whether muted functions take their times from samples and their counts from estimates. In a
   // recording of version 1 they take both from the weights of their calls.
   bool samples_muted_functions = false;
+  // Whether there are activities for the threads' time off the CPU, and for their time on it.
+  bool watches_waits = false;
+  bool samples_activities = false;
+  bool finds_stretches = false;
+  std::optional<Duration> slower_than;  // Quicker calls or stretches are only summed up.
 
   bool operator==(const Run&) const = default;
 };

@@ -23,6 +23,9 @@ struct JournalEntry {
 // Safe to use from several threads.
 class ProcessJournal {
  public:
+  // A process that lives this long has its files opened in time, however busy the reader is.
+  static constexpr Duration kCollectionPeriod = std::chrono::milliseconds(25);
+
   ProcessJournal(MappingFeed feed, BinaryCache& binaries)
       : feed_(std::move(feed)), binaries_(binaries) {}
 

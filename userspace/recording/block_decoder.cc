@@ -219,7 +219,21 @@ bool BlockDecoder::TakeOperation(uint64_t operation) {
   }
 }
 
+template <typename Event>
+bool BlockDecoder::TakeWithPaths(std::string_view bytes, void (EventSink::*deliver)(const Event&)) {
+  Event event;
+  bool is_valid = Decode(bytes, event);
+  ForEachFunction(event, [&](FunctionId& function) {
+    is_valid = is_valid && function < scope_.functions.size();
+    if (is_valid) function = scope_.functions[function];
+  });
+  if (is_valid) (sink_.*deliver)(event);
+  return is_valid;
+}
+
 bool BlockDecoder::TakeMessage(uint64_t operation, std::string_view bytes) {
+  if (operation == kActivity) return TakeWithPaths(bytes, &EventSink::OnActivity);
+  if (operation == kOrdinaryCalls) return TakeWithPaths(bytes, &EventSink::OnOrdinaryCalls);
   if (operation == kOpenTrack) return TakeTrack(bytes);
   if (operation == kEstimate) return TakeEstimate(bytes);
   if (operation == kCallSample) return TakeCallSample(bytes);

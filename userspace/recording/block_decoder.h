@@ -66,6 +66,8 @@ class BlockDecoder {
   bool TakeSample();
   bool TakeCallSample(std::string_view bytes);
   bool TakeEstimate(std::string_view bytes);
+  template <typename Event>
+  bool TakeWithPaths(std::string_view bytes, void (EventSink::*deliver)(const Event&));
   bool TakeFrames(std::string_view bytes, std::vector<SampledFrame>& frames) const;
   bool TakeValues();
   bool TakeTime();

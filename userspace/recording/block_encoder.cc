@@ -127,6 +127,19 @@ void BlockEncoder::OnEstimate(const Estimate& estimate) {
   EndBlockIfFull();
 }
 
+template <typename Event>
+void BlockEncoder::PutWithPaths(Operation operation, Event event) {
+  ForEachFunction(event, [this](FunctionId& function) { function = IndexOf(function); });
+  PutMessage(operation, Encode(event));
+  EndBlockIfFull();
+}
+
+void BlockEncoder::OnActivity(const Activity& activity) { PutWithPaths(kActivity, activity); }
+
+void BlockEncoder::OnOrdinaryCalls(const OrdinaryCalls& calls) {
+  PutWithPaths(kOrdinaryCalls, calls);
+}
+
 void BlockEncoder::OnNotice(const Notice& notice) {
   PutMessage(kNotice, Encode(notice));
   EndBlockIfFull();

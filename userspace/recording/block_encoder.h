@@ -32,6 +32,8 @@ class BlockEncoder : public EventSink {
   void OnSample(const Sample& sample) override;
   void OnCallSample(const CallSample& sample) override;
   void OnEstimate(const Estimate& estimate) override;
+  void OnActivity(const Activity& activity) override;
+  void OnOrdinaryCalls(const OrdinaryCalls& calls) override;
   void OnNotice(const Notice& notice) override;
   void OnMuting(const Muting& muting) override;
   void OnProgress(const Progress& progress) override;
@@ -88,6 +90,8 @@ class BlockEncoder : public EventSink {
   std::string EncodeFrames(std::span<const SampledFrame> frames);
   void PutValues(std::span<const Value> values);
   void PutMessage(Operation operation, std::string_view message);
+  template <typename Event>
+  void PutWithPaths(Operation operation, Event event);
   void EndBlockIfFull();
   std::string Payload(const Draft& draft, const Outcome* outcome) const;
 

@@ -1,6 +1,7 @@
 // The numbers of the recording format, which docs/recording-format.md specifies.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -64,6 +65,8 @@ enum Operation : uint8_t {
   kMuting = 10,
   kEstimate = 11,
   kCallSample = 12,
+  kActivity = 13,
+  kOrdinaryCalls = 14,
   kPlainEnter = 16,  // Plus the function's index in the block.
 };
 
@@ -95,6 +98,19 @@ struct TrackEntry {
   uint64_t events = 0;  // Entries and exits so far.
   std::string stack;    // Three varints for each open call.
 };
+
+// Calls `visit` with each function that the event names. In a block those are indexes.
+void ForEachFunction(Activity& activity, auto visit) {
+  std::ranges::for_each(activity.what.path, visit);
+  for (Waker& waker : activity.chain) {
+    std::ranges::for_each(waker.waking_path, visit);
+    std::ranges::for_each(waker.meanwhile.path, visit);
+  }
+}
+void ForEachFunction(OrdinaryCalls& calls, auto visit) {
+  visit(calls.function);
+  for (PathTime& part : calls.parts) std::ranges::for_each(part.path, visit);
+}
 
 struct OpenCall {
   FunctionId function = 0;

@@ -27,7 +27,8 @@ void Fields(Is<ProbeCosts> auto& m, auto visit) { visit(m.emulated, m.stepped, m
 void Fields(Is<Run> auto& m, auto visit) {
   visit(m.tracer_version, m.command_line, m.target, m.host, m.kernel, m.cpus, m.wall_clock_ns,
         m.start, m.traces_calls, m.sample_period, m.overhead_percent, m.costs,
-        m.samples_muted_functions);
+        m.samples_muted_functions, m.watches_waits, m.samples_activities, m.finds_stretches,
+        m.slower_than);
 }
 void Fields(Is<Progress> auto& m, auto visit) {
   visit(m.time, m.processes, m.functions, m.muted_functions, m.probe_sites, m.hits, m.lost_events,
@@ -57,7 +58,22 @@ void Fields(Is<CallSampleEntry> auto& m, auto visit) {
   Blob frames{m.frames};
   visit(m.time, m.weight, frames);
 }
+void Fields(Is<PathTime> auto& m, auto visit) { visit(m.state, m.path, m.time); }
+void Fields(Is<ThreadName> auto& m, auto visit) { visit(m.pid, m.tid, m.name); }
+void Fields(Is<Waker> auto& m, auto visit) {
+  visit(m.thread, m.woke_at, m.waking_path, m.meanwhile);
+}
+void Fields(Is<Activity> auto& m, auto visit) {
+  visit(m.thread, m.end, m.is_drawn, m.what, m.chain);
+}
+void Fields(Is<OrdinaryCalls> auto& m, auto visit) {
+  visit(m.function, m.tid, m.since, m.until, m.count, m.total, m.parts);
+}
 
+template <typename T>
+concept MessageList = Is<T, std::vector<PathTime>> || Is<T, std::vector<Waker>>;
+template <typename T>
+concept Optional = Is<T, std::optional<int>> || Is<T, std::optional<Duration>>;
 template <typename T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
 
@@ -71,8 +87,12 @@ void Put(protozero::pbf_writer& out, uint32_t tag, const T& value) {
     Put(out, tag, std::max<int64_t>(value.count(), 0));
   } else if constexpr (Is<T, Timestamp>) {
     Put(out, tag, value.time_since_epoch());
-  } else if constexpr (Is<T, std::optional<int>>) {
+  } else if constexpr (Optional<T>) {
     if (value) Put(out, tag, *value);
+  } else if constexpr (Is<T, CallPath>) {
+    out.add_packed_uint32(tag, value.end() - std::min(value.size(), kMaxSampleDepth), value.end());
+  } else if constexpr (MessageList<T>) {
+    for (size_t i = 0; i < std::min(value.size(), kMaxListLength); ++i) Put(out, tag, value[i]);
   } else if constexpr (Is<T, std::string>) {
     if (!value.empty()) out.add_bytes(tag, value.data(), std::min(value.size(), kMaxText));
   } else if constexpr (Is<T, std::vector<std::string>>) {
@@ -95,6 +115,8 @@ template <>
 constexpr uint64_t kLastKnown<StackKind> = static_cast<uint64_t>(StackKind::kGoroutine);
 template <>
 constexpr uint64_t kLastKnown<Value::Kind> = static_cast<uint64_t>(Value::Kind::kText);
+template <>
+constexpr uint64_t kLastKnown<ThreadState> = static_cast<uint64_t>(ThreadState::kBehindTracer);
 
 template <typename T>
 bool TakeNumber(uint64_t number, T& value) {
@@ -104,8 +126,8 @@ bool TakeNumber(uint64_t number, T& value) {
   } else if constexpr (Is<T, Duration> || Is<T, Timestamp>) {
     value = T(Duration(number));
     return number < kMaxTime;
-  } else if constexpr (Is<T, std::optional<int>>) {
-    value = static_cast<int>(number);
+  } else if constexpr (Optional<T>) {
+    return TakeNumber(number, value.emplace());
   } else {
     value = static_cast<T>(number <= kLastKnown<T> ? number : 0);
   }
@@ -114,9 +136,17 @@ bool TakeNumber(uint64_t number, T& value) {
 
 template <typename T>
 bool Take(protozero::pbf_reader& in, T& value) {
-  if constexpr (Number<T> || Is<T, double> || Is<T, Duration> || Is<T, Timestamp> ||
-                Is<T, std::optional<int>>) {
+  if constexpr (Number<T> || Is<T, double> || Is<T, Duration> || Is<T, Timestamp> || Optional<T>) {
     return in.wire_type() == protozero::pbf_wire_type::varint && TakeNumber(in.get_uint64(), value);
+  } else if constexpr (Is<T, CallPath>) {
+    if (in.wire_type() != protozero::pbf_wire_type::length_delimited) return false;
+    for (const FunctionId function : in.get_packed_uint32()) {
+      if (value.size() == kMaxSampleDepth) return false;
+      value.push_back(function);
+    }
+    return true;
+  } else if constexpr (MessageList<T>) {
+    return value.size() < kMaxListLength && Take(in, value.emplace_back());
   } else {
     if (in.wire_type() != protozero::pbf_wire_type::length_delimited) return false;
     const protozero::data_view view = in.get_view();
@@ -183,6 +213,8 @@ BG_MESSAGE(Notice);
 BG_MESSAGE(Muting);
 BG_MESSAGE(Estimate);
 BG_MESSAGE(CallSampleEntry);
+BG_MESSAGE(Activity);
+BG_MESSAGE(OrdinaryCalls);
 #undef BG_MESSAGE
 
 }  // namespace bg::recording

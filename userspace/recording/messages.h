@@ -6,8 +6,7 @@
 
 namespace bg::recording {
 
-// For Run, Progress, Outcome, Module, FunctionEntry, Track, TrackEntry, Value, Notice and Muting.
-// Text and lists are cut to the format's limits.
+// For the types that messages.cc lists. Text and lists are cut to the format's limits.
 template <typename Message>
 std::string Encode(const Message& message);
 

@@ -43,6 +43,8 @@ class FlightRecording final : public EventSink {
   void OnSample(const Sample& sample) override { recorder_.OnSample(sample); }
   void OnCallSample(const CallSample& sample) override { recorder_.OnCallSample(sample); }
   void OnEstimate(const Estimate& estimate) override { recorder_.OnEstimate(estimate); }
+  void OnActivity(const Activity& activity) override { recorder_.OnActivity(activity); }
+  void OnOrdinaryCalls(const OrdinaryCalls& calls) override { recorder_.OnOrdinaryCalls(calls); }
   void OnNotice(const Notice& notice) override;
   void OnMuting(const Muting& muting) override;
   void OnProgress(const Progress& progress) override;

@@ -9,6 +9,7 @@
 #include "userspace/analysis/checks/stream_check.h"
 #include "userspace/analysis/stacks/ordering.h"
 #include "userspace/analysis/stacks/stack_builder.h"
+#include "userspace/analysis/stacks/stretch_joiner.h"
 #include "userspace/base/log.h"
 #include "userspace/process/launcher.h"
 
@@ -74,7 +75,7 @@ class CostReporter final : public EventStage {
     next_status_ = progress.time + kStatusPeriod;
     ShowStatus(fmt::format(
         "{:.0f} s{}{}", std::chrono::duration<double>(progress.time - run_.start).count(),
-        run_.traces_calls ? ", " + Cost(progress) : "",
+        run_.traces_calls || run_.watches_waits ? ", " + Cost(progress) : "",
         progress.lost_events > 0 ? fmt::format(", {} lost", FormatCount(progress.lost_events))
                                  : ""));
   }
@@ -87,7 +88,8 @@ class CostReporter final : public EventStage {
   std::string Cost(const Progress& progress) const {
     const Duration elapsed = std::max(progress.time - run_.start, Duration(1));
     std::string text =
-        fmt::format("{}{} cost about {} ({:.1f}% of a CPU)", CountOf(progress.hits, "probe hit"),
+        fmt::format("{}{} cost about {} ({:.1f}% of a CPU)",
+                    run_.traces_calls ? CountOf(progress.hits, "probe hit") : "the watching",
                     run_.samples_muted_functions ? ", with arming, slices and samples," : "",
                     FormatDuration(progress.probe_cost), 100.0 * progress.probe_cost / elapsed);
     if (progress.muted_functions > 0)
@@ -113,7 +115,8 @@ void Announce(const Session& session) {
   const std::string what =
       run.traces_calls
           ? fmt::format("tracing {} in", CountOf(session.progress().functions, "function"))
-          : "sampling";
+      : run.watches_waits ? "watching the waits of"
+                          : "sampling";
   LogInfo(fmt::format("{} {}; Ctrl-C to stop", what, run.target));
 }
 
@@ -161,10 +164,19 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
   Run run = session_->run();
   run.command_line = request_.command_line;
   StreamCheck first_stage(catalog_, request_.is_interactive ? reporter : chain.input());
+  std::optional<StackBuilder> built;
+  StretchJoiner stretches(
+      catalog_,
+      [&](std::span<const FunctionId> path) { return built->samples().TracedFrames(path); },
+      request_.filters.held_bytes_limit, first_stage);
   // A call that is kept for being slow has the subtree that it really had.
-  StackBuilder builder(run, catalog_, first_stage,
-                       {!request_.filters.slower_than, request_.shows_library});
-  EventSink& sample_sink = run.traces_calls ? builder.samples() : first_stage;
+  StackBuilder& builder = built.emplace(
+      run, catalog_,
+      run.finds_stretches && run.traces_calls ? static_cast<EventSink&>(stretches) : first_stage,
+      StackOptions{!request_.looks_for_slow_calls, request_.shows_library});
+  EventSink& sample_sink = run.traces_calls || run.watches_waits
+                               ? static_cast<EventSink&>(builder.samples())
+                               : first_stage;
   session_->Start();
   if (request_.is_interactive && !is_launched) Announce(*session_);
 
@@ -199,7 +211,8 @@ Outcome LiveRun::Capture(EventSink& sink, const std::function<bool()>& should_st
     WarnOfUnmatched();
     if (!survivors.empty()) LogInfo("tracing has ended before " + DescribeSurvivors(survivors));
     const bool is_news = !is_launched || outcome.totals.muted_functions > 0;
-    if (run.traces_calls) (is_news ? LogInfo : LogDetail)(reporter.Cost(outcome.totals));
+    if (run.traces_calls || run.watches_waits)
+      (is_news ? LogInfo : LogDetail)(reporter.Cost(outcome.totals));
   }
   return outcome;
 }

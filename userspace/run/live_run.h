@@ -12,6 +12,8 @@ struct LiveRequest {
   SessionOptions session;
   std::vector<std::unique_ptr<Instrument>> instruments;
   Filters filters;
+  // Only whole calls are of use, so nothing is estimated.
+  bool looks_for_slow_calls = false;
   std::optional<Duration> duration;
   std::function<bool(const Module&)> shows_library;  // As in StackOptions.
   std::vector<std::string> command_line;             // Our own.

@@ -34,8 +34,8 @@ TEST(Roster, AWrapperThatNoStackShowsIsTakenToRunIfItsFunctionWasReachedByAPoint
   roster.Learn(kRelease, {.callees = {kFree}, .has_unknown_callers = true}, Watch::kMuted);
   roster.AddSample(start, 1, std::array<FunctionKey, 2>{kDispatch, kGetAny}, true, 1ms);
   roster.AddSample(start, 1, std::array<FunctionKey, 2>{kDispatch, kFree}, true, 1ms);
-  EXPECT_EQ(roster[kGet].activity, Activity::kOnStack);
-  EXPECT_EQ(roster[kRelease].activity, Activity::kUnknown);
+  EXPECT_EQ(roster[kGet].liveness, Liveness::kOnStack);
+  EXPECT_EQ(roster[kRelease].liveness, Liveness::kUnknown);
 }
 
 }  // namespace

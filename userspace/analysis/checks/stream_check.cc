@@ -82,7 +82,7 @@ void StreamCheck::OnSample(const Sample& sample) {
   // Those of -K are weighted like their kernel calls, and are never taken as time.
   if (run_.traces_calls && EndsInKernel(catalog_, sample.frames)) return;
   TrackState& track = tracks_[sample.track];
-  track.sampled += std::min(sample.span, Duration::max() - track.sampled);
+  AddCapped(track.sampled, sample.span);
   most_sampled_ = std::max(most_sampled_, std::pair(track.sampled, track.tid));
   latest_sample_ = std::max(latest_sample_, sample.time);
 }

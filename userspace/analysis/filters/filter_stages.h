@@ -14,7 +14,8 @@ using Stage = std::unique_ptr<EventSink>;
 Stage MakeNameFilter(const Filters& filters, const Catalog& catalog, EventSink& next);
 // -t and -C, which keep a call, and with it its callers, as it ends.
 Stage MakeOutcomeFilter(const Filters& filters, const Catalog& catalog, EventSink& next);
-// --slower-than, which keeps or drops a call of a -F function with all that is inside it.
+// --slower-than, which keeps or drops a call of a -F function, or else a stretch, with all that is
+// inside it.
 Stage MakeSlowCallFilter(const Filters& filters, const Catalog& catalog, EventSink& next);
 // -r. Calls that reach into the range are under way at its start, or unfinished at its end. An
 // estimate keeps the part of its calls that falls in the range.

@@ -56,6 +56,13 @@ class ThreadFilter final : public EventStage {
   void OnCallSample(const CallSample& sample) override {
     if (Keeps(sample.track)) next().OnCallSample(sample);
   }
+  void OnActivity(const Activity& activity) override {
+    if (std::ranges::count(tids_, activity.thread.tid) > 0) next().OnActivity(activity);
+  }
+  // Those that name no thread are a measure for all.
+  void OnOrdinaryCalls(const OrdinaryCalls& calls) override {
+    if (calls.tid == 0 || std::ranges::count(tids_, calls.tid) > 0) next().OnOrdinaryCalls(calls);
+  }
 
  private:
   enum Verdict : uint8_t { kUnused, kKept, kDropped };

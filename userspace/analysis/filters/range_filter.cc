@@ -72,6 +72,17 @@ class RangeFilter final : public EventStage {
     outside.weight += sample.weight;
   }
 
+  void OnActivity(const Activity& activity) override {
+    Activity inside = activity;
+    inside.what.time = activity.TimeWithin(std::max(from_, Timestamp()), until_);
+    inside.end = std::min(activity.end, until_);
+    if (inside.what.time > Duration()) next().OnActivity(inside);
+  }
+
+  void OnOrdinaryCalls(const OrdinaryCalls& calls) override {
+    if (calls.until >= from_ && calls.since <= until_) next().OnOrdinaryCalls(calls);
+  }
+
   void OnEstimate(const Estimate& estimate) override {
     const CallSamples outside = std::exchange(outside_[estimate.function], {});
     Estimate inside = estimate;

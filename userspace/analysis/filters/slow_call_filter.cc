@@ -1,14 +1,16 @@
-// An outermost call of a -F function is held back, with all that is inside it, until its end shows
-// whether it was slow. When the memory for that is used up, a call that is slow already is passed
-// on as it goes, and one that is not loses its further callees until it is.
+// An outermost call of a -F function, or else a stretch, is held back with all that is inside it,
+// until its end shows whether it was slow. When the memory for that is used up, a call that is slow
+// already is passed on as it goes, and one that is not loses its further callees until it is.
 //
 // The samples that give muted functions their time are on tracks of their own. Each is held with
-// the open call of its thread.
+// the open call of its thread. So are activities, and those of the quick calls are summed up.
 #include <algorithm>
 #include <set>
 #include <variant>
 
 #include "userspace/analysis/filters/filter_stages.h"
+#include "userspace/analysis/filters/ordinary_sums.h"
+#include "userspace/model/activity_log.h"
 
 namespace bg {
 namespace {
@@ -19,13 +21,21 @@ class SlowCallFilter final : public MutingAwareStage {
       : MutingAwareStage(catalog, next),
         watched_(filters.only, catalog),
         threshold_(filters.slower_than.value_or(Duration(0))),
-        limit_(filters.held_bytes_limit) {}
+        limit_(filters.held_bytes_limit),
+        ordinary_(next) {}
+
+  void OnBegin(const Run& run) override {
+    Run filtered = run;
+    filtered.slower_than = std::max(threshold_, run.slower_than.value_or(Duration()));
+    has_activities_ = run.watches_waits;
+    MutingAwareStage::OnBegin(filtered);
+  }
 
   void OnTrack(TrackId id, const Track& track) override {
     if (id >= calls_.size()) calls_.resize(id + 1);
     tracks_.resize(calls_.size());
     if (tracks_[id].serial == 0) {
-      tracks_[id] = {.serial = ++last_serial_, .thread = {track.pid, track.tid}};
+      tracks_[id] = {++last_serial_, {track.pid, track.tid}, track.kind == StackKind::kGoroutine};
     }
     next().OnTrack(id, track);
   }
@@ -38,7 +48,7 @@ class SlowCallFilter final : public MutingAwareStage {
   void OnEnter(const Enter& enter) override {
     Call& call = calls_[enter.track];
     if (call.depth == 0) {
-      if (!watched_.Contains(enter.function) ||
+      if (!IsWatched(enter.function) ||
           muted().IsContext(enter.function, enter.beginning, enter.time)) {
         return;
       }
@@ -64,7 +74,7 @@ class SlowCallFilter final : public MutingAwareStage {
       --call.dropped_depth;
       return;
     }
-    if (--call.depth == 0 && KnownTime(muted(), call.enter, exit) > threshold_) Release(call);
+    if (--call.depth == 0) Judge(call, exit);
     if (call.is_slow) {
       Pass(&EventSink::OnExit, exit);
     } else if (call.depth > 0) {
@@ -106,6 +116,22 @@ class SlowCallFilter final : public MutingAwareStage {
     Hold(*call, HeldSample{sample, tracks_[sample.track].serial}, {});
   }
 
+  void OnActivity(const Activity& activity) override { activities_.Add(activity); }
+
+  void OnOrdinaryCalls(const OrdinaryCalls& calls) override {
+    ordinary_.Add(calls, activities_.TakeLast(calls));
+  }
+
+  void OnProgress(const Progress& progress) override {
+    ordinary_.FlushIfDue(progress.time);
+    next().OnProgress(progress);
+  }
+
+  void OnEnd(const Outcome& outcome) override {
+    ordinary_.Flush();
+    next().OnEnd(outcome);
+  }
+
   // Neither tells which calls were made inside slow ones.
   void OnCallSample(const CallSample& /*sample*/) override {}
   void OnEstimate(const Estimate& /*estimate*/) override {}
@@ -123,6 +149,7 @@ class SlowCallFilter final : public MutingAwareStage {
   struct TrackState {
     uint64_t serial = 0;  // 0 once it has ended. Unlike its id, it is never used again.
     Thread thread;
+    bool is_goroutine = false;  // Its thread is only the first that it ran on.
     Timestamp passed_until = Timestamp::min();
   };
 
@@ -140,6 +167,28 @@ class SlowCallFilter final : public MutingAwareStage {
 
   // A thread keeps this much memory from one call to the next.
   static constexpr size_t kReusedBytes = 16 << 10;
+
+  bool IsWatched(FunctionId function) {
+    return watched_.has_patterns() ? watched_.Contains(function)
+                                   : IsStretch(catalog().function(function));
+  }
+
+  // At the end of a watched call.
+  void Judge(Call& call, const Exit& exit) {
+    const TrackState& track = tracks_[exit.track];
+    std::vector<Activity> inside;
+    if (!track.is_goroutine)
+      inside = activities_.TakeLast(track.thread.second, call.enter.time, exit.time);
+    Duration time = KnownTime(muted(), call.enter, exit);
+    if (!watched_.has_patterns()) time -= std::min(time, TimeBehindTracer(inside));
+    if (call.is_slow || time > threshold_) {
+      for (const Activity& activity : inside) next().OnActivity(activity);
+      Release(call);
+    } else if (has_activities_ && call.enter.beginning == Beginning::kCalled &&
+               exit.ending != Ending::kUnfinished && exit.ending != Ending::kUnseen) {
+      ordinary_.Add({call.enter.function, 0, call.enter.time, exit.time, 1, time}, inside);
+    }
+  }
 
   bool IsFull(const Call& call) const { return !call.is_slow && held_bytes_ >= limit_; }
 
@@ -230,6 +279,9 @@ class SlowCallFilter final : public MutingAwareStage {
   FunctionSet watched_;
   const Duration threshold_;
   const size_t limit_;
+  OrdinarySums ordinary_;
+  ActivityLog activities_;
+  bool has_activities_ = false;
   size_t held_bytes_ = 0;
   std::vector<Call> calls_;
   std::vector<TrackState> tracks_;

@@ -6,8 +6,6 @@
 namespace bg {
 
 // Below kOffCpuFrame.
-inline constexpr const char* kBlockedFrame = "[blocked]";
-inline constexpr const char* kRunnableFrame = "[waiting for a CPU]";
 // Below the kernel function that it interrupts.
 inline constexpr const char* kInterruptFrame = "[interrupt]";
 

@@ -27,11 +27,11 @@ SampleJoiner::Role SampleJoiner::RoleOfFrame(FunctionId id) {
   return entry->second = {traced, is_library};
 }
 
-void SampleJoiner::OnSample(const Sample& sample) {
+bool SampleJoiner::KeepTraced(std::span<const SampledFrame> frames) {
   frames_.clear();
   const FunctionState* innermost = nullptr;
   size_t traced_frames = 0;
-  for (const SampledFrame& frame : sample.frames) {
+  for (const SampledFrame& frame : frames) {
     if (catalog_.function(frame.function).kind != FunctionKind::kUser) {
       frames_.push_back(frame);
       if (innermost == nullptr) traced_frames = frames_.size();
@@ -49,17 +49,63 @@ void SampleJoiner::OnSample(const Sample& sample) {
     innermost = role.traced;
     traced_frames = frames_.size();
   }
-  if (innermost == nullptr) return;
+  if (innermost == nullptr) return false;
   for (const SampledFrame& frame : std::span(frames_).subspan(traced_frames)) {
     if (catalog_.function(frame.function).kind == FunctionKind::kUser)
       probes_.MuteForGood(frame.function);
   }
-  sink_.OnSample({own_ids_.at(sample.track), sample.time, frames_, sample.span});
+  return true;
 }
 
-// The trace has said what is known of symbols.
+void SampleJoiner::OnSample(const Sample& sample) {
+  if (KeepTraced(sample.frames))
+    sink_.OnSample({own_ids_.at(sample.track), sample.time, frames_, sample.span});
+}
+
+CallPath SampleJoiner::TracedFrames(std::span<const FunctionId> path) {
+  std::vector<SampledFrame> user;
+  for (const FunctionId id : path) {
+    const FunctionKind kind = catalog_.function(id).kind;
+    if (kind == FunctionKind::kUser || kind == FunctionKind::kMarker) user.push_back({id});
+  }
+  CallPath traced;
+  if (!KeepTraced(user)) return traced;
+  for (const SampledFrame& frame : frames_) traced.push_back(frame.function);
+  return traced;
+}
+
+// A function that was ever muted may have been called or left unseen.
+void SampleJoiner::OnEnter(const Enter& enter) {
+  Enter own = enter;
+  own.track = own_ids_.at(enter.track);
+  own.time = std::max(enter.time, start_);
+  const Function& function = catalog_.function(enter.function);
+  FunctionState* traced =
+      function.kind == FunctionKind::kUser ? RoleOfFrame(enter.function).traced : nullptr;
+  const bool is_exact = traced != nullptr && traced->is_armed() && !traced->muted_at &&
+                        !traced->planned->is_split_off;
+  is_entered_.push_back(is_exact || IsStretch(function));
+  if (is_exact) own.function = probes_.IdOf(*traced);
+  if (is_entered_.back()) sink_.OnEnter(own);
+}
+
+void SampleJoiner::OnExit(const Exit& exit) {
+  const bool is_entered = is_entered_.back();
+  is_entered_.pop_back();
+  if (!is_entered) return;
+  Exit own = exit;
+  own.track = own_ids_.at(exit.track);
+  own.time = std::max(exit.time, start_);
+  latest_end_ = std::max(latest_end_, own.time);
+  sink_.OnExit(own);
+}
+
+// A trace has said what is known of symbols.
 void SampleJoiner::OnNotice(const Notice& notice) {
-  if (notice.anomaly == Anomaly::kLostSamples) sink_.OnNotice(notice);
+  const bool is_of_names = notice.anomaly == Anomaly::kNoSymbols ||
+                           notice.anomaly == Anomaly::kStackCutOff ||
+                           notice.anomaly == Anomaly::kDwarfSkipped;
+  if (!is_of_names || !traces_calls_) sink_.OnNotice(notice);
 }
 
 }  // namespace bg

@@ -1,6 +1,9 @@
 // Puts the samples that are taken beside a trace into its stream. Of their user frames only the
 // traced functions are kept, so that samples and calls fall on the same paths. Where a stack ends
 // in a library with no probes, below a muted function, that library's frames are kept too.
+//
+// Activities and stretches come the same way, and so do the calls that are under way in a thread
+// that has never hit a probe.
 #pragma once
 
 #include <functional>
@@ -14,9 +17,11 @@ namespace bg {
 
 class SampleJoiner final : public EventSink {
  public:
-  SampleJoiner(const Catalog& catalog, ProbeIndex& probes, TrackPool& tracks,
+  SampleJoiner(const Run& run, const Catalog& catalog, ProbeIndex& probes, TrackPool& tracks,
                std::function<bool(const Module&)> shows_library, EventSink& sink)
-      : catalog_(catalog),
+      : start_(run.start),
+        traces_calls_(run.traces_calls),
+        catalog_(catalog),
         probes_(probes),
         tracks_(tracks),
         shows_library_(std::move(shows_library)),
@@ -25,7 +30,15 @@ class SampleJoiner final : public EventSink {
   void OnTrack(TrackId id, const Track& track) override;
   void OnTrackEnd(TrackId id) override;
   void OnSample(const Sample& sample) override;
+  void OnEnter(const Enter& enter) override;
+  void OnExit(const Exit& exit) override;
+  void OnActivity(const Activity& activity) override { sink_.OnActivity(activity); }
+  void OnOrdinaryCalls(const OrdinaryCalls& calls) override { sink_.OnOrdinaryCalls(calls); }
   void OnNotice(const Notice& notice) override;
+
+  // The frames that a sample at this path would keep.
+  CallPath TracedFrames(std::span<const FunctionId> path);
+  Timestamp latest_end() const { return latest_end_; }
 
  private:
   struct Role {
@@ -34,7 +47,11 @@ class SampleJoiner final : public EventSink {
   };
 
   Role RoleOfFrame(FunctionId id);
+  // Sets `frames_`, and says whether there is a traced function among them.
+  bool KeepTraced(std::span<const SampledFrame> frames);
 
+  const Timestamp start_;
+  const bool traces_calls_;
   const Catalog& catalog_;
   ProbeIndex& probes_;
   TrackPool& tracks_;
@@ -44,6 +61,8 @@ class SampleJoiner final : public EventSink {
   std::unordered_map<FunctionId, Role> roles_;
   uint64_t version_of_roles_ = 0;
   std::vector<SampledFrame> frames_;
+  std::vector<bool> is_entered_;  // For each call that is open. They never interleave.
+  Timestamp latest_end_;
 };
 
 }  // namespace bg

@@ -20,7 +20,7 @@ StackBuilder::StackBuilder(const Run& run, Catalog& catalog, EventSink& sink, St
       sink_(slow_calls_ ? *slow_calls_ : sink),
       kernel_markers_{catalog, run.sample_period},
       probes_(catalog, run, sink_),
-      samples_(catalog, probes_, tracks_, std::move(options.shows_library), sink_) {
+      samples_(run, catalog, probes_, tracks_, std::move(options.shows_library), sink_) {
   sink_.OnBegin(run);
 }
 
@@ -395,7 +395,7 @@ Outcome StackBuilder::Finish(Outcome outcome) {
   Progress& totals = outcome.totals;
   while (!processes_.empty()) EndProcess(processes_.begin()->first, totals.time);
   // Hits go on for as long as it takes to stop the probes.
-  totals.time = std::max(totals.time, latest_end_);
+  totals.time = std::max({totals.time, latest_end_, samples_.latest_end()});
   totals.hits = hits_;
   totals.probe_cost += probe_cost_;
   totals.lost_events = std::max(totals.lost_events, lost_in_gaps_);

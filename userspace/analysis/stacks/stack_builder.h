@@ -54,7 +54,7 @@ class StackBuilder final : public HitSink {
   void OnThinned(FunctionId function, Timestamp time) override;
   void OnNotice(const Notice& notice) override { sink_.OnNotice(notice); }
 
-  EventSink& samples() override { return samples_; }
+  SampleJoiner& samples() override { return samples_; }
 
   // These add the hits and their cost to what they are given.
   void ReportProgress(Progress progress);

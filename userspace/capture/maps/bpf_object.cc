@@ -1,5 +1,6 @@
 #include "userspace/capture/maps/bpf_object.h"
 
+#include <bpf/bpf.h>
 #include <sys/mman.h>
 
 #include <cstdarg>
@@ -7,6 +8,7 @@
 #include <string>
 
 #include "userspace/base/log.h"
+#include "userspace/base/unique_fd.h"
 
 namespace bg {
 namespace {
@@ -31,6 +33,13 @@ Failure FailBpf(int code, std::string_view what) {
   if (code == ENOMEM) return FailSystem(code, what, "free some memory, or lower --buffer-size");
   return FailSystem(code, what,
                     "run `bpftrace-graph doctor`; --verbose shows the kernel's reasons");
+}
+
+// Our programs write to rings, and nothing to the iterator.
+bool RunIterator(bpf_link* link) {
+  const UniqueFd iterator(bpf_iter_create(bpf_link__fd(link)));
+  char nothing = 0;
+  return iterator && ::read(iterator.get(), &nothing, 1) >= 0;
 }
 
 Result<MapMemory> MapMemory::Map(int fd, size_t size, size_t offset, bool writable) {

@@ -36,6 +36,9 @@ Result<Skeleton<T>> OpenSkeleton() {
   return skeleton;
 }
 
+// Runs the program of a task iterator for each task. Says whether that worked.
+bool RunIterator(bpf_link* link);
+
 // Shared memory of a BPF map.
 class MapMemory {
  public:

@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 
-#include <sys/ioctl.h>
 #include <algorithm>
 #include <bit>
 #include <condition_variable>
@@ -13,16 +12,15 @@
 #include "bpf/sample_records.h"
 #include "sampler.skel.h"
 #include "userspace/base/cpu_time.h"
+#include "userspace/base/log.h"
 #include "userspace/base/thread_priority.h"
+#include "userspace/capture/sampler/cpu_clocks.h"
 #include "userspace/capture/sampler/tick_cost.h"
 #include "userspace/decode/sample_reader.h"
-#include "userspace/process/perf_event.h"
 
 namespace bg {
 namespace {
 
-// A process that lives this long has its files opened in time, however busy the reading thread is.
-constexpr auto kJournalPeriod = std::chrono::milliseconds(25);
 constexpr auto kSampleFlushInterval = std::chrono::seconds(1);
 // Samples may come faster than they are named, and the session has other things to do.
 constexpr auto kLongestDrain = std::chrono::milliseconds(100);
@@ -75,7 +73,7 @@ class Sampler final : public TraceSampler, public RecordQueue {
                                              options_.dwarf_limit, beside_.listener);
     if (is_beside_probes()) tick_cost_ = MeasureTickCost();
     if (parts.target.all) BG_TRY(journal_->FollowNewcomers());
-    for (int cpu = 0; cpu < cpus_; ++cpu) BG_TRY(OpenClock(cpu));
+    BG_ASSIGN(clocks_, CpuClocks::Open(skeleton_->progs.on_tick));
     if (options_.off_cpu) {
       sweep_.reset(bpf_program__attach_iter(skeleton_->progs.sweep, nullptr));
       if (!sweep_) return FailBpf(errno, "cannot look at blocked threads");
@@ -98,7 +96,7 @@ class Sampler final : public TraceSampler, public RecordQueue {
 
   Timestamp OnTick() override {
     journal_->Collect();
-    return Now() + kJournalPeriod;
+    return Now() + ProcessJournal::kCollectionPeriod;
   }
 
   std::vector<Pid> TakeRemapped() override {
@@ -107,7 +105,7 @@ class Sampler final : public TraceSampler, public RecordQueue {
 
   void Stop() override {
     sweeper_ = {};
-    clocks_.clear();
+    clocks_ = {};
     sweep_.reset();
   }
 
@@ -121,11 +119,7 @@ class Sampler final : public TraceSampler, public RecordQueue {
     const Duration before = std::exchange(period_, period);
     if (pauses_ == 0) Resume();
     if (period == before) return;
-    for (const Clock& clock : clocks_) {
-      uint64_t nanoseconds = period.count();
-      if (nanoseconds > 0) ioctl(clock.fd, PERF_EVENT_IOC_PERIOD, &nanoseconds);
-      ioctl(clock.fd, nanoseconds > 0 ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-    }
+    clocks_.SetPeriod(period);
     const std::lock_guard lock(mutex_);
     if (before == Duration()) state().sampling_since = ToNs(now);
     is_sampling_ = period > Duration();
@@ -141,6 +135,12 @@ class Sampler final : public TraceSampler, public RecordQueue {
       paused_ += Now() - paused_at_;
       Resume();
     }
+  }
+
+  void SweepSilentThreads() override {
+    sweeper_ = {};
+    const BpfLink link(bpf_program__attach_iter(skeleton_->progs.sweep_silent, nullptr));
+    if (!link || !RunIterator(link.get())) LogDetail("cannot look at threads that have not run");
   }
 
   void AddCopy(Pid pid, Mapping mapping, std::shared_ptr<const Binary> binary) override {
@@ -203,11 +203,6 @@ class Sampler final : public TraceSampler, public RecordQueue {
   void AddTo(Progress& progress) const override { progress.lost_events += reported_losses_; }
 
  private:
-  struct Clock {
-    BpfLink link;
-    int fd = -1;  // The link owns it.
-  };
-
   bool is_beside_probes() const { return beside_.listener != nullptr; }
   void Resume() {
     state().tick_span = std::llround(static_cast<double>(period_.count()) / (1 - paused_part_));
@@ -219,27 +214,12 @@ class Sampler final : public TraceSampler, public RecordQueue {
     bpf_map__set_max_entries(skeleton_->maps.samples, size);
     bpf_map__set_max_entries(skeleton_->maps.drafts, cpus_ + 1);
     bpf_program__set_autoload(skeleton_->progs.sweep, options_.off_cpu);
+    bpf_program__set_autoload(skeleton_->progs.sweep_silent, is_beside_probes());
     BG_TRY(maps.Load(skeleton_->obj));
     BG_ASSIGN(state_, MapMemory::Map(bpf_map__fd(skeleton_->maps.sampler_state),
                                      sizeof(bg_sampler_state), 0, true));
     UniqueFd ring(::fcntl(bpf_map__fd(skeleton_->maps.samples), F_DUPFD_CLOEXEC, 0));
     BG_ASSIGN(ring_, Ring::Open(std::move(ring), size));
-    return {};
-  }
-
-  // A clock for each CPU, not each thread: a thread's own would never tick for a process that runs
-  // for less than a period.
-  Status OpenClock(int cpu) {
-    perf_event_attr attributes{};
-    attributes.config = PERF_COUNT_SW_CPU_CLOCK;
-    attributes.sample_period = usual_period_.count();
-    attributes.disabled = attributes.exclude_idle = 1;
-    Result<UniqueFd> clock = OpenSoftwareEvent(attributes, kEveryTask, cpu);
-    if (!clock) return clock.error().code == ENODEV ? Status() : Failure(std::move(clock.error()));
-    bpf_link* link = bpf_program__attach_perf_event(skeleton_->progs.on_tick, clock->get());
-    if (!link) return FailBpf(errno, "cannot attach to a CPU's clock");
-    ioctl(clock->get(), PERF_EVENT_IOC_DISABLE, 0);
-    clocks_.push_back({BpfLink(link), clock->Release()});
     return {};
   }
 
@@ -266,16 +246,11 @@ class Sampler final : public TraceSampler, public RecordQueue {
     }
   }
 
-  // Reading the iterator runs the program for each task. It writes to the ring, and nothing here.
-  // Returns what that has cost.
+  // Returns what it has cost.
   Duration Sweep(Duration span) {
     const uint64_t samples_before = state().sent_samples;
     state().sweep_span = span.count();
-    const UniqueFd iterator(bpf_iter_create(bpf_link__fd(sweep_.get())));
-    char nothing = 0;
-    if (!iterator || ::read(iterator.get(), &nothing, 1) < 0) {
-      __atomic_add_fetch(&state().lost_samples, 1, __ATOMIC_RELAXED);
-    }
+    if (!RunIterator(sweep_.get())) __atomic_add_fetch(&state().lost_samples, 1, __ATOMIC_RELAXED);
     // All of this thread's time, as to wake it costs about as much as a short sweep.
     const Duration so_far = CpuTime();
     const Duration taken = so_far - Duration(sweep_cost_ns_.exchange(so_far.count()));
@@ -302,7 +277,7 @@ class Sampler final : public TraceSampler, public RecordQueue {
   MapMemory state_;
   std::unique_ptr<ProcessJournal> journal_;
 
-  std::vector<Clock> clocks_;
+  CpuClocks clocks_;
   BpfLink sweep_;
 
   // The budget's thread's, where there is one.

@@ -12,11 +12,12 @@
 namespace bg {
 
 inline constexpr uint64_t kMaxSampleFrequency = 10'000;
+inline constexpr uint64_t kDefaultDwarfLimit = 48 << 20;
 
 struct SamplerOptions {
   uint64_t frequency = 99;  // Samples a second on each CPU: 1 to kMaxSampleFrequency.
   bool off_cpu = false;     // Sample blocked threads too.
-  uint64_t dwarf_limit = 48 << 20;
+  uint64_t dwarf_limit = kDefaultDwarfLimit;
   std::optional<uint64_t> buffer_size;  // Each CPU's share of the ring.
 };
 
@@ -30,6 +31,8 @@ class TraceSampler : public Instrument {
   // These three are for the budget's thread. A period of zero ends the sampling.
   virtual void SetPeriod(Duration period) = 0;
   virtual void Pause(bool pause) = 0;
+  // Just before Stop: finds the calls that are under way in threads that have never hit a probe.
+  virtual void SweepSilentThreads() = 0;
   // As ProcessJournal::AddCopy.
   virtual void AddCopy(Pid pid, Mapping mapping, std::shared_ptr<const Binary> binary) = 0;
   // So far, to the targets and to us.

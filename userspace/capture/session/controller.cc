@@ -232,7 +232,7 @@ void Controller::Stop() {
   }
   if (thread_.joinable()) thread_.join();
   parts_.maps.state().running = 0;
-  for (Instrument* instrument : instruments_) instrument->Stop();
+  std::for_each(instruments_.rbegin(), instruments_.rend(), std::mem_fn(&Instrument::Stop));
   {
     const std::lock_guard lock(mutex_);
     has_stopped_ = true;

@@ -72,7 +72,8 @@ class Instrument {
   }
   // On a thread that must not be kept: BPF has raised BG_CONTROL_ALARM.
   virtual void OnAlarm(bool /*is_real_time*/) {}
-  // Last: takes away all that costs the targets anything. Records are still read afterwards.
+  // Last, and in the reverse order: takes away all that costs the targets anything. Records are
+  // still read afterwards.
   virtual void Stop() {}
 
   // On the reading thread. Any number of instruments may read a kind of record, but only one hands

@@ -12,8 +12,6 @@
 namespace bg {
 namespace {
 
-std::string_view TaskName(const char* name) { return {name, strnlen(name, BG_NAME_SIZE)}; }
-
 bool IsCrash(int wait_status) {
   const int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
   return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||

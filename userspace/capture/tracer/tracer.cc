@@ -190,6 +190,7 @@ class Tracer final : public Instrument {
     if (!files_) return;
     const Timestamp start = Now();
     if (governor_) governor_->Finish();
+    if (sampler_ && is_started_ && !is_launched()) sampler_->SweepSilentThreads();
     if (sampler_) sampler_->Stop();
     CheckForLosses();
     while (!processes_.empty()) Forget(processes_.begin()->first);
@@ -251,7 +252,7 @@ class Tracer final : public Instrument {
 
   void LoadBudget(Run& run) {
     const BudgetOptions budget{options_.overhead_percent, options_.selection.keeps_only_pinned,
-                               options_.wants_estimates};
+                               options_.wants_estimates, options_.is_secondary};
     governor_ = std::make_unique<Governor>(budget, options_.selection, run.costs, *parts_,
                                            *programs_, *reader_);
     reader_->SetListener(governor_.get());
@@ -451,6 +452,7 @@ class Tracer final : public Instrument {
     Process& process = processes_[change.pid];
     process.has_main_thread &= code.has_main_thread && !change.lost_main_thread;
     look.has_main_thread = process.has_main_thread;
+    if (!process.has_main_thread) programs_->closer().Close(std::move(process.loader));
     // First, so that a library that comes while we work is not missed.
     if (process.has_main_thread && !process.loader && !process.remaps_often && WantsLoaderHook() &&
         WatchLoader(code, look, process) && !change.is_held) {

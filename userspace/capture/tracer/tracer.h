@@ -13,6 +13,7 @@ struct TracerOptions {
   double overhead_percent = 0;  // The budget; zero for none.
   bool wants_estimates = true;  // Of the calls of muted functions.
   bool watches_go_scheduler = false;
+  bool is_secondary = false;  // As in BudgetOptions.
 };
 
 std::unique_ptr<Instrument> MakeTracer(TracerOptions options);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "symbolizer/ifunc.h"
+#include "userspace/model/runtime_code.h"
 
 namespace bg {
 namespace {

@@ -7,7 +7,9 @@
 #include "symbolizer/debug_info.h"
 #include "symbolizer/kernel_symbols.h"
 #include "userspace/base/log.h"
+#include "userspace/model/event.h"
 #include "userspace/model/nearest_names.h"
+#include "userspace/model/runtime_code.h"
 
 namespace bg {
 namespace {
@@ -47,7 +49,7 @@ void ShowKernelNames(const NameMatcher& matcher) {
   // Some system calls go by another name in the kernel.
   if (!kernel || name.ends_with("_[k]") || (matcher.is_plain() && name.starts_with("sys_")))
     return matcher.Consider(name);
-  matcher.Consider("page_fault");
+  matcher.Consider(kPageFaultFrame);
   for (size_t index = 0; index < kernel->size(); ++index) {
     const std::string_view symbol = kernel->At(index).name;
     const std::string_view call = SystemCallOfKernelFunction(symbol);

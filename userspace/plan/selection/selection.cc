@@ -6,17 +6,13 @@
 
 #include "symbolizer/dynamic_linking.h"
 #include "userspace/base/text.h"
+#include "userspace/model/runtime_code.h"
 #include "userspace/plan/code/known_functions.h"
 #include "userspace/plan/selection/function_names.h"
 #include "userspace/plan/values/value_selection.h"
 
 namespace bg {
 namespace {
-
-bool StartsWithAny(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return std::any_of(prefixes.begin(), prefixes.end(),
-                     [&](std::string_view prefix) { return text.starts_with(prefix); });
-}
 
 // A package keeps its private libraries in a folder of its own, such as /usr/lib/nginx/modules.
 bool IsSharedLibraryFolder(std::string_view folder) {
@@ -49,15 +45,6 @@ bool Reaches(const ProbePattern& pattern, const Binary& binary, FileRole role) {
 }
 
 }  // namespace
-
-bool IsRuntimeLibrary(std::string_view name) {
-  return StartsWithAny(
-      name, {"ld-",      "libc.",     "libc-",     "libm.",       "libm-",      "libmvec",
-             "libdl.",   "libdl-",    "librt.",    "librt-",      "libpthread", "libutil.",
-             "libnss_",  "libresolv", "libstdc++", "libc++",      "libgcc_s",   "libgomp",
-             "libomp",   "libiomp",   "libatomic", "libunwind",   "libasan",    "libtsan",
-             "libubsan", "liblsan",   "libstd-",   "libgfortran", "libquadmath"});
-}
 
 FileRole RoleOf(std::string_view path, std::string_view program_path) {
   if (IsDynamicLoader(path)) return FileRole::kSystem;

@@ -18,8 +18,6 @@ enum class FileRole : uint8_t {
   kSystem,   // The system's, or a language runtime's.
 };
 
-// The C and C++ libraries, the loader and their kin, by the name of the file.
-bool IsRuntimeLibrary(std::string_view name);
 FileRole RoleOf(std::string_view path, std::string_view program_path);
 
 // One function of a -A or -R.
