@@ -80,27 +80,48 @@ def serving(port: str, *command: str) -> Iterator[int]:
         yield server.pid
 
 
-def postgresql(pairs: int) -> None:
+@contextlib.contextmanager
+def serving_postgresql() -> Iterator[tuple[int, Callable[[str], list[str]]]]:
+    """Yield its pid, and a function that gives the start of a client's command line."""
     tools, port = Path(max(glob("/usr/lib/postgresql/*/bin"))), free_port()
     os.mkdir("database")
     shutil.chown("database", "nobody")
     output_of(*AS_NOBODY, str(tools / "initdb"), "-A", "trust", "-U", "bench", "database")
-    pgbench = [str(tools / "pgbench"), "-h", "127.0.0.1", "-p", port, "-U", "bench"]
 
-    def send(*options: str) -> Load:
-        text = output_of(*pgbench, "-nS", "-T", str(SECONDS), *options, "postgres")
-        latencies = []
-        for log in Path().glob("pgbench_log.*"):
-            latencies += [int(line.split()[2]) / 1000 for line in log.read_text().splitlines()]
-            log.unlink()
-        return Load(int(text.split("actually processed:")[1].split()[0]), SECONDS, tuple(latencies))
+    def client(name: str) -> list[str]:
+        return [str(tools / name), "-h", "127.0.0.1", "-p", port, "-U", "bench"]
 
     with serving(port, *AS_NOBODY, str(tools / "postgres"), "-D", "database", "-p", port, "-k", "",
                  "-h", "127.0.0.1") as pid:
         time.sleep(1)
-        subprocess.run([*pgbench, "-i", "postgres"], check=True, capture_output=True)
+        subprocess.run([*client("pgbench"), "-i", "postgres"], check=True, capture_output=True)
+        yield pid, client
+
+
+def send_pgbench(pgbench: list[str], options: str) -> Load:
+    text = output_of(*pgbench, "-nS", "-T", str(SECONDS), *options.split(), "postgres")
+    latencies = []
+    for log in Path().glob("pgbench_log.*"):
+        latencies += [int(line.split()[2]) / 1000 for line in log.read_text().splitlines()]
+        log.unlink()
+    return Load(int(text.split("actually processed:")[1].split()[0]), SECONDS, tuple(latencies))
+
+
+def send_gets(port: str, requests: int = 500_000) -> Load:
+    table = output_of("redis-benchmark", "-p", port, "-t", "get", "-n", str(requests), "--csv")
+    return Load(requests, requests / float(table.splitlines()[-1].split(",")[1].strip('"')))
+
+
+def send_wrk(port: str, path: str = "") -> Load:
+    text = output_of("wrk", "-t1", "-c32", f"-d{SECONDS}s", f"http://127.0.0.1:{port}/{path}")
+    return Load(int(text.split(" requests in")[0].split()[-1]), SECONDS)
+
+
+def postgresql(pairs: int) -> None:
+    with serving_postgresql() as (pid, client):
         for options in ("-c 8", "-c 64", "-c 8 -R 2000 -l", "-c 64 -R 2000 -l", "-c 8 -C"):
-            compare(f"PostgreSQL, pgbench -S {options}", pid, lambda: send(*options.split()),
+            compare(f"PostgreSQL, pgbench -S {options}", pid,
+                    lambda: send_pgbench(client("pgbench"), options),
                     ["PortalRun", "standard_planner"], pairs)
 
 
@@ -115,14 +136,10 @@ def seconds_for_keys(port: str) -> float:
 
 
 def redis(pairs: int) -> None:
-    port, requests = free_port(), 500_000
-
-    def send() -> Load:
-        table = output_of("redis-benchmark", "-p", port, "-t", "get", "-n", str(requests), "--csv")
-        return Load(requests, requests / float(table.splitlines()[-1].split(",")[1].strip('"')))
-
+    port = free_port()
     with serving(port, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "") as pid:
-        compare("Redis, redis-benchmark -t get", pid, send, ["getCommand", "processCommand"], pairs)
+        compare("Redis, redis-benchmark -t get", pid, lambda: send_gets(port),
+                ["getCommand", "processCommand"], pairs)
         output_of("redis-cli", "-p", port, "eval",
                   "for i = 1, 1000000 do redis.call('set', 'key:' .. i, i) end", "0")
         seconds_for_keys(port)
@@ -143,14 +160,9 @@ def nginx(pairs: int) -> None:
     Path("nginx.conf").write_text(
         "daemon off; worker_processes 2; pid nginx.pid; error_log stderr; events {} http { "
         f"access_log off; server {{ listen 127.0.0.1:{port}; return 200 hello; }} }}")
-
-    def send() -> Load:
-        text = output_of("wrk", "-t1", "-c32", f"-d{SECONDS}s", f"http://127.0.0.1:{port}/")
-        return Load(int(text.split(" requests in")[0].split()[-1]), SECONDS)
-
     with serving(port, "nginx", "-p", os.getcwd(), "-c", "nginx.conf") as pid:
-        compare("nginx, wrk -c32", pid, send, ["ngx_http_parse_request_line", "ngx_http_handler"],
-                pairs)
+        compare("nginx, wrk -c32", pid, lambda: send_wrk(port),
+                ["ngx_http_parse_request_line", "ngx_http_handler"], pairs)
 
 
 def memcached(pairs: int) -> None:

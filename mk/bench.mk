@@ -10,7 +10,7 @@ bench:
 	scripts/install-packages build test bench
 	$(MAKE) -j$(JOBS) bench-programs node_modules
 	$(BUILD)/bench/micro
-	for script in calls scale reading known_load servers profile exports; do \
+	for script in calls scale reading known_load servers slow_requests profile exports; do \
 	    $(AS_ROOT) $(PYTHON) -B bench/$$script.py || exit; done
 
 $(BUILD)/bench/micro: $(call objects,$(wildcard bench/micro/*.cc)) $(BUILD)/libcore.a
