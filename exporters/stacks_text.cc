@@ -75,6 +75,7 @@ class StacksWriter {
           .push_back(&stack);
     }
     std::vector<Group> groups;
+    groups.reserve(alike.size());
     for (auto& [key, group] : alike) groups.push_back(std::move(group));
     std::ranges::sort(groups, {}, [&](const Group& group) {
       const DumpedStack& first = *group[0];

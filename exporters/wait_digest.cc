@@ -48,6 +48,7 @@ std::vector<WaitDigest::Row> WaitDigest::EndCall(Pid tid, const Span& call, bool
       AddCapped(times[Describe(activity, call.function)], activity.what.time);
   }
   std::vector<Row> rows;
+  rows.reserve(times.size());
   for (const auto& [text, time] : times) rows.push_back({time, text});
   std::ranges::stable_sort(rows, std::greater(), &Row::time);
   rows.resize(std::min(rows.size(), kWaitsInACall));

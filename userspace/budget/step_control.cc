@@ -15,7 +15,7 @@ constexpr Duration kFinestStep = Duration(std::chrono::seconds(1)) / 997;
 constexpr int kSamplesInCall = 6;
 constexpr int64_t kCoarsestStart = 5;
 // Interrupts and copies cost more in a real program, whose caches they disturb, than they measure.
-constexpr double kSpentPart = 0.5;
+constexpr double kBelievedPart = 0.5;
 // Long enough for one slow request to be sampled in full.
 constexpr Duration kPeriod = std::chrono::milliseconds(250);
 constexpr Duration kLongestStep = std::chrono::milliseconds(250);
@@ -27,7 +27,7 @@ constexpr double kLeastDrawnPart = 0.25;
 }  // namespace
 
 StepControl::StepControl(double percent, Duration floor)
-    : share_(kSpentPart * percent / 100),
+    : share_(kBelievedPart * percent / 100),
       shortest_step_(kFinestStep *
                      std::clamp<int64_t>(floor / kSamplesInCall / kFinestStep, 1, kCoarsestStart)),
       step_(shortest_step_) {}
@@ -53,7 +53,7 @@ bool StepControl::Update(Timestamp now, const Totals& totals) {
 }
 
 std::optional<double> StepControl::Overrun() const {
-  if (share_ == 0 || last_.fixed <= share_ / kSpentPart * busy_) return std::nullopt;
+  if (share_ == 0 || last_.fixed <= share_ / kBelievedPart * busy_) return std::nullopt;
   return 100 * (last_.fixed / busy_);
 }
 

@@ -123,7 +123,7 @@ std::vector<std::vector<Pid>> LockOwners::FindDeadlocks(std::span<const FutexWai
       way.push_back(tid);
     way.erase(way.begin(), std::ranges::find(way, tid));
     if (way.empty() || !is_real(way)) continue;
-    std::ranges::rotate(way, std::ranges::min_element(way));
+    std::rotate(way.begin(), std::ranges::min_element(way), way.end());
     deadlocks.push_back(std::move(way));
   }
   return deadlocks;
