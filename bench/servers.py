@@ -15,7 +15,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from glob import glob
 from pathlib import Path
 from typing import NamedTuple
@@ -206,17 +206,17 @@ def prometheus(pairs: int) -> None:
 SERVERS = {each.__name__: each for each in (postgresql, redis, nginx, memcached, prometheus)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("servers", nargs="*", help=f"of {', '.join(SERVERS)} (default: all)")
+def main(servers: Mapping[str, Callable[[int], None]], description: str) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("servers", nargs="*", help=f"of {', '.join(servers)} (default: all)")
     parser.add_argument("--pairs", type=int, default=5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         os.chdir(folder)
-        for name in options.servers or SERVERS:
-            SERVERS[name](options.pairs)
+        for name in options.servers or servers:
+            servers[name](options.pairs)
 
 
 if __name__ == "__main__":
-    main()
+    main(SERVERS, __doc__)

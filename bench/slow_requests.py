@@ -4,13 +4,11 @@
 Slow requests are planted among ordinary ones. Then the ordinary ones alone are sent flat out,
 untraced and traced in turn. Run as root.
 """
-import argparse
 import base64
 import json
 import os
 import random
 import subprocess
-import tempfile
 import time
 import urllib.request
 from collections.abc import Callable
@@ -18,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measuring import TRACER, free_port, output_of, running, traced
-from servers import (Load, compare, send_gets, send_pgbench, send_wrk, serving,
+from servers import (Load, compare, main, send_gets, send_pgbench, send_wrk, serving,
                      serving_postgresql)
 
 FILTER = ("--slower-than", "20ms")
@@ -85,20 +83,5 @@ def postgresql(pairs: int) -> None:
               wait_for_row, pairs)
 
 
-SERVERS = {each.__name__: each for each in (nginx, redis, postgresql)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("servers", nargs="*", help=f"of {', '.join(SERVERS)} (default: all)")
-    parser.add_argument("--pairs", type=int, default=5)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        os.chdir(folder)
-        for name in options.servers or SERVERS:
-            SERVERS[name](options.pairs)
-
-
 if __name__ == "__main__":
-    main()
+    main({each.__name__: each for each in (nginx, redis, postgresql)}, __doc__)

@@ -41,7 +41,7 @@ std::string DoingText(const Catalog& catalog, const PathTime& doing, size_t most
     case ThreadState::kBehindTracer:
       break;
   }
-  return "was waiting for a CPU";
+  return at("was waiting for a CPU", " to run ");
 }
 
 std::string ChainText(const Catalog& catalog, std::span<const Waker> chain) {

@@ -111,7 +111,7 @@ def test_a_recording_keeps_the_holder_for_every_view(serve, options):
 
 def test_the_kernel_option_alone_has_wait_chains(serve):
     tracer("record", "-p", serve("chain"), "--duration", "1s", "-k", "-P", "handle|look_up")
-    assert "in janitor > compact_store" in tracer("replay").stdout
+    assert "janitor > compact_store" in tracer("replay").stdout
     check_cause(explain("-F", "handle"), "chain")
 
 

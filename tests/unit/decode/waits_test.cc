@@ -165,6 +165,12 @@ TEST_F(Chains, AHolderThatWaitedOnlyBrieflyIsTheEnd) {
               ElementsAre("t2: client sys_epoll_wait"));
 }
 
+TEST_F(Chains, AHolderThatLackedACpuKeepsItsPath) {
+  Add(1, 0, 10, kRunning, "rebuild");
+  Add(1, 10, 39, kRunnable, "");
+  EXPECT_THAT(Add(2, 0, 40, kBlocked, lock, 1), ElementsAre("t1: rebuild"));
+}
+
 TEST_F(Chains, ALongQueueKeepsItsFirstLinksAndItsLast) {
   Add(1, 0, 40, kBlocked, "save sys_fsync");
   std::vector<std::string> links;

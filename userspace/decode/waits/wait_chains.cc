@@ -65,6 +65,12 @@ const Activity* WaitChains::Describe(Waker& waker, Timestamp from, const CallPat
     return longest;
   }
   waker.meanwhile = DominantPath(parts);
+  // A wait for a CPU has no stack, but what it has held up is what the thread ran.
+  if (const ThreadState state = waker.meanwhile.state;
+      state == ThreadState::kRunnable || state == ThreadState::kBehindTracer) {
+    std::erase_if(parts, [](const PathTime& part) { return part.state != ThreadState::kRunning; });
+    waker.meanwhile.path = parts.empty() ? waker.waking_path : DominantPath(parts).path;
+  }
   // Where no samples are taken, a thread that was running has left only its few short waits.
   if (waker.meanwhile.time < std::min(waker.woke_at - from, kKeptTime) / 4) waker.meanwhile = {};
   return nullptr;
