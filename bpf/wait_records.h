@@ -43,7 +43,7 @@ enum bg_sweep_purpose {
 struct bg_wait_state {
   __u64 floor_ns; /* A shorter stretch is only counted. */
   __u64 step_ns;  /* The period of ticks. Of shorter pieces of time, one is drawn for each step. */
-  __u64 most_site_stacks; /* What `site_stacks` may reach. */
+  __u64 most_site_stacks; /* What `site_stacks` may reach: those that no step limits. */
   __u32 own_tgid;         /* In the kernel's own namespace. */
   __u32 purpose;
 

@@ -19,6 +19,8 @@
 enum { YOUNG_NS = 1000000, TICKS_PER_YOUNG_SAMPLE = 4 };
 enum { LONGEST_SILENCE_NS = 100000000, LONGEST_LOCAL_DELIVERY_NS = 200000 };
 enum { MOST_UNCHECKED_STACKS = 64 };
+// A block or a wait for a CPU that is this long is told whole, however long the step is.
+enum { LONG_PIECE_NS = 10000000 };
 
 // Since when the tracer's threads have had this CPU.
 struct {
@@ -167,7 +169,9 @@ int BPF_PROG(on_waking, struct task_struct* sleeper) {
   const __u64 since = waiter->off_cpu_since;
   waiter->woken_at = now;
   waiter->waker.pid = waiter->waker.tid = waiter->waker.is_user = 0;
-  if (!since || waiter->reason != IN_CALL || now - since < own->step_ns) return 0;
+  const bool is_below_step = now - since < own->step_ns;
+  if (!since || waiter->reason != IN_CALL || (is_below_step && now - since < LONG_PIECE_NS))
+    return 0;
   struct task_struct* task = bpf_get_current_task_btf();
   const struct waiter* waker = known_waiter(task);
   const bool has_sent =
@@ -179,7 +183,8 @@ int BPF_PROG(on_waking, struct task_struct* sleeper) {
   struct bg_wait_record* record = waker && waiter->role != BG_SITE_FOR_WORK
                                       ? begin_wait_record(INTERRUPT_DRAFT, BG_WAKES, task, waker)
                                       : 0;
-  if (!record) return 0;
+  if (!record || (is_below_step && own->site_stacks >= own->most_site_stacks)) return 0;
+  if (is_below_step) __sync_fetch_and_add(&own->site_stacks, 1);
   record->other_tid = waiter->tid;
   send_with_stack(INTERRUPT_DRAFT);
   return 0;
@@ -219,13 +224,14 @@ static __noinline struct bg_wait_record* begin_piece(struct task_struct* task,
                                                      const struct waiter* waiter, __u8 event,
                                                      __u64 began, __u64 ended) {
   const struct bg_wait_state* own = ended > began ? own_state() : 0;
-  const __u64 span = own ? draw(ended - began, own->step_ns) : 0;
+  const __u64 length = ended - began;
+  const __u64 span = !own ? 0 : length >= LONG_PIECE_NS ? length : draw(length, own->step_ns);
   struct bg_wait_record* record =
       span ? begin_wait_record(INTERRUPT_DRAFT, event, task, waiter) : 0;
   if (!record) return 0;
   record->ended = ended;
   record->span = span;
-  if (span != ended - began) record->flags = BG_IS_DRAWN;
+  if (span != length) record->flags = BG_IS_DRAWN;
   return record;
 }
 

@@ -143,11 +143,15 @@ def check(seed: int, without: list[str], tracer: str, folder: Path) -> tuple[int
     how = BUILDS[seed % len(BUILDS)]
     build(program, how, folder)
     alone = behaviour(run([f"./{PROGRAM}"], folder))
+    # A function that nothing calls may have been left out, and -U must match.
+    symbols = {word.partition(".")[0] for word in run(["nm", "-Cj", PROGRAM], folder).split()}
+    untraced = [each for each in program.untraced
+                if any(symbol.partition("(")[0] == each for symbol in symbols)]
     compared, faults = 0, []
     for name, mode in MODES.items():
         recording = f"{name}.data"
         options = [*mode, "--buffer-size=8MB",
-                   *(f"--no-probe=^{each}$" for each in program.untraced)]
+                   *(f"--no-probe=^{each}$" for each in untraced)]
         output = run([tracer, "record", *options, "-o", recording, "--", f"./{PROGRAM}"], folder)
         fault = None if behaviour(output) == alone else "it prints something else than alone"
         if mode and not fault:

@@ -46,7 +46,7 @@ def test_a_process_changes_its_code_and_undoes_that_when_we_have_left(processes,
                                                                       change):
     (first, *later), what = CHANGES[change]
     target = Worker(processes.start(changeling))
-    recorder = processes.attach("record", "--exact", "-p", target.pid)
+    recorder = processes.attach("record", "-v", "--exact", "-p", target.pid)
     target.tell("hello", first)
     interrupt(recorder)
     # Bytes that it read while they were probed can only be mended while we are there.

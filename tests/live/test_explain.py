@@ -1,12 +1,13 @@
 """`explain`, `--slower-than` with no -F, and wait chains, on servers with planted causes."""
 import json
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import build, folded, functions, interrupt, report, run, tracer
+from harness import BUILD, build, folded, functions, interrupt, report, run, tracer
 from readers import browse, export, perfetto
 
 # Far above what a busy machine adds to a request by chance.
@@ -20,8 +21,8 @@ def tails(tmp_path_factory):
 
 @pytest.fixture
 def serve(processes, tails):
-    def start(cause):
-        server = processes.start(tails, cause)
+    def start(cause, **options):
+        server = processes.start(tails, cause, **options)
         assert server.stdout.readline() == "ready\n"
         return server.pid
     return start
@@ -67,9 +68,10 @@ def test_the_planted_cause_comes_first(serve, cause):
 @pytest.mark.parametrize("cause, end", [("fsync", ["flush_log", "sys_fsync_[k]"]),
                                         ("faults", ["scan_pages", "page_fault_[k]"])])
 def test_a_wait_for_the_disk(serve, cause, end):
-    if run("stat", "-f", "-c", "%T", ".").stdout.strip() == "tmpfs":
-        pytest.skip("the folder is in memory")
-    first = explain("-p", serve(cause), "--duration", "2s", "-F", "handle")["causes"][0]
+    # The usual folder may be in memory.
+    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+        pid = serve(cause, cwd=folder)
+        first = explain("-p", pid, "--duration", "2s", "-F", "handle")["causes"][0]
     assert first["path"][-2:] == end and first.get("major", True)
 
 

@@ -68,7 +68,7 @@ def test_waits_are_explained_and_stacks_are_dumped(on_each_kernel):
     build("slow/stuck.c")
 
     def check(guest, folder):
-        guest.run("""./tails backend >/dev/null &
+        guest.run("""./tails chain >/dev/null &
                      server=$!
                      sleep 1
                      bpftrace-graph explain -p $server --duration 4s --format json >explained
@@ -78,7 +78,7 @@ def test_waits_are_explained_and_stacks_are_dumped(on_each_kernel):
                      bpftrace-graph stacks -p $! --format json >dumped
                      kill $!""", folder)
         causes = json.loads((folder / "explained").read_text())["causes"]
-        assert any("run_query" in cause.get("blocker", {}).get("path", []) for cause in causes)
+        assert any(cause.get("blocker", {}).get("thread") == "janitor" for cause in causes), causes
         assert len(json.loads((folder / "dumped").read_text())["deadlocks"]) == 1
     on_each_kernel(check)
 

@@ -1,10 +1,12 @@
 #include "userspace/capture/session/hold_takers.h"
 
+#include <fmt/core.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 
 #include <system_error>
 
+#include "userspace/base/log.h"
 #include "userspace/base/thread_priority.h"
 #include "userspace/process/task_hold.h"
 
@@ -156,8 +158,11 @@ void HoldTakers::HoldAtTouch(const bg_control& request, Post& post) {
   bool has_gone_on = false;
   const auto go_on = [&] {
     if (std::exchange(has_gone_on, true)) return;
-    if (waits) EndSpin(request);
+    const bool was_in_time = waits && EndSpin(request);
     LeavePost(post);
+    if (!was_in_time || request.hold == 0)
+      LogDetail(fmt::format("thread {} {} at probed code", request.tid,
+                            request.hold == 0 ? "could not spin" : "had gone on"));
     if (hold) hold->WaitForStop();
   };
   const bool is_news = on_touch_(request, hold.has_value(), go_on);

@@ -1,5 +1,6 @@
 #include "userspace/capture/session/session.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
@@ -45,6 +46,12 @@ void RaiseDescriptorLimit() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+  // To grow the table of descriptors, the kernel waits for every BPF program to end. One that spins
+  // until we have opened a target's memory would wait for us in turn. So the table is grown now.
+  constexpr rlim_t kRoomyTable = 1 << 16;
+  const UniqueFd root(open("/", O_PATH | O_CLOEXEC));
+  const UniqueFd last(
+      fcntl(root.get(), F_DUPFD_CLOEXEC, std::min(limit.rlim_cur, kRoomyTable) - 1));
 }
 
 Run DescribeRun(const Target& target) {

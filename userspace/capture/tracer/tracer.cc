@@ -472,7 +472,8 @@ class Tracer final : public Instrument {
     Status status;
     if (!process.has_main_thread && !sampler_) status = CheckWithoutMainThread(code, change.pid);
     if (status) status = AttachFiles(code, look, has_new_probes);
-    if (!status) {
+    // One that is on its way out seems to have no files, and must not pass for probed.
+    if (!status || (!process.is_published && !IsUserProcess(change.pid))) {
       Forget(change.pid);
       return status;
     }
