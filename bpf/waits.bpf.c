@@ -52,10 +52,11 @@ static __always_inline void enter_site(struct waiter* waiter, struct bg_wait_sta
   __u64 key = find_site(wait_class, checks, waiter->language == GO);
   struct bg_wait_site* site = bpf_map_lookup_elem(&wait_sites, &key);
   if (site) count_wait(site);
+  const bool is_same = waiter->site == key;
   waiter->site = key;
   waiter->role = wait_class == BG_NO_WAIT ? BG_SITE_IN_WORK : site ? site->role : BG_SITE_UNDECIDED;
   // Until the tracer has written the checks, another stack may pass for this one.
-  if (site && (site->has_checks || site->count > MOST_UNCHECKED_STACKS)) return;
+  if (site && (site->has_checks || (is_same && site->count > MOST_UNCHECKED_STACKS))) return;
   struct bg_wait_record* record = key && own->site_stacks < own->most_site_stacks
                                       ? begin_wait_record(draft, BG_SITE_FOUND, task, waiter)
                                       : 0;

@@ -61,6 +61,11 @@ TEST(WaitSites, AConnectionsLoopInsideAnAcceptingOne) {
                {"main serve a b c d e f sys_read", WaitClass::kClient, 100, true}});
 }
 
+TEST(WaitSites, TheLoopsOfTwoThreadsAreNotJudgedAgainstEachOther) {
+  ExpectRoles({{"pthread_start syncer sys_nanosleep", WaitClass::kTimer, 500, true},
+               {"pthread_start janitor sys_nanosleep", WaitClass::kTimer, 5, true}});
+}
+
 TEST(WaitSites, AWaitBeforeALoopIsNotItsAnchor) {
   Catalog catalog;
   WaitSites sites(catalog);

@@ -75,6 +75,12 @@ void WaitSites::NoteOrder(WaitSiteId earlier, WaitSiteId later) {
       second.wait_class == WaitClass::kNone) {
     return;
   }
+  // Those that part in the library that starts threads are of two threads, taken for one.
+  const auto apart = std::ranges::mismatch(first.path, second.path).in1;
+  if (apart != first.path.begin() &&
+      IsRuntimeLibrary(catalog_.module(catalog_.function(apart[-1]).module).name)) {
+    return;
+  }
   if (first.later.size() < kMostNeighbours) first.later.insert(later);
   if (second.earlier.size() < kMostNeighbours) second.earlier.insert(earlier);
 }
