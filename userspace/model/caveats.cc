@@ -61,6 +61,15 @@ std::string WhyEmpty(const Profile& profile) {
       CountOf(totals.functions, "function"));
 }
 
+// All that it shows was under way in threads that never ran.
+bool StandsStill(const Profile& profile) {
+  const Progress& totals = profile.outcome.totals;
+  const auto was_called = [](const FunctionProfile& row) { return row.measures.calls > 0; };
+  return totals.hits == 0 && totals.functions > 0 && profile.outcome.complete &&
+         !profile.run.finds_stretches && PartlyWatchedFunctions(profile) == 0 &&
+         std::ranges::none_of(profile.functions, was_called);
+}
+
 bool HasAnomaly(const Profile& profile, Anomaly anomaly) {
   return std::ranges::count(profile.anomalies, anomaly, &AnomalySummary::anomaly) > 0;
 }
@@ -114,7 +123,8 @@ std::vector<Caveat> CollectCaveats(const Profile& profile, bool is_brief) {
              "the tree of call paths is full, so it shows {} only as {}; narrow it with -F or -D",
              CountOf(profile.pathless_calls, "call"), kMorePathsFrame)});
   }
-  if (profile.nodes.size() <= 1 && !HasAnomaly(profile, Anomaly::kNoWaitForWork))
+  if ((profile.nodes.size() <= 1 || StandsStill(profile)) &&
+      !HasAnomaly(profile, Anomaly::kNoWaitForWork))
     caveats.push_back({Severity::kWarning, WhyEmpty(profile)});
   return caveats;
 }
