@@ -8,6 +8,7 @@
 #include "userspace/base/file.h"
 #include "userspace/base/log.h"
 #include "userspace/process/debuggers.h"
+#include "userspace/process/target.h"
 
 namespace bg {
 namespace {
@@ -80,6 +81,14 @@ void ProbeClearance::Check(const Look& look, const std::shared_ptr<const Binary>
     CodeState state = look.layout.StateOf(*binary, had_probes || binary->is_go());
     if (state == CodeState::kPatched && !HandlesBreakpoints(look.pid))
       state = look.layout.StateOf(*binary, true);
+    // So it seems of a process that has just ended or started another program, and that must not
+    // cost the other users of the file their probes.
+    if (state == CodeState::kUnreadable) {
+      const Result<CodeLayout> fresh = CodeLayout::Read(look.pid, parts_.binaries);
+      if (!fresh || fresh->ExtentsOf(*binary).empty()) return;
+      state = fresh->StateOf(*binary, true);
+      if (!IsUserProcess(look.pid)) return;
+    }
     if (state == CodeState::kIntact && !IsAsPlanned(binary)) state = CodeState::kPatched;
     // The registry drops a file that shows that it was written to.
     if (binary->HasChanged()) return;
