@@ -242,17 +242,13 @@ class Narrator {
   }
 
   std::string Describe(const CallPart& part, size_t shared) const {
-    if (part.what.state == ThreadState::kRunnable) {
-      return "waiting for a CPU" +
-             (part.chain.empty() ? "" : ", behind " + ThreadText(part.chain[0].thread));
-    }
+    if (part.what.state == ThreadState::kRunnable) return RunnableText(part.chain);
     if (part.what.path.size() <= kFramesOfAPart) shared = 0;
     const std::string path =
         (shared > 0 ? "… > " : "") +
         PathText(catalog_, std::span(part.what.path).subspan(shared), kFramesOfAPart);
     if (part.what.state == ThreadState::kRunning) return "running " + path;
-    return "blocked in " + path +
-           (part.chain.empty() ? "" : "; " + ChainText(catalog_, part.chain));
+    return BlockedText(catalog_, path, part.chain);
   }
 
   const Explanation& explanation_;

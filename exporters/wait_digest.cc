@@ -20,17 +20,13 @@ void WaitDigest::Add(const Activity& activity) {
 }
 
 std::string WaitDigest::Describe(const Activity& activity, FunctionId function) const {
-  if (activity.what.state == ThreadState::kRunnable) {
-    return "waiting for a CPU" +
-           (activity.chain.empty() ? "" : ", behind " + ThreadText(activity.chain[0].thread));
-  }
+  if (activity.what.state == ThreadState::kRunnable) return RunnableText(activity.chain);
   CallPath path = OwnFrames(catalog_, activity.what.path);
   const auto call = std::find_if(path.rbegin(), path.rend(), [&](FunctionId id) {
     return catalog_.function(id).name == catalog_.function(function).name;
   });
   if (call != path.rend() && call != path.rbegin()) path.erase(path.begin(), call.base());
-  return "blocked in " + PathText(catalog_, path) +
-         (activity.chain.empty() ? "" : "; " + ChainText(catalog_, activity.chain));
+  return BlockedText(catalog_, PathText(catalog_, path), activity.chain);
 }
 
 std::vector<WaitDigest::Row> WaitDigest::EndCall(Pid tid, const Span& call, bool is_shown_already) {

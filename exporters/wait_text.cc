@@ -57,4 +57,13 @@ std::string ChainText(const Catalog& catalog, std::span<const Waker> chain) {
   return text + ", in " + PathText(catalog, OwnFrames(catalog, last.waking_path));
 }
 
+std::string RunnableText(std::span<const Waker> chain) {
+  return "waiting for a CPU" + (chain.empty() ? "" : ", behind " + ThreadText(chain[0].thread));
+}
+
+std::string BlockedText(const Catalog& catalog, const std::string& path,
+                        std::span<const Waker> chain) {
+  return "blocked in " + path + (chain.empty() ? "" : "; " + ChainText(catalog, chain));
+}
+
 }  // namespace bg

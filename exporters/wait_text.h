@@ -16,5 +16,10 @@ std::string DoingText(const Catalog& catalog, const PathTime& doing, size_t most
 // "woken by worker [12], which had waited for janitor [13], which was running a > b". The paths
 // have only the program's own frames.
 std::string ChainText(const Catalog& catalog, std::span<const Waker> chain);
+// "waiting for a CPU, behind worker [12]".
+std::string RunnableText(std::span<const Waker> chain);
+// "blocked in handle > sys_futex_[k]; woken by worker [12]", for a `path` from PathText.
+std::string BlockedText(const Catalog& catalog, const std::string& path,
+                        std::span<const Waker> chain);
 
 }  // namespace bg
